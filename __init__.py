@@ -1,0 +1,1 @@
+"""tilesat: an SMT-backed layout solver for GPU and TPU kernels."""
