@@ -1,0 +1,33 @@
+"""How much work Z3 may do for one request."""
+
+import time
+from typing import Any
+
+RLIMIT_PER_SECOND = 1_500_000
+"""About half of Z3's speed on an idle core, so that the reproducible limit is met first."""
+
+
+class Budget:
+    """Z3's `rlimit` units, shared by every call made for a request, and a deadline behind them."""
+
+    def __init__(self, seconds: float = 30.0, rlimit: int | None = None) -> None:
+        self.deadline = time.monotonic() + seconds
+        self.rlimit = int(seconds * RLIMIT_PER_SECOND) if rlimit is None else rlimit
+
+    @property
+    def exhausted(self) -> bool:
+        return self.rlimit <= 0 or time.monotonic() >= self.deadline
+
+    def check(self, solver: Any, *assumptions: Any) -> Any:
+        """Runs a `z3.Solver` or `z3.Optimize` on what is left, and deducts what it used."""
+        before = _spent(solver)
+        milliseconds = int(1000 * (self.deadline - time.monotonic()))
+        # Zero would mean no limit, and both are 32-bit.
+        solver.set(rlimit=min(max(self.rlimit, 1), 2**31), timeout=min(max(milliseconds, 1), 2**31))
+        answer = solver.check(*assumptions)
+        self.rlimit -= _spent(solver) - before
+        return answer
+
+
+def _spent(solver: Any) -> int:
+    return int(dict(list(solver.statistics())).get("rlimit count", 0))
