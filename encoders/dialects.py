@@ -1,0 +1,33 @@
+"""Which compiler a module is for. A compiler's folder is imported when a module needs it."""
+
+import re
+from importlib import import_module
+from typing import TYPE_CHECKING, Literal, cast
+
+if TYPE_CHECKING:
+    from .encoding import Compiler
+
+type Dialect = Literal["mosaic_gpu", "triton", "mosaic_tpu"]
+
+_LOCATIONS_AND_COMMENTS = re.compile(r'loc\("[^"\n]*"|^\s*//.*', re.M)
+_TEXT_MARKS: dict[Dialect, re.Pattern[str]] = {
+    "triton": re.compile(r"tt\.func\b"),
+    "mosaic_gpu": re.compile(r"mosaic_gpu\.\w"),
+    "mosaic_tpu": re.compile(r"tpu\.\w|stable_mosaic\."),
+}
+# Bytecode keeps the names of its dialects as strings that end in a zero byte.
+_BYTECODE_MARKS: dict[Dialect, re.Pattern[bytes]] = {
+    "mosaic_gpu": re.compile(rb"\0mosaic_gpu[\0.]"),
+    "mosaic_tpu": re.compile(rb"\0(tpu|stable_mosaic\w*)[\0.]"),
+}
+
+
+def detect(source: str | bytes) -> Dialect | None:
+    if isinstance(source, bytes):
+        return next((name for name, mark in _BYTECODE_MARKS.items() if mark.search(source)), None)
+    text = _LOCATIONS_AND_COMMENTS.sub("", source)
+    return next((name for name, mark in _TEXT_MARKS.items() if mark.search(text)), None)
+
+
+def compiler(dialect: Dialect) -> "Compiler":
+    return cast("Compiler", import_module(f"{__package__}.{dialect}.encoder"))
