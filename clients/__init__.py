@@ -1,0 +1,11 @@
+"""What runs in the user's process: the client, a hook for each compiler, and the command line.
+
+Importing a hook's module imports no compiler: only installing the hook does.
+"""
+
+from . import mosaic_gpu
+from .client import Client
+from .errors import InputError, LayoutConflict, NoAnswer
+from .hook import install
+
+__all__ = ["Client", "InputError", "LayoutConflict", "NoAnswer", "install", "mosaic_gpu"]
