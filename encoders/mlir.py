@@ -148,14 +148,16 @@ class Module:
     @cached_property
     def _walked(self) -> tuple[Graph, list[Any]]:
         """The Graph, and the MLIR value behind each of its values."""
-        handles, name = self._ops, self._name
+        module, handles, name = self._module, self._ops, self._name
         ops: list[Op] = []
         values: dict[Any, Value] = {}
         types: dict[Any, Type] = {}
         homes: dict[Any, tuple[Op, Block]] = {}
 
         def read_frames(index: int) -> tuple[Location, ...]:
-            return tuple(_frames(handles[index].location, name))
+            # Naming the module here lets each op keep it alive, which an op's handle does not.
+            with module.context:
+                return tuple(_frames(handles[index].location, name))
 
         def define(defined: Any, owner: Op, is_argument: bool) -> tuple[Value, ...]:
             new = []
