@@ -2,7 +2,7 @@
 
 from ..encoders.errors import InputError
 from ..service.schemas import Result
-from .render import render_conflict
+from .render import Modules, render_conflict
 
 __all__ = ["InputError", "LayoutConflict", "NoAnswer"]
 
@@ -14,9 +14,12 @@ class NoAnswer(RuntimeError):
 class LayoutConflict(ValueError):
     """No legal layouts exist. The message says why, and `result` has it as data."""
 
-    def __init__(self, result: Result) -> None:
-        super().__init__(result)
-        self.result = result
+    def __init__(
+        self, result: Result, link: str | None = None, modules: Modules | None = None
+    ) -> None:
+        super().__init__(result, link, modules)
+        self.result, self.link, self._modules = result, link, modules
 
     def __str__(self) -> str:
-        return render_conflict(self.result)
+        text = render_conflict(self.result, self._modules)
+        return f"{text}\ndetails: {self.link}" if self.link else text

@@ -1,9 +1,13 @@
 """Results as text for a terminal."""
 
+from collections.abc import Mapping
+
 from ..service.schemas import Result
 
+type Modules = Mapping[str, str | bytes]
 
-def render_conflict(result: Result) -> str:
+
+def render_conflict(result: Result, modules: Modules | None = None) -> str:
     assert result.conflict is not None
     steps = [
         f"  {step.location or step.op}  {step.message}" for step in result.conflict.constraints

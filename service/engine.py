@@ -1,129 +1,34 @@
-"""The one path that every caller takes: a request in, a checked result out."""
+"""The one path that every caller takes: a request in, a checked result out.
 
-import hashlib
-import time
-from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass, field
+What explains, prices or draws is imported on first use: a plain solve needs none of it.
+"""
 
-from ..encoders import dialects
-from ..encoders.encoding import Encoding, Wishes
+from ..encoders.encoding import Encoding
 from ..encoders.errors import InputError
-from ..encoders.mlir import Module
-from ..encoders.source import Limits, read_source
-from ..solver import optimize, smt
-from ..solver.budget import Budget
+from ..encoders.source import Limits
+from ..solver import smt
 from ..solver.problem import Assignment
-from ..solver.verify import WrongAnswerError, is_legal, total_cost
-from .explain import explain
-from .schemas import Alternative, Request, Result, Warning
+from .run import DEFAULT_TIMEOUT_S, Run
+from .schemas import Request, Result
 
-DEFAULT_TIMEOUT_S = 30.0
-
-
-@dataclass
-class Run:
-    """One request on its way through the engine."""
-
-    request: Request
-    limits: Limits = field(default_factory=Limits)
-    checking: bool = False
-
-    def __post_init__(self) -> None:
-        request, options = self.request, self.request.options
-        self.budget = Budget(options.timeout_s or DEFAULT_TIMEOUT_S)
-        self.seconds: dict[str, float] = {}
-        with self.phase("parse"):
-            self.source = read_source(request.content, self.limits)
-            self.dialect = request.dialect or self._detect_dialect()
-            self.module = self.parse()
-            self.graph = self.module.graph(self.limits)
-        self.wishes = Wishes(
-            request.target, options.repair, options.reswizzle, options.alternatives, self.checking
-        )
-
-    @contextmanager
-    def phase(self, name: str) -> Iterator[None]:
-        start = time.perf_counter()
-        yield
-        self.seconds[name] = self.seconds.get(name, 0) + time.perf_counter() - start
-
-    def _detect_dialect(self) -> dialects.Dialect:
-        if dialect := dialects.detect(self.source):
-            return dialect
-        # A syntax error, or emptiness, says more than the absence of a known dialect.
-        Module.parse(self.source, self.request.name).graph(self.limits)
-        raise InputError(
-            "unknown_dialect", "the module is not a Mosaic GPU, Triton, Gluon or Mosaic TPU kernel"
-        )
-
-    def parse(self) -> Module:
-        request = self.request
-        return dialects.compiler(self.dialect).parse(self.source, request.name, request.target)
-
-    def encode(self, wishes: Wishes | None = None) -> Encoding:
-        with self.phase("encode"):
-            return dialects.compiler(self.dialect).encode(self.graph, wishes or self.wishes)
-
-    def search(self, encoding: Encoding) -> tuple[Encoding, optimize.Solution]:
-        """Solves, over more candidates for as long as there is no answer among fewer."""
-        while True:
-            budget = self.budget
-            if encoding.rlimit is not None:
-                budget = Budget(budget.deadline - time.monotonic(), encoding.rlimit)
-            with self.phase("solve"):
-                solution = optimize.solve(
-                    encoding.problem,
-                    budget,
-                    presolve=self.request.options.presolve,
-                    incumbent=encoding.baseline,
-                )
-            with self.phase("encode"):
-                wider = encoding.widened() if solution.status == "unsat" else None
-            if wider is None:
-                return encoding, solution
-            encoding = wider
-
-    def result(self, encoding: Encoding, solution: optimize.Solution) -> Result:
-        """Everything but the module. Reads locations, so it comes before the module is edited."""
-        baseline = encoding.baseline
-        return Result(
-            id=hashlib.sha256(self.request.model_dump_json().encode()).hexdigest()[:16],
-            status=solution.status,
-            dialect=self.dialect,
-            target=encoding.target,
-            cost=solution.cost,
-            lower_bound=solution.lower_bound,
-            baseline_cost=None if baseline is None else total_cost(encoding.problem, baseline),
-            warnings=[
-                Warning(code=code, message=message, location=op.location if op else None)
-                for code, message, op in encoding.notices(solution.assignment)
-            ],
-            stats={"ops": len(self.graph.ops), **vars(solution.statistics)},
-        )
-
-    def alternative(self, encoding: Encoding, assignment: Assignment) -> Alternative:
-        if not is_legal(encoding.problem, assignment):
-            raise WrongAnswerError("an alternative breaks a constraint")
-        module, edits = self.parse(), encoding.edits(assignment)
-        module.apply(edits)
-        return Alternative(
-            module=module.text(),
-            cost=total_cost(encoding.problem, assignment),
-            stock=encoding.baseline is not None and list(assignment) == list(encoding.baseline),
-            edits=edits if self.request.options.edits else None,
-        )
+__all__ = ["DEFAULT_TIMEOUT_S", "Run", "check", "solve", "solve_run"]
 
 
 def solve(request: Request, limits: Limits | None = None) -> Result:
-    run, options = Run(request, limits or Limits()), request.options
+    """Annotates a module with the cheapest legal layouts, or says why there are none."""
+    return solve_run(Run(request, limits or Limits()))
+
+
+def solve_run(run: Run) -> Result:
+    options = run.request.options
     encoding, solution = run.search(run.encode())
     result = run.result(encoding, solution)
-    if options.smt2:
-        result.smt2 = smt.export(encoding.problem)
     if solution.status == "unsat":
+        from .explain import explain
+
         with run.phase("explain"):
             result.conflict = explain(encoding, run.budget)
+    _attach(run, encoding, solution.assignment, result)
     if solution.assignment is not None:
         if options.alternatives:
             with run.phase("alternatives"):
@@ -134,5 +39,36 @@ def solve(request: Request, limits: Limits | None = None) -> Result:
             run.module.apply(edits)
             result.module = run.module.text()
             result.edits = edits if options.edits else None
-    result.stats["seconds"] = run.seconds
+        if options.set_aside:
+            from .check import withhold_if_illegal
+
+            withhold_if_illegal(run, result)
     return result
+
+
+def check(request: Request, limits: Limits | None = None) -> Result:
+    """Verifies and prices the layouts that a module has. Violations come as its `conflict`."""
+    from .check import judge
+
+    if request.options.force or request.options.set_aside:
+        detail = "check judges the module as it is: it takes neither `force` nor `set_aside`"
+        raise InputError("bad_request", detail)
+    run = Run(request, limits or Limits(), checking=True)
+    encoding = run.encode()
+    result, stated = judge(run, encoding)
+    _attach(run, encoding, stated, result)
+    return result
+
+
+def _attach(run: Run, encoding: Encoding, assignment: Assignment | None, result: Result) -> None:
+    """Comes before the module is edited."""
+    if run.request.options.smt2:
+        result.smt2 = smt.export(encoding.problem)
+    if run.request.options.view:
+        from .places import Places
+        from .view import view
+
+        with run.phase("view"):
+            places, priced = Places(run, encoding), result.cost is not None
+            result.view = view(places, run.module.text(), assignment, priced)
+    result.stats["seconds"] = run.seconds

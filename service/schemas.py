@@ -4,11 +4,18 @@ import base64
 import binascii
 from typing import Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, field_validator
 
 from ..encoders.dialects import Dialect
 from ..encoders.edits import Edit
 from ..encoders.errors import InputError, Location
+
+
+class Force(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    value: int = Field(ge=0, description="A value's id, as `view` and `why` give it.")
+    layout: str = Field(max_length=4096, description="The name of one of its candidates.")
 
 
 class Options(BaseModel):
@@ -22,6 +29,22 @@ class Options(BaseModel):
     alternatives: int = Field(0, ge=0, le=16, description="Also return this many best answers.")
     smt2: bool = Field(False, description="Return the whole problem as SMT-LIB.")
     edits: bool = Field(False, description="Return the answer as edits too, for a live module.")
+    view: bool = Field(False, description="Return the ops, values, layouts and charges as data.")
+    force: tuple[Force, ...] = Field((), description="Layouts to insist on. In a query: 7=A;9=B.")
+    set_aside: tuple[int, ...] = Field((), description="Ops whose annotations may be changed: 3,8.")
+
+    @field_validator("force", mode="before")
+    @classmethod
+    def _read_forces(cls, given: Any) -> Any:
+        if not isinstance(given, str):
+            return given
+        pairs = [part.partition("=") for part in given.split(";") if part]
+        return [{"value": value, "layout": layout} for value, _, layout in pairs]
+
+    @field_validator("set_aside", mode="before")
+    @classmethod
+    def _read_ops(cls, given: Any) -> Any:
+        return [part for part in given.split(",") if part] if isinstance(given, str) else given
 
 
 class Request(BaseModel):
@@ -50,23 +73,123 @@ class Request(BaseModel):
             raise InputError("bad_encoding", f"the module is not base64: {error}") from None
 
 
-class ConflictStep(BaseModel):
+class WhyRequest(Request):
+    value: str = Field(
+        max_length=4096,
+        coerce_numbers_to_str=True,
+        description="A value's id, or FILE:LINE[:COLUMN] for the values defined there.",
+    )
+    layout: str | None = Field(None, max_length=4096, description="Another layout to try for it.")
+
+
+class Place(BaseModel):
+    """An op, and where it was written."""
+
+    op: str
+    op_index: int = Field(0, description="Its position in a pre-order walk of the module.")
+    location: Location | None = None
+    callers: list[Location] = Field([], description="The author's calls that led there.")
+
+
+class ConflictStep(Place):
+    """One constraint, or a run of constraints that only pass a layout along."""
+
     rule: str
     message: str
-    op: str
-    location: Location | None = None
+    annotation: bool = Field(False, description="Whether the author wrote it.")
+    ops: list[int] = Field([], description="The indices of all the ops in this step.")
+    values: list[int] = Field([], description="The ids of the values that it constrains.")
 
 
 class Fix(BaseModel):
     message: str
     location: Location | None = None
+    cost: int | None = Field(None, description="What the kernel then costs.")
+    options: dict[str, Any] = Field({}, description="Lay these over the request's to try it.")
 
 
 class Conflict(BaseModel):
+    """Why no layouts exist or, from `check`, the rules that the module's layouts break."""
+
     summary: str
     constraints: list[ConflictStep]
     fixes: list[Fix] = []
     minimal: bool = Field(True, description="False if time ran out while shrinking the core.")
+
+
+class Charge(Place):
+    """One item of a cost: a conversion, a bank conflict, an uncoalesced access."""
+
+    rule: str
+    message: str
+    cost: int
+    conversion: bool = False
+    values: list[int] = []
+    layouts: list[str] = Field([], description="For a conversion: from, and to.")
+    best_cost: int | None = Field(None, description="What the best answer pays for this item.")
+    best_layouts: list[str] | None = None
+
+
+class WhatIf(BaseModel):
+    """The best answer in which one value has another layout."""
+
+    layout: str
+    status: Literal["optimal", "feasible", "unsat", "unknown"]
+    cost: int | None = None
+    extra_cost: int | None = None
+    charges: list[Charge] = Field([], description="The items whose cost changes, either way.")
+    conflict: Conflict | None = None
+    options: dict[str, Any] = Field({}, description="Lay these over the request's to solve so.")
+
+
+class Why(Place):
+    value: int
+    type: str
+    layout: str
+    summary: str
+    constraints: list[ConflictStep] = Field([], description="What rules out `ruled_out`.")
+    ruled_out: list[str] = []
+    runner_up: WhatIf | None = Field(None, description="The cheapest of the other layouts.")
+    what_if: WhatIf | None = Field(None, description="The layout that the request named.")
+
+
+class OpView(BaseModel):
+    index: int
+    name: str
+    parent: int | None
+    location: Location | None
+    line: int | None = Field(description="Its line in the view's `ir`, from 1.")
+    operands: list[int]
+    results: list[int]
+    arguments: list[int] = Field(description="The arguments of its blocks.")
+    annotation: bool = Field(description="Whether `set_aside` takes it.")
+
+
+class ValueView(BaseModel):
+    id: int
+    op: int
+    type: str
+    layout: str | None = None
+    stock_layout: str | None = None
+    candidates: int | None = Field(None, description="An index into the view's `candidates`.")
+
+
+class UseView(BaseModel):
+    """An op that takes a value in another layout than the value has."""
+
+    value: int
+    op: int
+    layout: str
+
+
+class View(BaseModel):
+    ir: str = Field(description="The module as it was read, before any edit, in generic form.")
+    ops: list[OpView]
+    values: list[ValueView] = Field(description="All of them, by id. Scalars have no layout.")
+    candidates: list[list[str]]
+    uses: list[UseView] = []
+    charges: list[Charge] = []
+    stock_charges: list[Charge] | None = None
 
 
 class Warning(BaseModel):
@@ -101,3 +224,12 @@ class Result(BaseModel):
     stats: dict[str, Any] = {}
     smt2: str | None = None
     edits: list[Edit] | None = None
+    optimum: int | None = Field(None, description="From check: the cost of the best layouts found.")
+    charges: list[Charge] = Field([], description="From check: the items of `cost`, dearest first.")
+    view: View | None = None
+
+
+class WhyResult(Result):
+    """The solve, without its module, and an answer for each value that was asked about."""
+
+    why: list[Why] = []

@@ -1,0 +1,111 @@
+"""Verifies and prices the layouts that a module already has, whoever chose them."""
+
+from dataclasses import replace
+
+from ..encoders.encoding import Encoding
+from ..encoders.errors import InputError
+from ..solver.problem import Assignment, Constraint, Origin, convertible, relation
+from ..solver.verify import total_cost, violations
+from .places import Places
+from .pricing import charges
+from .run import Run
+from .schemas import Conflict, ConflictStep, Fix, Options, Request, Result, Warning
+
+CANDIDATE_RULE = "check.candidate"
+
+
+def _never(_: object) -> bool:
+    return False
+
+
+def broken(encoding: Encoding, stated: Assignment) -> list[Constraint]:
+    """In program order. A layout that is no candidate is reported, and not handed to any rule."""
+    problem = encoding.problem
+    strays = {v for v, d in enumerate(problem.domains) if stated[v] not in d.index}
+    judged = [c for c in problem.constraints if strays.isdisjoint(c.scope)]
+    found = violations(problem.with_constraints(judged), stated)
+    subjects = dict(encoding.subjects.items()) if strays else {}
+    for variable in sorted(strays):
+        value, user = subjects.get(variable, (None, None))
+        op = (user or value.owner).index if value else 0
+        origin = Origin(CANDIDATE_RULE, "this layout does not fit the value", op)
+        found.append(Constraint((variable,), relation(_never), origin))
+    return sorted(found, key=lambda constraint: constraint.origin.op)
+
+
+def _violation(places: Places, constraint: Constraint, stated: Assignment) -> ConflictStep:
+    scope, holds, origin = constraint
+    layouts = [str(stated[v]) for v in scope]
+    subject = places.subject(scope[0], origin.op)
+    what = f"the {subject.value.type} value" if subject else "it"
+    if holds.function is convertible:
+        message = f"no conversion takes {what} from {layouts[0]} to {layouts[1]}"
+    elif len(scope) == 1:
+        message = f"{origin.message}, but {what} has {layouts[0]}"
+    else:
+        message = f"{origin.message}, but the module has {' and '.join(layouts)}"
+    return ConflictStep(
+        **places.fields(origin.op),
+        rule=origin.rule,
+        message=message,
+        annotation=origin.annotation,
+        ops=[origin.op],
+        values=places.values(scope, origin.op),
+    )
+
+
+def _conflict(places: Places, wrong: list[Constraint], stated: Assignment) -> Conflict:
+    steps = [_violation(places, constraint, stated) for constraint in wrong]
+    steps = list({(step.op_index, step.message): step for step in steps}.values())
+    rules = "a rule" if len(steps) == 1 else f"{len(steps)} rules"
+    summary = f"the module's layouts break {rules}"
+    summary += f"{' of' if len(steps) == 1 else ', first of'} {places.mention(steps[0].op_index)}"
+    return Conflict(summary=summary, constraints=steps)
+
+
+def judge(run: Run, encoding: Encoding) -> tuple[Result, Assignment]:
+    with run.phase("check"):
+        stated = encoding.stated()
+        wrong = broken(encoding, stated)
+    problem, places = encoding.problem, Places(run, encoding)
+    with run.phase("solve"):
+        best = run.optimum(encoding, problem, incumbent=None if wrong else stated)
+    judged = replace(best, assignment=None if wrong else stated, cost=None)
+    result = run.result(encoding, judged)
+    result.status, result.optimum = "invalid" if wrong else "valid", best.cost
+    with run.phase("explain"):
+        if all(c.origin.rule != CANDIDATE_RULE for c in wrong):
+            result.cost = total_cost(problem, stated)
+            result.charges = charges(places, stated, best.assignment)
+        if wrong:
+            result.conflict = _conflict(places, wrong, stated)
+        if result.conflict and best.cost is not None:
+            message = f"let tilesat solve the module: it finds legal layouts that cost {best.cost}"
+            result.conflict.fixes = [Fix(message=message, cost=best.cost)]
+    return result, stated
+
+
+def withhold_if_illegal(run: Run, result: Result) -> None:
+    """An annotation that was set aside may still stand in the module, against its new layouts."""
+
+    def is_legal(module: str) -> bool:
+        request = Request(
+            module=module,
+            dialect=run.dialect,
+            target=result.target,
+            options=Options(repair=run.wishes.repair),
+        )
+        try:
+            encoding = Run(request, run.limits, checking=True).encode()
+            return not broken(encoding, encoding.stated())
+        except InputError:
+            return False
+
+    with run.phase("check"):
+        result.alternatives = [other for other in result.alternatives if is_legal(other.module)]
+        if result.module is not None and not is_legal(result.module):
+            result.module = result.edits = None
+            message = (
+                "no module is returned: these layouts need the annotation changed in the source"
+            )
+            result.warnings.append(Warning(code="module_withheld", message=message))
