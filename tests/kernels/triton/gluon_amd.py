@@ -48,7 +48,7 @@ for _version, _target, _k, _width in [
     CASES[f"gluon_wmma_v{_version}"] = Case(
         gluon_wmma,
         "*fp16 *fp16 *fp32",
-        dict(TILE=64, MMA=wmma_layout(_version, [16, 16, _k]), K_WIDTH=_width),
+        {"TILE": 64, "MMA": wmma_layout(_version, [16, 16, _k]), "K_WIDTH": _width},
         target=_target,
     )
 
@@ -71,7 +71,12 @@ def gluon_wmma_scaled(
 CASES["gluon_wmma_scaled"] = Case(
     gluon_wmma_scaled,
     "*fp8e4nv *u8 *u8 *u8 *fp32",
-    dict(TILE=64, K=128, MMA=wmma_layout(3, [16, 16, 128]), PACKED=wmma_layout(3, [16, 16, 64])),
+    {
+        "TILE": 64,
+        "K": 128,
+        "MMA": wmma_layout(3, [16, 16, 128]),
+        "PACKED": wmma_layout(3, [16, 16, 64]),
+    },
     target="gfx1250",
 )
 
@@ -91,5 +96,5 @@ def gluon_mfma_scaled(a, sa, b, sb, c, TILE: gl.constexpr, K: gl.constexpr):
 
 
 CASES["gluon_mfma_scaled"] = Case(
-    gluon_mfma_scaled, "*fp8e5 *u8 *u8 *u8 *fp32", dict(TILE=64, K=128), target="gfx950"
+    gluon_mfma_scaled, "*fp8e5 *u8 *u8 *u8 *fp32", {"TILE": 64, "K": 128}, target="gfx950"
 )

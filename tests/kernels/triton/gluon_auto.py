@@ -30,13 +30,13 @@ def _gluon_softmax(torch, ROWS, COLS, ANCHOR):
 CASES["gluon_auto"] = Case(
     gluon_softmax,
     "*fp16 *fp16",
-    dict(ROWS=4, COLS=1024, ANCHOR=gl.BlockedLayout([1, 8], [1, 32], [4, 1], [1, 0])),
+    {"ROWS": 4, "COLS": 1024, "ANCHOR": gl.BlockedLayout([1, 8], [1, 32], [4, 1], [1, 0])},
     build=_gluon_softmax,
 )
 CASES["gluon_unresolved"] = Case(
     gluon_softmax,
     "*fp16 *fp16",
-    dict(ROWS=4, COLS=1024, ANCHOR=None),
+    {"ROWS": 4, "COLS": 1024, "ANCHOR": None},
     build=_gluon_softmax,
     stock_error="Failed to infer",
 )
@@ -56,7 +56,7 @@ def gluon_transpose(x, y, m, n, TILE: gl.constexpr):
 CASES["gluon_conflict"] = Case(
     gluon_transpose,
     "*fp32 *fp32 i32 i32",
-    dict(TILE=64),
+    {"TILE": 64},
     build=transpose_problem,
     stock_error="conflicting",
 )
@@ -78,6 +78,6 @@ def gluon_staged(x, y, m, n, TILE: gl.constexpr, SMEM: gl.constexpr):
 CASES["gluon_staged"] = Case(
     gluon_staged,
     "*fp32 *fp32 i32 i32",
-    dict(TILE=64, SMEM=gl.SwizzledSharedLayout(1, 1, 1, [1, 0])),
+    {"TILE": 64, "SMEM": gl.SwizzledSharedLayout(1, 1, 1, [1, 0])},
     build=lambda torch, TILE, SMEM: transpose_problem(torch, TILE),
 )

@@ -41,7 +41,7 @@ def _matmul_gelu(torch, BM, BN, BK):
 CASES["matmul_gelu"] = Case(
     matmul_gelu,
     "*fp16 *fp16 *fp16 *fp16 i32 i32",
-    dict(BM=128, BN=128, BK=64),
+    {"BM": 128, "BN": 128, "BK": 64},
     8,
     build=_matmul_gelu,
 )
@@ -82,7 +82,10 @@ def _attention(torch, BM, BN, DIM):
 
 
 CASES["attention"] = Case(
-    attention, "*fp16 *fp16 *fp16 *fp16 *fp32 i32", dict(BM=128, BN=64, DIM=64), build=_attention
+    attention,
+    "*fp16 *fp16 *fp16 *fp16 *fp32 i32",
+    {"BM": 128, "BN": 64, "DIM": 64},
+    build=_attention,
 )
 
 
@@ -115,7 +118,10 @@ def _int4_matmul(torch, BM, BN, BK):
 
 
 CASES["int4_matmul"] = Case(
-    int4_matmul, "*fp16 *u8 *fp16 *fp16 i32 i32", dict(BM=16, BN=64, BK=128), build=_int4_matmul
+    int4_matmul,
+    "*fp16 *u8 *fp16 *fp16 i32 i32",
+    {"BM": 16, "BN": 64, "BK": 128},
+    build=_int4_matmul,
 )
 
 
@@ -154,7 +160,7 @@ def _dot_scaled(torch, BM, BN, BK):
 CASES["dot_scaled"] = Case(
     dot_scaled,
     "*fp8e4nv *u8 *u8 *u8 *fp32 i32 i32",
-    dict(BM=128, BN=128, BK=128),
+    {"BM": 128, "BN": 128, "BK": 128},
     8,
     num_stages=2,
     build=_dot_scaled,

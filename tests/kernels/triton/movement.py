@@ -22,7 +22,7 @@ def transpose_problem(torch, TILE):
     return Problem((m // TILE, n // TILE), [x, y, m, n], [y], lambda: [x.T], 0)
 
 
-CASES["transpose"] = Case(transpose, "*fp32 *fp32 i32 i32", dict(TILE=64), build=transpose_problem)
+CASES["transpose"] = Case(transpose, "*fp32 *fp32 i32 i32", {"TILE": 64}, build=transpose_problem)
 
 
 @triton.jit
@@ -47,7 +47,7 @@ def _rope(torch, ROWS, DIM):
     return Problem((m // ROWS,), [x, c, s, y], [y], ref)
 
 
-CASES["rope"] = Case(rope, "*fp16 *fp16 *fp16 *fp16", dict(ROWS=32, DIM=128), build=_rope)
+CASES["rope"] = Case(rope, "*fp16 *fp16 *fp16 *fp16", {"ROWS": 32, "DIM": 128}, build=_rope)
 
 
 @triton.jit
@@ -64,7 +64,9 @@ def _gather(torch, ROWS, COLS, PICKS):
     return Problem((m // ROWS,), [x, index, y], [y], lambda: [x.gather(1, index.long())], 0)
 
 
-CASES["gather"] = Case(gather, "*fp32 *i32 *fp32", dict(ROWS=16, COLS=128, PICKS=32), build=_gather)
+CASES["gather"] = Case(
+    gather, "*fp32 *i32 *fp32", {"ROWS": 16, "COLS": 128, "PICKS": 32}, build=_gather
+)
 
 
 @triton.jit
@@ -81,7 +83,7 @@ def _mixed_elementwise(torch, BLOCK):
 
 
 CASES["mixed_elementwise"] = Case(
-    mixed_elementwise, "*i8 *fp16 *fp32 *fp32", dict(BLOCK=2048), build=_mixed_elementwise
+    mixed_elementwise, "*i8 *fp16 *fp32 *fp32", {"BLOCK": 2048}, build=_mixed_elementwise
 )
 
 
@@ -111,5 +113,5 @@ def _group_quantize(torch, ROWS, COLS):
 
 
 CASES["group_quantize"] = Case(
-    group_quantize, "*bf16 *i8 *fp32", dict(ROWS=16, COLS=256), build=_group_quantize
+    group_quantize, "*bf16 *i8 *fp32", {"ROWS": 16, "COLS": 256}, build=_group_quantize
 )

@@ -23,7 +23,9 @@ def softmax_problem(torch, ROWS, COLS):
     return Problem((len(x) // ROWS,), [x, y, COLS], [y], lambda: [x.float().softmax(1)], 1e-3)
 
 
-CASES["softmax"] = Case(softmax, "*fp16 *fp16 i32", dict(ROWS=4, COLS=1024), build=softmax_problem)
+CASES["softmax"] = Case(
+    softmax, "*fp16 *fp16 i32", {"ROWS": 4, "COLS": 1024}, build=softmax_problem
+)
 
 
 @triton.jit
@@ -56,7 +58,7 @@ def _layernorm_fwd(torch, ROWS, COLS):
 CASES["layernorm_fwd"] = Case(
     layernorm_fwd,
     "*fp16 *fp32 *fp32 *fp16 *fp32 *fp32",
-    dict(ROWS=8, COLS=512),
+    {"ROWS": 8, "COLS": 512},
     build=_layernorm_fwd,
 )
 
@@ -100,7 +102,7 @@ def _layernorm_bwd(torch, ROWS, COLS):
 CASES["layernorm_bwd"] = Case(
     layernorm_bwd,
     "*fp16 *fp16 *fp32 *fp32 *fp32 *fp16 *fp32 *fp32",
-    dict(ROWS=8, COLS=512),
+    {"ROWS": 8, "COLS": 512},
     build=_layernorm_bwd,
 )
 
@@ -136,7 +138,7 @@ def _cross_entropy(torch, ROWS, COLS):
 
 
 CASES["cross_entropy"] = Case(
-    cross_entropy, "*bf16 *i32 *fp32 i32", dict(ROWS=4, COLS=1024), build=_cross_entropy
+    cross_entropy, "*bf16 *i32 *fp32 i32", {"ROWS": 4, "COLS": 1024}, build=_cross_entropy
 )
 
 
@@ -154,4 +156,4 @@ def _scan(torch, ROWS, COLS):
     return Problem((len(x) // ROWS,), [x, y], [y], lambda: [x.float().cumsum(1)], 1e-3)
 
 
-CASES["scan"] = Case(scan, "*fp16 *fp32", dict(ROWS=8, COLS=512), build=_scan)
+CASES["scan"] = Case(scan, "*fp16 *fp32", {"ROWS": 8, "COLS": 512}, build=_scan)

@@ -1,0 +1,1 @@
+"""Triton's final TTGIR, and Gluon before its layouts are resolved."""

@@ -1,0 +1,143 @@
+"""Triton's encoding attributes, as they are spelled.
+
+>>> rows = parse_layout("#ttg.slice<{dim = 1, parent = #gluon.auto_encoding}>")
+>>> rows.name, rows["dim"], rows["parent"].is_auto
+('ttg.slice', 1, True)
+
+Triton's verifier compares spellings, so candidates are spellings too. What one means is its linear
+form, in layouts.py.
+"""
+
+import re
+from collections.abc import Callable, Mapping
+from functools import lru_cache
+from typing import Any
+from weakref import WeakValueDictionary
+
+from ..graph import Type, Value, split_commas
+
+_ATTRIBUTE = re.compile(r"#([\w.]+)(?:<(.*)>)?", re.DOTALL)
+_PADDED = re.compile(r"\[([^\]]*)\]\s*(\{.*\})", re.DOTALL)
+_AUTO = ("gluon.auto_encoding", "gluon.coalesced_encoding")
+
+SHORT_NAMES: dict[str, Callable[["Layout"], str]] = {}
+"""How each kind of layout prints for people. The default is its name and its fields."""
+
+
+class Layout:
+    """One spelling of an encoding. Made by `parse_layout` or `layout`, and hashed by identity.
+
+    A field is an int, a bool, a str, a tuple, a dict or a Layout.
+    """
+
+    __slots__ = ("__weakref__", "fields", "name", "text")
+
+    def __init__(self, name: str, fields: Mapping[str, Any], text: str) -> None:
+        self.name, self.fields, self.text = name, fields, text
+
+    def __getitem__(self, field: str) -> Any:
+        return self.fields[field]
+
+    def get(self, field: str, default: Any = None) -> Any:
+        return self.fields.get(field, default)
+
+    @property
+    def is_auto(self) -> bool:
+        """Whether Gluon's author left it to be inferred."""
+        return self.name in _AUTO or (
+            isinstance(parent := self.fields.get("parent"), Layout) and parent.is_auto
+        )
+
+    def __repr__(self) -> str:
+        return self.text
+
+    def __str__(self) -> str:
+        try:
+            return SHORT_NAMES[self.name](self)
+        except (KeyError, TypeError):
+            fields = ", ".join(f"{k}={_spelled(v, str)}" for k, v in self.fields.items())
+            kind = self.name.partition(".")[2] or self.name
+            return f"{kind}({fields})" if fields else kind
+
+
+_INTERNED: WeakValueDictionary[str, Layout] = WeakValueDictionary()
+
+
+def _spelled(value: Any, nested: Callable[[Layout], str] = repr) -> str:
+    match value:
+        case bool():
+            return "true" if value else "false"
+        case tuple() | list():
+            return f"[{', '.join([_spelled(item, nested) for item in value])}]"
+        case dict():
+            return f"{{{', '.join([f'{k} = {_spelled(v, nested)}' for k, v in value.items()])}}}"
+        case Layout():
+            return nested(value)
+    return str(value)
+
+
+def _frozen(value: Any) -> Any:
+    return tuple(map(_frozen, value)) if isinstance(value, list | tuple) else value
+
+
+def layout(name: str, **fields: Any) -> Layout:
+    """`#name<{fields}>`. Give the fields in the order in which Triton prints them."""
+    text = f"#{name}<{_spelled(fields)}>"
+    return _INTERNED.get(text) or _INTERNED.setdefault(
+        text, Layout(name, {key: _frozen(value) for key, value in fields.items()}, text)
+    )
+
+
+def _fields(text: str) -> dict[str, Any]:
+    entries = [entry.partition("=") for entry in split_commas(text)]
+    return {key.strip(): _value(value.strip()) for key, _, value in entries}
+
+
+def _value(text: str) -> Any:
+    if text.startswith("["):
+        return tuple(map(_value, split_commas(text[1:-1])))
+    if text.startswith("{"):
+        return _fields(text[1:-1])
+    if text.startswith("#"):
+        return parse_layout(text)
+    if text in ("true", "false"):
+        return text == "true"
+    return int(text) if re.fullmatch(r"-?\d{1,18}", text) else text
+
+
+@lru_cache(1 << 12)
+def parse_layout(text: str) -> Layout:
+    """Never fails: what is not understood becomes a layout that has no linear form."""
+    found = _ATTRIBUTE.fullmatch(text)
+    name, body = (found[1], (found[2] or "").strip()) if found else (text, "")
+    if body.startswith("{") and body.endswith("}"):
+        return layout(name, **{k: v for k, v in _fields(body[1:-1]).items() if k != "name"})
+    if padded := _PADDED.fullmatch(body):
+        pairs = re.findall(r"(\d{1,18})\s*:\s*\+(\d{1,18})", padded[1])
+        fields = {"padding": tuple((int(a), int(b)) for a, b in pairs), **_value(padded[2])}
+    else:
+        fields = _fields(body)
+    return _INTERNED.setdefault(text, Layout(name, fields, text))
+
+
+def is_tensor(value: Value) -> bool:
+    return value.type.kind == "tensor"
+
+
+def is_buffer(value: Value) -> bool:
+    return value.type.kind == "!ttg.memdesc"
+
+
+def layout_of(value: Value) -> Layout:
+    """What the type of a tensor or a buffer says."""
+    parameters = value.type.parameters
+    return parse_layout(parameters[0] if parameters else _NO_LAYOUT)
+
+
+_NO_LAYOUT = "#gluon.auto_encoding"
+
+
+def with_layout(old: Type, new: Layout) -> str:
+    """The text of a tensor's or a buffer's type under another layout."""
+    sizes = "".join(f"{size}x" for size in old.shape)
+    return f"{old.kind}<{', '.join([sizes + old.element, new.text, *old.parameters[1:]])}>"

@@ -1,0 +1,1 @@
+"""One rule for each op. Importing this package registers those that all vendors share."""
