@@ -11,7 +11,7 @@ from ..solver.problem import Assignment
 from .run import DEFAULT_TIMEOUT_S, Run
 from .schemas import Request, Result
 
-__all__ = ["DEFAULT_TIMEOUT_S", "Run", "check", "solve", "solve_run"]
+__all__ = ["DEFAULT_TIMEOUT_S", "Run", "check", "solve", "solve_run", "why"]
 
 
 def solve(request: Request, limits: Limits | None = None) -> Result:
@@ -20,14 +20,12 @@ def solve(request: Request, limits: Limits | None = None) -> Result:
 
 
 def solve_run(run: Run) -> Result:
+    _refuse(run.request, "solve", "value", "layout")
     options = run.request.options
     encoding, solution = run.search(run.encode())
     result = run.result(encoding, solution)
     if solution.status == "unsat":
-        from .explain import explain
-
-        with run.phase("explain"):
-            result.conflict = explain(encoding, run.budget)
+        _explain(run, encoding, result)
     _attach(run, encoding, solution.assignment, result)
     if solution.assignment is not None:
         if options.alternatives:
@@ -50,14 +48,54 @@ def check(request: Request, limits: Limits | None = None) -> Result:
     """Verifies and prices the layouts that a module has. Violations come as its `conflict`."""
     from .check import judge
 
-    if request.options.force or request.options.set_aside:
-        detail = "check judges the module as it is: it takes neither `force` nor `set_aside`"
-        raise InputError("bad_request", detail)
+    _refuse(request, "check", "value", "layout", "force", "set_aside")
     run = Run(request, limits or Limits(), checking=True)
     encoding = run.encode()
     result, stated = judge(run, encoding)
     _attach(run, encoding, stated, result)
     return result
+
+
+def why(request: Request, limits: Limits | None = None) -> Result:
+    """Says why a value has its layout, and what another would cost or break."""
+    from .why import answers
+
+    if not request.options.value:
+        raise InputError("bad_request", "why needs the option `value`: an id, or FILE:LINE")
+    run = Run(request, limits or Limits())
+    encoding, solution = run.search(run.encode())
+    result = run.result(encoding, solution)
+    if solution.status == "unsat":
+        _explain(run, encoding, result)
+    if solution.assignment is not None:
+        with run.phase("explain"):
+            result.why = answers(run, encoding, solution, request.options.value)
+    _attach(run, encoding, solution.assignment, result)
+    return result
+
+
+def _refuse(request: Request, verb: str, *names: str) -> None:
+    for name in names:
+        if getattr(request.options, name):
+            raise InputError("bad_request", f"{verb} does not take the option `{name}`")
+
+
+def _explain(run: Run, encoding: Encoding, result: Result) -> None:
+    from ..solver.conflict import minimal_core
+    from .explain import tell
+    from .fixes import Fixer
+    from .places import Places
+
+    with run.phase("explain"):
+        places, core = Places(run, encoding), minimal_core(encoding.problem, run.budget)
+        result.conflict = tell(places, core)
+    if core.minimal and not run.budget.exhausted:
+        fixer = Fixer(run, places)
+        result.conflict.fixes = fixer.fixes(core)
+        result.conflict.all_fixes = not fixer.budget.exhausted
+    else:
+        # `unsat` promises a minimal core. The steps found so far still conflict.
+        result.status, result.conflict.all_fixes = "unknown", False
 
 
 def _attach(run: Run, encoding: Encoding, assignment: Assignment | None, result: Result) -> None:

@@ -3,12 +3,12 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterable
-from functools import cached_property
+from functools import cached_property, lru_cache, partial
 from typing import Any
 
 from ..encoders.encoding import Encoding, Subject
 from ..encoders.errors import Location
-from ..encoders.graph import Op
+from ..encoders.graph import Op, Value
 from ..solver.problem import Variable
 from .run import Run
 
@@ -29,19 +29,34 @@ def short_location(location: Location) -> str:
     return f"{re.split(r'[/\\]', location.file)[-1]}:{location.line}"
 
 
+@lru_cache(1)
+def _own_locations(text: str, name: str, ops: int) -> list[Location]:
+    lines = text.split("\n")
+    return [Location(name, n, lines[n - 1].index('"') + 1) for n in op_lines(text, ops) or ()]
+
+
+def locate(run: Run, index: int) -> Location | None:
+    """An op at `loc(unknown)` is placed in the module, or else where its result is used."""
+    op, text = run.graph.ops[index], run.source if isinstance(run.source, str) else ""
+    if location := op.location:
+        return location
+    if own := _own_locations(text, run.request.name, len(run.graph.ops)):
+        return own[index]
+    users = (user.location for result in op.results for user, _ in result.uses)
+    return next(filter(None, users), None)
+
+
+def place(run: Run, index: int) -> dict[str, Any]:
+    """The fields of `schemas.Place`."""
+    op, location = run.graph.ops[index], locate(run, index)
+    callers = [frame for frame in dict.fromkeys(op.frames) if frame != location]
+    return {"op": op.name, "op_index": index, "location": location, "callers": callers}
+
+
 class Places:
     def __init__(self, run: Run, encoding: Encoding) -> None:
         self.encoding, self.ops = encoding, encoding.graph.ops
-        self._name = run.request.name
-        self._text = run.source if isinstance(run.source, str) else ""
-
-    @cached_property
-    def _lines(self) -> list[str]:
-        return self._text.split("\n")
-
-    @cached_property
-    def _op_lines(self) -> list[int] | None:
-        return op_lines(self._text, len(self.ops))
+        self.location, self.fields = partial(locate, run), partial(place, run)
 
     @cached_property
     def subjects(self) -> defaultdict[Variable, list[Subject]]:
@@ -50,28 +65,15 @@ class Places:
             subjects[variable].append(subject)
         return subjects
 
-    def location(self, index: int) -> Location | None:
-        """An op at `loc(unknown)` is placed in the module, or else where its result is used."""
-        op = self.ops[index]
-        if location := op.location:
-            return location
-        if self._op_lines:
-            line = self._op_lines[index]
-            return Location(self._name, line, self._lines[line - 1].index('"') + 1)
-        users = (user.location for result in op.results for user, _ in result.uses)
-        return next(filter(None, users), None)
-
-    def fields(self, index: int) -> dict[str, Any]:
-        """Those of `schemas.Place`."""
-        op, location = self.ops[index], self.location(index)
-        callers = [frame for frame in dict.fromkeys(op.frames) if frame != location]
-        return {"op": op.name, "op_index": index, "location": location, "callers": callers}
-
     def mention(self, index: int) -> str:
         """`the layout_cast at kernels.py:12`."""
         location = self.location(index)
         where = f"at {short_location(location)}" if location else f"(op {index})"
         return f"the {short_name(self.ops[index])} {where}"
+
+    def mention_value(self, value: Value) -> str:
+        role = "argument" if value.is_argument else "result"
+        return f"the {value.type} {role} of {self.mention(value.owner.index)}"
 
     def subject(self, variable: Variable, index: int) -> Subject | None:
         """Of the subjects that share a variable, one that this op touches."""

@@ -32,6 +32,13 @@ class Options(BaseModel):
     view: bool = Field(False, description="Return the ops, values, layouts and charges as data.")
     force: tuple[Force, ...] = Field((), description="Layouts to insist on. In a query: 7=A;9=B.")
     set_aside: tuple[int, ...] = Field((), description="Ops whose annotations may be changed: 3,8.")
+    value: str | None = Field(
+        None,
+        max_length=4096,
+        coerce_numbers_to_str=True,
+        description="For why: a value's id, or FILE:LINE[:COLUMN] for the values defined there.",
+    )
+    layout: str | None = Field(None, max_length=4096, description="For why: a layout to try.")
 
     @field_validator("force", mode="before")
     @classmethod
@@ -73,15 +80,6 @@ class Request(BaseModel):
             raise InputError("bad_encoding", f"the module is not base64: {error}") from None
 
 
-class WhyRequest(Request):
-    value: str = Field(
-        max_length=4096,
-        coerce_numbers_to_str=True,
-        description="A value's id, or FILE:LINE[:COLUMN] for the values defined there.",
-    )
-    layout: str | None = Field(None, max_length=4096, description="Another layout to try for it.")
-
-
 class Place(BaseModel):
     """An op, and where it was written."""
 
@@ -115,6 +113,7 @@ class Conflict(BaseModel):
     constraints: list[ConflictStep]
     fixes: list[Fix] = []
     minimal: bool = Field(True, description="False if time ran out while shrinking the core.")
+    all_fixes: bool = Field(True, description="False if time ran out while trying fixes.")
 
 
 class Charge(Place):
@@ -226,10 +225,5 @@ class Result(BaseModel):
     edits: list[Edit] | None = None
     optimum: int | None = Field(None, description="From check: the cost of the best layouts found.")
     charges: list[Charge] = Field([], description="From check: the items of `cost`, dearest first.")
-    view: View | None = None
-
-
-class WhyResult(Result):
-    """The solve, without its module, and an answer for each value that was asked about."""
-
     why: list[Why] = []
+    view: View | None = None

@@ -20,7 +20,7 @@ def variables_of(encoding: Encoding, value: int) -> list[Variable]:
     return [v for v, (held, user) in encoding.subjects.items() if held.id == value and user is None]
 
 
-def _laid_out(encoding: Encoding, value: int) -> list[Variable]:
+def laid_out(encoding: Encoding, value: int) -> list[Variable]:
     if variables := variables_of(encoding, value):
         return variables
     values = encoding.graph.values
@@ -33,7 +33,7 @@ def _laid_out(encoding: Encoding, value: int) -> list[Variable]:
 
 
 def _named(encoding: Encoding, force: Force) -> tuple[Variable, Hashable] | None:
-    for variable in _laid_out(encoding, force.value):
+    for variable in laid_out(encoding, force.value):
         candidate = encoding.candidate(variable, force.layout)
         if candidate is not None and candidate in encoding.problem.domains[variable].index:
             return variable, candidate
@@ -42,7 +42,7 @@ def _named(encoding: Encoding, force: Force) -> tuple[Variable, Hashable] | None
 
 def forced(encoding: Encoding, force: Force) -> Constraint:
     """No candidate meets it if none has that name, so that the search goes on to wider ones."""
-    variable, candidate = _named(encoding, force) or (_laid_out(encoding, force.value)[0], None)
+    variable, candidate = _named(encoding, force) or (laid_out(encoding, force.value)[0], None)
     value = encoding.graph.values[force.value]
     message = f"the request asks for {candidate or force.layout} for this {value.type} value"
     origin = Origin(FORCE_RULE, message, value.owner.index)

@@ -59,6 +59,8 @@ def _price(source, target, repair):
 
 
 class Toy(Encoding):
+    hints = frozenset({"toy.cast"})
+
     def __init__(self, graph, wishes, layouts=LAYOUTS):
         super().__init__(graph, "toy")
         self.wishes, self.layouts = wishes, layouts
@@ -109,6 +111,9 @@ class Toy(Encoding):
             require(("strided2", "strided4"), "flattening needs a strided layout")
         elif name == "odd":
             require(("exotic",), "this op needs the exotic layout")
+
+    def family(self, candidates):
+        return "a tiled layout" if set(candidates) == set(TILED) else None
 
     def widened(self):
         wider = (*LAYOUTS, "exotic")

@@ -1,0 +1,196 @@
+"""Changes that end a conflict. None is offered before the kernel has been solved with it."""
+
+import time
+from collections import defaultdict
+from collections.abc import Hashable, Iterator
+from dataclasses import replace
+from itertools import islice
+from typing import Any
+
+from ..encoders.errors import InputError
+from ..solver import optimize
+from ..solver.budget import RLIMIT_PER_SECOND, Budget
+from ..solver.conflict import Core, minimal_core
+from ..solver.corrections import Correction, corrections
+from ..solver.problem import EQUAL, Assignment, Constraint, Origin, Problem
+from ..solver.verify import violations
+from .explain import listed
+from .places import Places
+from .run import Run
+from .schemas import Fix, Force
+from .steering import variables_of
+
+MOST_CORRECTIONS = 3
+_MOST_NOTICES = 2
+
+_PERMISSIONS = {
+    "repair": "pass repair=True to convert through shared memory",
+    "reswizzle": "pass reswizzle=True to let tilesat choose the shared layouts",
+}
+
+type _Annotation = tuple[int, ...]
+"""The ops that one piece of source text became: several, where a loop was unrolled."""
+
+
+def _annotations(places: Places) -> dict[int, _Annotation]:
+    said = defaultdict(list)
+    for _, _, origin in places.encoding.problem.constraints:
+        if origin.annotation:
+            said[origin.op].append(origin.message)
+    alike: defaultdict[Hashable, list[int]] = defaultdict(list)
+    for index, messages in said.items():
+        op = places.ops[index]
+        alike[op.frames or index, op.name, *messages].append(index)
+    return {index: group for group in map(tuple, alike.values()) for index in group}
+
+
+class Fixer:
+    """Spends at most half of the time that is left, so that the conflict itself is still told."""
+
+    def __init__(self, run: Run, places: Places) -> None:
+        self.run, self.places = run, places
+        self.budget = Budget((run.budget.deadline - time.monotonic()) / 2)
+
+    def _share(self) -> Budget:
+        """A fix needs an answer, and no proof that it is the best."""
+        return Budget(self.budget.deadline - time.monotonic(), RLIMIT_PER_SECOND)
+
+    def _solve(self, problem: Problem) -> optimize.Solution:
+        return self.run.optimum(self.places.encoding, problem, self._share())
+
+    def fixes(self, core: Core) -> list[Fix]:
+        fixes, unsolved = list(self._changes(core)), []
+        for option, message in _PERMISSIONS.items():
+            if getattr(self.run.wishes, option) or self.budget.exhausted:
+                continue
+            try:
+                permitted = self.run.encode(replace(self.run.wishes, **{option: True}))
+                encoding, solution = self.run.search(permitted, self._share())
+            except InputError:
+                continue
+            places = Places(self.run, encoding)
+            if solution.assignment is not None:
+                fixes.append(_permission(places, solution, option))
+            elif solution.status == "unsat":
+                unsolved.append((option, message, places))
+        for option, message, self.places in unsolved:
+            if not fixes and not self.budget.exhausted:
+                core = minimal_core(self.places.encoding.problem, self.budget, confirm=False)
+                for fix in self._changes(core):
+                    fix.message, fix.options[option] = f"{fix.message}, and {message}", True
+                    fixes.append(fix)
+        return fixes
+
+    def _changes(self, core: Core) -> Iterator[Fix]:
+        if not any(constraint.origin.annotation for constraint in core.constraints):
+            return
+        annotations = _annotations(self.places)
+
+        def group_of(constraint: Constraint) -> _Annotation | None:
+            return annotations[constraint.origin.op] if constraint.origin.annotation else None
+
+        problem = self.places.encoding.problem
+        found = corrections(problem, core.constraints, group_of, self._solve, self.budget)
+        fixes = [(len(c.groups), self._fix(c)) for c in islice(found, MOST_CORRECTIONS)]
+        yield from (fix for _, fix in sorted(fixes, key=lambda pair: (pair[0], pair[1].cost)))
+
+    def _fix(self, correction: Correction[_Annotation]) -> Fix:
+        encoding, groups = self.places.encoding, sorted(correction.groups)
+        by_op = defaultdict(list)
+        for constraint in encoding.problem.constraints:
+            if constraint.origin.annotation:
+                by_op[constraint.origin.op].append(constraint)
+        problem, solution = correction.problem, correction.solution
+        # One edit to the source changes all the ops of a group alike.
+        alike = [
+            pair
+            for first, *others in groups
+            for other in others
+            for ours, theirs in zip(by_op[first], by_op[other], strict=True)
+            for pair in zip(ours.scope, theirs.scope, strict=False)
+        ]
+        if alike and (tied := self._with(problem, alike)):
+            problem, solution = tied
+        bypasses = {op: self._bypass(op) for group in groups for op in group}
+        removed = self._with(problem, [pair for pair in bypasses.values() if pair])
+        if removed and (removed[1].cost or 0) <= (solution.cost or 0):
+            solution = removed[1]
+        else:
+            bypasses = {}
+        assignment, phrases, forces = solution.assignment, [], []
+        assert assignment is not None
+        for group in groups:
+            for op in group:
+                if broken := violations(problem.with_constraints(by_op[op]), assignment):
+                    removable = all(map(bypasses.get, group))
+                    phrases.append(self._phrase(broken, assignment, removable))
+                    forces += self._forces(broken, assignment)
+        given = self.run.request.options
+        options: dict[str, Any] = {
+            "set_aside": sorted({*given.set_aside, *(op for group in groups for op in group)}),
+            "force": [force.model_dump() for force in dict.fromkeys([*given.force, *forces])],
+        }
+        return Fix(
+            message="; and ".join(dict.fromkeys(phrases)),
+            location=self.places.location(groups[0][0]),
+            cost=solution.cost,
+            options=options,
+        )
+
+    def _with(
+        self, problem: Problem, equal: list[tuple[int, int]]
+    ) -> tuple[Problem, optimize.Solution] | None:
+        if not equal or self.budget.exhausted:
+            return None
+        origin = Origin("fix", "a fix needs these to agree", 0)
+        extra = [Constraint(pair, EQUAL, origin) for pair in equal if pair[0] != pair[1]]
+        problem = problem.with_constraints(problem.constraints + extra)
+        solution = self._solve(problem)
+        return None if solution.assignment is None else (problem, solution)
+
+    def _bypass(self, index: int) -> tuple[int, int] | None:
+        """The variables that are one once a hint is removed. A hint left in place may convert."""
+        encoding, op = self.places.encoding, self.places.ops[index]
+        if (
+            op.name not in getattr(encoding, "hints", ())
+            or len(op.operands) != 1
+            or len(op.results) != 1
+        ):
+            return None
+        sides = [variables_of(encoding, value.id) for value in (*op.operands, *op.results)]
+        return (sides[0][0], sides[1][0]) if all(len(side) == 1 for side in sides) else None
+
+    def _phrase(self, broken: list[Constraint], assignment: Assignment, removable: bool) -> str:
+        encoding, what = self.places.encoding, self.places.mention(broken[0].origin.op)
+        if advice := [
+            a for c in broken if (a := getattr(encoding, "advice", lambda *_: None)(c, assignment))
+        ]:
+            return f"in {what}, {listed(list(dict.fromkeys(advice)))}"
+        names = dict.fromkeys(str(assignment[c.scope[0]]) for c in broken if len(c.scope) == 1)
+        if not names:
+            return f"drop what {what} demands: {broken[0].origin.message}"
+        if removable:
+            return f"remove {what}, or change it to {listed(list(names))}"
+        return f"change {what} to {listed(list(names))}"
+
+    def _forces(self, broken: list[Constraint], assignment: Assignment) -> Iterator[Force]:
+        encoding = self.places.encoding
+        for variable in (c.scope[0] for c in broken if len(c.scope) == 1):
+            name = str(assignment[variable])
+            own = (s.value for s in self.places.subjects[variable] if s.user is None)
+            value = next(own, None)
+            if value and encoding.candidate(variable, name) == assignment[variable]:
+                yield Force(value=value.id, layout=name)
+
+
+def _permission(places: Places, solution: optimize.Solution, option: str) -> Fix:
+    notices = [n for n in places.encoding.notices(solution.assignment) if n.code == option]
+    details = list(dict.fromkeys(notice.message for notice in notices))
+    if len(details) > _MOST_NOTICES:
+        details[_MOST_NOTICES:] = [f"and {len(details) - _MOST_NOTICES} more"]
+    return Fix(
+        message=_PERMISSIONS[option] + (f" ({'; '.join(details)})" if details else ""),
+        location=next((places.location(n.op.index) for n in notices if n.op), None),
+        cost=solution.cost,
+        options={option: True},
+    )
