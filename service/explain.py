@@ -140,7 +140,7 @@ class _Teller:
                 first = ConflictStep(
                     **self.places.fields(part[0].op_index),
                     rule=FOLDED_RULE,
-                    message=f"each layout then decides the next, through {_names(self.places, ops)}",
+                    message=f"each layout decides the next through {_names(self.places, ops)}",
                     ops=ops,
                     values=list(dict.fromkeys(v for step in part for v in step.values)),
                 )

@@ -4,6 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable
 from functools import cached_property, lru_cache, partial
+from itertools import dropwhile
 from typing import Any
 
 from ..encoders.encoding import Encoding, Subject
@@ -49,7 +50,7 @@ def locate(run: Run, index: int) -> Location | None:
 def place(run: Run, index: int) -> dict[str, Any]:
     """The fields of `schemas.Place`."""
     op, location = run.graph.ops[index], locate(run, index)
-    callers = [frame for frame in dict.fromkeys(op.frames) if frame != location]
+    callers = list(dropwhile(lambda frame: frame != location, dict.fromkeys(op.frames)))[1:]
     return {"op": op.name, "op_index": index, "location": location, "callers": callers}
 
 

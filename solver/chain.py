@@ -1,4 +1,4 @@
-"""A core in reading order, with each run of constraints that only pass a layout along as one link."""
+"""A core in reading order. Each run of constraints that only pass a layout along is one link."""
 
 from collections import defaultdict
 from collections.abc import Sequence

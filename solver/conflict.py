@@ -134,7 +134,8 @@ def _rotate(problem: Problem, kept: list[Constraint], broken: int, witness: Valu
             if needed.issuperset(watchers[variable]):
                 continue
             original = values[variable]
-            for values[variable] in problem.domains[variable].values:
+            for candidate in problem.domains[variable].values:
+                values[variable] = candidate
                 failing = [
                     n
                     for n in watchers[variable]
