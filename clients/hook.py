@@ -85,11 +85,17 @@ class Hooks(Installed):
         return [result for hook in self.hooks.values() for result in hook.results]
 
 
-def install(url: str | None = None, on_error: OnError = "stock", **options: Any) -> Hooks:
-    """Hooks every compiler that is installed."""
+def install(
+    url: str | None = None,
+    on_error: OnError = "stock",
+    *,
+    package: str | None = None,
+    **options: Any,
+) -> Hooks:
+    """Hooks every compiler that is installed, or only those of `package`: "jax" or "triton"."""
     installed = Hooks()
-    for name, package in _PACKAGE_OF_HOOK.items():
-        if find_spec(package) and find_spec(f".{name}", __package__):
+    for name, needed in _PACKAGE_OF_HOOK.items():
+        if package in (None, needed) and find_spec(needed) and find_spec(f".{name}", __package__):
             hook = import_module(f".{name}", __package__).install(url, on_error, **options)
             installed.hooks[name] = installed.undo.enter_context(hook)
     return installed

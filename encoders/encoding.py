@@ -5,7 +5,7 @@ from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
-from ..solver.problem import Assignment, Problem, Variable
+from ..solver.problem import Assignment, Constraint, Problem, Variable
 from .edits import Edit
 from .graph import Graph, Op, Value
 from .mlir import Module
@@ -70,6 +70,18 @@ class Encoding(ABC):
 
     def widened(self) -> "Encoding | None":
         """The same module over more candidates. Unsat stands only once this returns None."""
+        return None
+
+    def variables(self) -> Iterable[tuple[Variable, Subject]]:
+        """Every subject with a variable that decides it. Override where values share a variable."""
+        return self.subjects.items()
+
+    def family(self, candidates: Sequence[Hashable]) -> str | None:
+        """What several candidates have in common, such as `a tiled layout`, if it has a name."""
+        return None
+
+    def advice(self, constraint: Constraint, assignment: Assignment) -> str | None:
+        """What to write, in the author's language, for an annotation that `assignment` breaks."""
         return None
 
     def candidate(self, variable: Variable, name: str) -> Hashable | None:

@@ -125,11 +125,13 @@ class Op:
         return self.read_frames(self.index)
 
     @property
+    def user_frames(self) -> tuple[Location, ...]:
+        return tuple(frame for frame in self.frames if not _LIBRARY_FRAME.search(frame.file))
+
+    @property
     def location(self) -> Location | None:
         """The innermost frame that is the user's, or failing that the innermost."""
-        frames = self.frames
-        users = (frame for frame in frames if not _LIBRARY_FRAME.search(frame.file))
-        return next(users, frames[0] if frames else None)
+        return next(iter(self.user_frames or self.frames), None)
 
     def ancestors(self) -> Iterator["Op"]:
         op = self.parent

@@ -252,10 +252,10 @@ class Module:
             clone.attributes[name] = parsed
         return clone
 
-    def text(self) -> str:
+    def text(self, locations: bool = True) -> str:
         """Generic form, which is the only one that other versions of a compiler can read."""
         return str(
             self._module.operation.get_asm(
-                enable_debug_info=True, print_generic_op_form=True, assume_verified=True
+                enable_debug_info=locations, print_generic_op_form=True, assume_verified=True
             )
         )
