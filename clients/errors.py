@@ -2,8 +2,8 @@
 
 from ..encoders.errors import InputError
 from ..service.schemas import Result
+from .excerpts import Modules
 from .render import render_conflict
-from .sources import Modules
 
 __all__ = ["InputError", "LayoutConflict", "NoAnswer"]
 

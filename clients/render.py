@@ -7,7 +7,7 @@ from itertools import groupby
 
 from ..encoders.errors import Location
 from ..service.schemas import Charge, Conflict, Place, Result, WhatIf, Why
-from .sources import Modules, source_line
+from .excerpts import Modules, source_line
 
 MOST_ITEMS = 20
 """Of violations or charges. The JSON has them all."""
@@ -152,9 +152,11 @@ def render_why(result: Result, modules: Modules | None = None) -> str:
 
 def show(text: str, *, stdout: bool = False) -> None:
     """Prints a rendering, in colour on a terminal."""
-    stream = sys.stdout if stdout else sys.stderr
+    if not text:
+        return
+    stream, text = sys.stdout if stdout else sys.stderr, _joined(text.split("\n"))
     if not stream.isatty():
-        print(text, file=stream)
+        print(text, file=stream, flush=True)
         return
     from rich.console import Console
     from rich.text import Text

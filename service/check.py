@@ -24,7 +24,7 @@ def broken(encoding: Encoding, stated: Assignment) -> list[Constraint]:
     strays = {v for v, d in enumerate(problem.domains) if stated[v] not in d.index}
     judged = [c for c in problem.constraints if strays.isdisjoint(c.scope)]
     found = violations(problem.with_constraints(judged), stated)
-    subjects = dict(encoding.subjects.items()) if strays else {}
+    subjects = dict(encoding.variables()) if strays else {}
     for variable in sorted(strays):
         value, user = subjects.get(variable, (None, None))
         op = (user or value.owner).index if value else 0

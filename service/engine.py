@@ -9,7 +9,7 @@ from ..encoders.source import Limits
 from ..solver import smt
 from ..solver.problem import Assignment
 from .run import DEFAULT_TIMEOUT_S, Run
-from .schemas import Request, Result
+from .schemas import Request, Result, WhyRequest
 
 __all__ = ["DEFAULT_TIMEOUT_S", "Run", "check", "solve", "solve_run", "why"]
 
@@ -20,7 +20,6 @@ def solve(request: Request, limits: Limits | None = None) -> Result:
 
 
 def solve_run(run: Run) -> Result:
-    _refuse(run.request, "solve", "value", "layout")
     options = run.request.options
     encoding, solution = run.search(run.encode())
     result = run.result(encoding, solution)
@@ -48,7 +47,9 @@ def check(request: Request, limits: Limits | None = None) -> Result:
     """Verifies and prices the layouts that a module has. Violations come as its `conflict`."""
     from .check import judge
 
-    _refuse(request, "check", "value", "layout", "force", "set_aside")
+    if request.options.force or request.options.set_aside:
+        detail = "check judges the module as it is: it takes neither `force` nor `set_aside`"
+        raise InputError("bad_request", detail)
     run = Run(request, limits or Limits(), checking=True)
     encoding = run.encode()
     result, stated = judge(run, encoding)
@@ -60,7 +61,8 @@ def why(request: Request, limits: Limits | None = None) -> Result:
     """Says why a value has its layout, and what another would cost or break."""
     from .why import answers
 
-    if not request.options.value:
+    asked = request if isinstance(request, WhyRequest) else request.options
+    if not asked.value:
         raise InputError("bad_request", "why needs the option `value`: an id, or FILE:LINE")
     run = Run(request, limits or Limits())
     encoding, solution = run.search(run.encode())
@@ -69,15 +71,9 @@ def why(request: Request, limits: Limits | None = None) -> Result:
         _explain(run, encoding, result)
     if solution.assignment is not None:
         with run.phase("explain"):
-            result.why = answers(run, encoding, solution, request.options.value)
+            result.why = answers(run, encoding, solution, asked.value, asked.layout)
     _attach(run, encoding, solution.assignment, result)
     return result
-
-
-def _refuse(request: Request, verb: str, *names: str) -> None:
-    for name in names:
-        if getattr(request.options, name):
-            raise InputError("bad_request", f"{verb} does not take the option `{name}`")
 
 
 def _explain(run: Run, encoding: Encoding, result: Result) -> None:
@@ -108,5 +104,7 @@ def _attach(run: Run, encoding: Encoding, assignment: Assignment | None, result:
 
         with run.phase("view"):
             places, priced = Places(run, encoding), result.cost is not None
-            result.view = view(places, run.module.text(), assignment, priced)
+            result.view = view(places, run.module.text(locations=False), assignment, priced)
+    if run.budget.exhausted or (result.conflict and not result.conflict.all_fixes):
+        result.stats["timed_out"] = True
     result.stats["seconds"] = run.seconds

@@ -23,7 +23,7 @@ def listed(words: Sequence[str], joint: str = "and") -> str:
 
 def _brief(places: Places, candidates: Domain) -> str | None:
     values = candidates.values
-    if len(values) > 1 and (family := getattr(places.encoding, "family", lambda *_: None)(values)):
+    if len(values) > 1 and (family := places.encoding.family(values)):
         return family
     return listed([str(v) for v in values], "or") if 0 < len(values) <= _MOST_NAMES else None
 
@@ -160,10 +160,8 @@ class _Teller:
             return f"no layout fits {self.places.mention(constraints[0].origin.op)}"
         domains = self.places.encoding.problem.domains
         bare = (s for v, d in enumerate(domains) if not d.values for s in self.places.subjects[v])
-        subject = next(bare, None)
-        return (
-            f"no layout fits {self.places.mention_value(subject.value) if subject else 'a value'}"
-        )
+        first = next(bare, None)
+        return f"no layout fits {self.places.mention_value(first.value) if first else 'a value'}"
 
 
 def tell(places: Places, core: Core, silent: Constraint | None = None) -> Conflict:

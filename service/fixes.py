@@ -63,8 +63,9 @@ class Fixer:
         for option, message in _PERMISSIONS.items():
             if getattr(self.run.wishes, option) or self.budget.exhausted:
                 continue
+            granted: dict[str, Any] = {option: True}
             try:
-                permitted = self.run.encode(replace(self.run.wishes, **{option: True}))
+                permitted = self.run.encode(replace(self.run.wishes, **granted))
                 encoding, solution = self.run.search(permitted, self._share())
             except InputError:
                 continue
@@ -117,7 +118,7 @@ class Fixer:
             solution = removed[1]
         else:
             bypasses = {}
-        assignment, phrases, forces = solution.assignment, [], []
+        assignment, phrases, forces = solution.assignment, list[str](), list[Force]()
         assert assignment is not None
         for group in groups:
             for op in group:
@@ -162,9 +163,7 @@ class Fixer:
 
     def _phrase(self, broken: list[Constraint], assignment: Assignment, removable: bool) -> str:
         encoding, what = self.places.encoding, self.places.mention(broken[0].origin.op)
-        if advice := [
-            a for c in broken if (a := getattr(encoding, "advice", lambda *_: None)(c, assignment))
-        ]:
+        if advice := [a for c in broken if (a := encoding.advice(c, assignment))]:
             return f"in {what}, {listed(list(dict.fromkeys(advice)))}"
         names = dict.fromkeys(str(assignment[c.scope[0]]) for c in broken if len(c.scope) == 1)
         if not names:

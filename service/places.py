@@ -3,8 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterable
-from functools import cached_property, lru_cache, partial
-from itertools import dropwhile
+from functools import cached_property
 from typing import Any
 
 from ..encoders.encoding import Encoding, Subject
@@ -30,39 +29,42 @@ def short_location(location: Location) -> str:
     return f"{re.split(r'[/\\]', location.file)[-1]}:{location.line}"
 
 
-@lru_cache(1)
-def _own_locations(text: str, name: str, ops: int) -> list[Location]:
-    lines = text.split("\n")
-    return [Location(name, n, lines[n - 1].index('"') + 1) for n in op_lines(text, ops) or ()]
+class Locations:
+    def __init__(self, run: Run) -> None:
+        self.ops, self._name = run.graph.ops, run.request.name
+        self._text = run.source if isinstance(run.source, str) else ""
+
+    @cached_property
+    def _own(self) -> list[Location]:
+        lines, starts = self._text.split("\n"), op_lines(self._text, len(self.ops)) or ()
+        return [Location(self._name, n, lines[n - 1].index('"') + 1) for n in starts]
+
+    def location(self, index: int) -> Location | None:
+        """An op at `loc(unknown)` is placed in the module, or else where its result is used."""
+        op = self.ops[index]
+        if location := op.location:
+            return location
+        if self._own:
+            return self._own[index]
+        users = (user.location for result in op.results for user, _ in result.uses)
+        return next(filter(None, users), None)
+
+    def fields(self, index: int) -> dict[str, Any]:
+        """Those of `schemas.Place`."""
+        op, location = self.ops[index], self.location(index)
+        callers = [frame for frame in dict.fromkeys(op.user_frames) if frame != location]
+        return {"op": op.name, "op_index": index, "location": location, "callers": callers}
 
 
-def locate(run: Run, index: int) -> Location | None:
-    """An op at `loc(unknown)` is placed in the module, or else where its result is used."""
-    op, text = run.graph.ops[index], run.source if isinstance(run.source, str) else ""
-    if location := op.location:
-        return location
-    if own := _own_locations(text, run.request.name, len(run.graph.ops)):
-        return own[index]
-    users = (user.location for result in op.results for user, _ in result.uses)
-    return next(filter(None, users), None)
-
-
-def place(run: Run, index: int) -> dict[str, Any]:
-    """The fields of `schemas.Place`."""
-    op, location = run.graph.ops[index], locate(run, index)
-    callers = list(dropwhile(lambda frame: frame != location, dict.fromkeys(op.frames)))[1:]
-    return {"op": op.name, "op_index": index, "location": location, "callers": callers}
-
-
-class Places:
+class Places(Locations):
     def __init__(self, run: Run, encoding: Encoding) -> None:
-        self.encoding, self.ops = encoding, encoding.graph.ops
-        self.location, self.fields = partial(locate, run), partial(place, run)
+        super().__init__(run)
+        self.encoding = encoding
 
     @cached_property
     def subjects(self) -> defaultdict[Variable, list[Subject]]:
         subjects = defaultdict(list)
-        for variable, subject in self.encoding.subjects.items():
+        for variable, subject in self.encoding.variables():
             subjects[variable].append(subject)
         return subjects
 

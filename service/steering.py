@@ -17,7 +17,7 @@ def _is(candidate: Hashable, wanted: Hashable) -> bool:
 
 def variables_of(encoding: Encoding, value: int) -> list[Variable]:
     """The variables that decide a value's own layout."""
-    return [v for v, (held, user) in encoding.subjects.items() if held.id == value and user is None]
+    return [v for v, (held, user) in encoding.variables() if held.id == value and user is None]
 
 
 def laid_out(encoding: Encoding, value: int) -> list[Variable]:

@@ -21,7 +21,7 @@ def view(places: Places, ir: str, assignment: Assignment | None, priced: bool = 
     graph, problem, stock = encoding.graph, encoding.problem, encoding.baseline
     own: defaultdict[int, list[Variable]] = defaultdict(list)
     taken: defaultdict[tuple[int, int], list[Variable]] = defaultdict(list)
-    for variable, (value, user) in encoding.subjects.items():
+    for variable, (value, user) in encoding.variables():
         (own[value.id] if user is None else taken[value.id, user.index]).append(variable)
     lists: dict[tuple[object, ...], int] = {}
     names: list[list[str]] = []

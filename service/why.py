@@ -38,7 +38,7 @@ def select(places: Places, wanted: str) -> list[Value]:
         return [encoding.graph.values[int(wanted)]]
     if not (place := _PLACE.fullmatch(wanted)):
         raise InputError("unknown_value", f"{wanted!r} is neither a value's id nor FILE:LINE")
-    held = {value.id: value for _, (value, user) in encoding.subjects.items() if user is None}
+    held = {value.id: value for _, (value, user) in encoding.variables() if user is None}
     values = [held[number] for number in sorted(held)]
     file, line, column = place[1], int(place[2]), place[3]
 
@@ -141,8 +141,10 @@ def _verdict(answer: Why, others: optimize.Status) -> str:
     return f"the next best{' found' * (others != 'optimal')}, {other}, would cost {extra} more"
 
 
-def answers(run: Run, encoding: Encoding, best: optimize.Solution, wanted: str) -> list[Why]:
-    answerer, layout = _Answerer(run, encoding, best), run.request.options.layout
+def answers(
+    run: Run, encoding: Encoding, best: optimize.Solution, wanted: str, layout: str | None
+) -> list[Why]:
+    answerer = _Answerer(run, encoding, best)
     whys = [answerer.why(value) for value in select(answerer.places, wanted)]
     if layout is None:
         return whys

@@ -35,9 +35,9 @@ def module(*lines, file="kernel.py"):
     return "\n".join(['"builtin.module"() ({', *ops, "}) : () -> ()"])
 
 
-def request(text, kind=Request, **fields):
+def request(text, **fields):
     options = {name: fields.pop(name) for name in list(fields) if name in Options.model_fields}
-    return kind(module=text, dialect="mosaic_gpu", options=Options(**options), **fields)
+    return Request(module=text, dialect="mosaic_gpu", options=Options(**options), **fields)
 
 
 def _among(layout, allowed):

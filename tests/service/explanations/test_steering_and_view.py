@@ -33,7 +33,6 @@ def test_an_impossible_forced_layout_is_a_step_of_the_conflict():
         ({"force": "0=diagonal"}, "unknown_layout", "strided2, strided4, rows"),
         ({"force": "7=rows"}, "unknown_value", "no value 7"),
         ({"set_aside": [1]}, "not_an_annotation", "op 1"),
-        ({"value": "0"}, "bad_request", "`value`"),
     ],
 )
 def test_steering_what_is_not_there_is_refused(options, code, cause):

@@ -30,7 +30,6 @@ def test_a_value_is_named_by_its_id_or_its_line(value):
         ("kernel.py:3:9", "no value with a layout"),
         ("99", "no value 99"),
         ("x", "neither"),
-        (None, "needs the option"),
     ],
 )
 def test_a_value_that_is_not_there_is_refused(value, cause):
