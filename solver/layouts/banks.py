@@ -7,13 +7,14 @@ A bank serves one 4-byte word a wavefront, to any number of lanes. A wide access
 32
 """
 
+import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
 
 from . import gf2
-from .linear import LANE, OFFSET, REGISTER, LinearLayout, widest_vector
+from .linear import LANE, REGISTER, LinearLayout, offsets_in, widest_vector
 
 WORD_BYTES = 4
 WIDTHS = (1, 2, 4, 8, 16)
@@ -48,7 +49,7 @@ class BankModel:
 PAIRINGS = (1, 2)
 """Lanes are paired if each asks for the same address as `lane ^ p`, for one p of these."""
 
-_8, _16, _32 = (1, 2, 4), (1, 2, 4, 8), (1, 2, 4, 8, 16)
+_8, _16, _32, _64 = (tuple(1 << bit for bit in range(bits)) for bits in (3, 4, 5, 6))
 _IN_ORDER = Phases(32, _32), Phases(32, _16), Phases(32, _8)
 # ds_read_b128 serves lanes 0-3 with 20-23; on CDNA4, with 12-15 and 24-27 as well.
 _INTERLEAVED = Phases(32, _32), Phases(32, _16), Phases(32, (1, 2, 20))
@@ -58,12 +59,22 @@ NVIDIA = BankModel(
 )
 CDNA3 = BankModel("cdna3", 64, _INTERLEAVED, _IN_ORDER)
 CDNA4 = BankModel(
-    "cdna4", 64, (Phases(32, _32), Phases(64, _32), Phases(64, (1, 2, 12, 20))), _IN_ORDER
+    "cdna4", 64, (Phases(64, _64), Phases(64, _32), Phases(64, (1, 2, 12, 20))), _IN_ORDER
 )
 RDNA = BankModel("rdna", 32, _INTERLEAVED, _IN_ORDER)
+RDNA4 = BankModel("rdna4", 32, _IN_ORDER, _IN_ORDER)
+_WIDE_IN_ORDER = Phases(64, _32), Phases(64, _32), Phases(64, _16)
+GFX1250 = BankModel("gfx1250", 32, _WIDE_IN_ORDER, _WIDE_IN_ORDER)
 
-MODELS = {model.name: model for model in (NVIDIA, CDNA3, CDNA4, RDNA)}
-_FAMILIES = {"sm": NVIDIA, "cuda": NVIDIA, "gfx95": CDNA4, "gfx9": CDNA3, "gfx1": RDNA}
+MODELS = {model.name: model for model in (NVIDIA, CDNA3, CDNA4, RDNA, RDNA4, GFX1250)}
+_TARGETS = {
+    r"(sm_?|cuda:)\d+[af]?": NVIDIA,
+    r"gfx95\w": CDNA4,
+    r"gfx9\w\w": CDNA3,
+    r"gfx1[01]\w\w|rdna[123]": RDNA,
+    r"gfx120\w": RDNA4,
+    r"gfx125\w": GFX1250,
+}
 
 
 def bank_model(target: str) -> BankModel:
@@ -71,11 +82,12 @@ def bank_model(target: str) -> BankModel:
     name = target.strip().lower().removeprefix("hip:")
     if name in MODELS:
         return MODELS[name]
-    for prefix, model in _FAMILIES.items():
-        if name.startswith(prefix):
+    for pattern, model in _TARGETS.items():
+        if re.fullmatch(pattern, name.partition(":")[0] if name.startswith("gfx") else name):
             return model
+    known = ", ".join(MODELS)
     raise ValueError(
-        f"no bank model for {target!r}: use {', '.join(MODELS)}, or a target such as sm_90a or gfx942"
+        f"no bank model for {target!r}: use {known}, or a target like sm_90a or gfx942"
     )
 
 
@@ -177,16 +189,31 @@ def traffic(
     vector = widest if vector is None else vector
     if 1 << gf2.log2(vector, "a vector's length") > widest:
         raise ValueError(f"these layouts allow vectors of {widest} elements, not {vector}")
-    offsets = layout.invert_and_compose(memory).sublayout([REGISTER, LANE], [OFFSET])
+    offsets = offsets_in(layout, memory)
+    registers, lanes = offsets.columns(REGISTER), offsets.columns(LANE)
+    return offset_traffic(
+        1 << gf2.rank(registers), lanes, vector, element_bits, model, store, matrix
+    )
+
+
+def offset_traffic(
+    registers: int,
+    lanes: Sequence[int],
+    vector: int,
+    element_bits: int,
+    model: BankModel,
+    store: bool = False,
+    matrix: bool = False,
+) -> Traffic:
+    """`traffic`, given the elements a lane holds and the offset of each lane basis."""
     width = max(vector * element_bits // 8, 1)
-    lanes = offsets.columns(LANE)
     unit = max(width, WORD_BYTES)
     bases = phase_bases(lanes, width, model, store, matrix)
     words = [offset * element_bits // 8 // unit for offset in bases]
     slots = model.phases(width, store).banks * WORD_BYTES // unit
     return Traffic(
         width,
-        instructions=(1 << gf2.rank(offsets.columns(REGISTER))) // vector,
+        instructions=registers // vector,
         phases=1 << len(lanes) - len(bases),
-        ways=1 << gf2.rank(words) - gf2.rank(word % slots for word in words),
+        ways=1 << gf2.rank(words) - gf2.rank([word % slots for word in words]),
     )

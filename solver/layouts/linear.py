@@ -380,29 +380,33 @@ def widest_vector(
 ) -> int:
     """The most elements that every thread can move as one aligned vector, whatever their type.
 
-    `memory` maps `offset` to elements, or is the axis along which memory is contiguous. Registers
-    may be renumbered to form the vector, unless `in_order`.
+    `memory` maps `offset` to elements, or is the axis along which memory is contiguous. The
+    register bases may be reordered to form the vector, unless `in_order`.
     """
     if isinstance(memory, LinearLayout):
-        offsets = layout.invert_and_compose(memory).sublayout(layout._columns, [OFFSET])._columns
+        offsets, limit = offsets_in(layout.compact(), memory), memory.size(OFFSET)
     else:
-        offsets = layout._keeping([memory])._columns
-        # A register that also moves along another axis is no part of a vector.
-        whole = layout.columns(REGISTER)
-        name, size = layout._outputs[memory]
-        others = ~(size - 1 << _shifts(layout._outputs)[name])
-        along = zip(offsets.get(REGISTER, ()), whole, strict=True)
-        offsets = offsets | {REGISTER: tuple(low | (c & others) * size for low, c in along)}
-    registers = offsets.get(REGISTER, ())
-    held, taken = gf2.Span(registers), 0
-    for name, columns in offsets.items():
-        for column in columns if name != REGISTER else ():
-            taken |= column
-    bits = 0
-    while 1 << bits in held and not taken >> bits & 1:
-        if in_order and [r & 1 << bits and r for r in registers] != [
-            1 << bits if i == bits else 0 for i in range(len(registers))
-        ]:
+        last = range(len(layout.shape))[memory]
+        order = [axis for axis in range(len(layout.shape)) if axis != last] + [last]
+        offsets, limit = layout.compact().transpose(order), layout.shape[last]
+    threads = [c for name in offsets.inputs if name != REGISTER for c in offsets.columns(name)]
+    return min(vector_length(offsets.columns(REGISTER), threads, in_order), limit)
+
+
+def offsets_in(layout: LinearLayout, memory: LinearLayout) -> LinearLayout:
+    """Maps the inputs of `layout` to the `offset` at which `memory` keeps the same element."""
+    return _aligned(layout, memory).invert_and_compose(memory).sublayout(layout.inputs, [OFFSET])
+
+
+def vector_length(registers: Sequence[int], threads: Sequence[int], in_order: bool = False) -> int:
+    """Given every basis's offset: each bit of a vector is one register basis, and in no other."""
+    once = twice = 0
+    for offset in (*registers, *threads):
+        twice |= once & offset
+        once |= offset
+    bit = 0
+    while 1 << bit in (registers[bit : bit + 1] if in_order else registers):
+        if twice >> bit & 1:
             break
-        bits += 1
-    return 1 << bits
+        bit += 1
+    return 1 << bit
