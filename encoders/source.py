@@ -1,7 +1,9 @@
 """A module as it arrives, and the refusals that must come before MLIR's parser sees it."""
 
+import codecs
 import re
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 
@@ -9,10 +11,16 @@ from .errors import InputError
 
 BYTECODE_MAGIC = b"ML\xefR"
 
-_NOT_STRUCTURE = re.compile(r'"[^"\\\n]*(?:\\.[^"\\\n]*)*"|//[^\n]*|->|>=')
-_DEPTH_CHANGE = np.zeros(256, np.int8)
-_DEPTH_CHANGE[list(b"[{<")] = 1
-_DEPTH_CHANGE[list(b"]}>")] = -1
+_STRING_OR_COMMENT = re.compile(r'"[^"\\\n]*+(?:\\.[^"\\\n]*+)*+"?|//[^\n]*')
+_MODULE = re.compile(r'\n[ \t]*+(?:module[ @{]|(?:builtin\.module|"builtin\.module")[ (])')
+_ALIAS_DEFINITION = re.compile(r"\n[ \t]*+([#!][\w$-]++) *=([^\n]*)")
+_ALIAS = re.compile(r"[#!][\w$-]++")
+_BRACKETS = b"[{<]}>()"
+_NOT_BRACKETS = bytes(set(range(256)) - set(_BRACKETS))
+_DEPTH_CHANGE = np.zeros((256, 2), np.int8)
+_DEPTH_CHANGE[list(_BRACKETS)] = [(1, 0)] * 3 + [(-1, 0)] * 3 + [(0, 1), (0, -1)]
+_LEAST_EXPANSION = 1 << 20
+"""An alias may always stand for this many bytes, and in a larger module for the module's size."""
 
 
 @dataclass(frozen=True)
@@ -22,23 +30,80 @@ class Limits:
     nesting: int = 200
 
 
-def read_source(module: str | bytes, limits: Limits) -> str | bytes:
-    """Text without its byte-order mark, or bytecode as it came."""
+def check_size(module: str | bytes, limits: Limits) -> None:
+    if isinstance(module, str) and not module.isascii():
+        module = module.encode(errors="replace")
     if len(module) > limits.module_bytes:
-        raise InputError(
-            "too_large", f"the module is over the limit of {limits.module_bytes} bytes"
-        )
-    if isinstance(module, bytes):
-        if module.startswith(BYTECODE_MAGIC):
-            return module
-        try:
-            module = module.decode("utf-8-sig")
-        except UnicodeDecodeError as error:
-            detail = f"the module is neither MLIR bytecode nor UTF-8 text: {error}"
-            raise InputError("bad_encoding", detail) from None
-    text = module.removeprefix("\ufeff")
-    structure = np.frombuffer(_NOT_STRUCTURE.sub("", text).encode(errors="replace"), np.uint8)
-    # MLIR's parser recurses, and overflows its stack a few thousand levels down.
-    if _DEPTH_CHANGE[structure].cumsum(dtype=np.int32).max(initial=0) > limits.nesting:
+        detail = f"the module is over the limit of {limits.module_bytes} bytes"
+        raise InputError("too_large", detail)
+
+
+def read_source(module: str | bytes, limits: Limits) -> str | bytes:
+    """Text with plain newlines and no byte-order mark, or bytecode as it came."""
+    check_size(module, limits)
+    if isinstance(module, bytes) and module.startswith(BYTECODE_MAGIC):
+        return module
+    text = _decode(module)
+    if "\r" in text:
+        text = text.replace("\r\n", "\n").replace("\r", "\n")
+    structure = _STRING_OR_COMMENT.sub("", text)
+    # MLIR's parser recurses, and overflows its stack a few thousand levels down. Parentheses are
+    # counted apart, because in generic form each region has one beside its brace.
+    brackets, parentheses = _depths(structure).max(axis=0, initial=0)
+    if brackets > limits.nesting or parentheses > 2 * limits.nesting:
         raise InputError("too_deep", f"the module nests deeper than the limit of {limits.nesting}")
+    _check_one_module(text)
+    _check_aliases(structure, max(len(text), _LEAST_EXPANSION))
     return text
+
+
+def _decode(module: str | bytes) -> str:
+    start = module[:2] if isinstance(module, bytes) else module[:2].encode(errors="replace")
+    if start in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE) or start.count(0) == 1 < len(start):
+        raise InputError("bad_encoding", "the module looks like UTF-16 or UTF-32: save it as UTF-8")
+    if isinstance(module, str):
+        return module.removeprefix("\ufeff")
+    try:
+        return module.decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        line = module.count(b"\n", 0, error.start) + 1
+        detail = f"the module is neither MLIR bytecode nor UTF-8 text: line {line}: {error.reason}"
+        raise InputError("bad_encoding", detail) from None
+
+
+def _depths(structure: str) -> "np.ndarray[tuple[int, int], np.dtype[np.int32]]":
+    """After each bracket: how many brackets, and how many parentheses, are open."""
+    data = structure.encode(errors="replace").replace(b"->", b"").replace(b">=", b"")
+    changes = _DEPTH_CHANGE[np.frombuffer(data.translate(None, _NOT_BRACKETS), np.uint8)]
+    return changes.cumsum(axis=0, dtype=np.int32)
+
+
+def _check_one_module(text: str) -> None:
+    """MLIR would wrap several in a new one, or trip over an alias that each of them defines."""
+    starts = [found.start() for found in _MODULE.finditer(f"\n{text}")]
+    depth, outermost = 0, starts[:1]
+    for previous, start in pairwise(starts[:1000]):
+        depths = _depths(_STRING_OR_COMMENT.sub("", text[previous:start]))
+        depth += int(depths[-1, 0]) if len(depths) else 0
+        if depth <= 0:
+            outermost.append(start)
+    if len(outermost) > 1:
+        first, second = (text.count("\n", 0, start) + 1 for start in outermost[:2])
+        detail = (
+            f"the file holds several modules (one starts on line {first}, the next on line"
+            f" {second}): tilesat takes one module a file"
+        )
+        raise InputError("several_modules", detail)
+
+
+def _check_aliases(structure: str, limit: int) -> None:
+    """Thirty aliases that each name the last one twice parse at once, and print for ever."""
+    sizes: dict[str, int] = {}
+    for name, body in _ALIAS_DEFINITION.findall(f"\n{structure}"):
+        size = len(body)
+        if "#" in body or "!" in body:
+            size += sum([sizes.get(alias, 0) for alias in _ALIAS.findall(body)])
+        if size > limit:
+            detail = f"the alias {name[:100]} expands to more than the limit of {limit} bytes"
+            raise InputError("too_complex", detail)
+        sizes[name] = size

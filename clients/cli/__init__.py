@@ -2,10 +2,13 @@
 
 import pkgutil
 import sys
+import warnings
 from importlib import import_module
 
 import typer
+from pydantic import ValidationError
 
+from ...service.problems import invalid
 from ..errors import InputError, NoAnswer
 
 EXIT_UNSAT, EXIT_BAD_INPUT, EXIT_NO_ANSWER = 1, 2, 3
@@ -25,8 +28,10 @@ def create_app() -> typer.Typer:
 
 
 def main() -> None:
+    warnings.formatwarning = lambda message, *_, **__: f"warning: {message}\n"
     try:
         create_app()(prog_name="tilesat")
-    except (InputError, NoAnswer, OSError) as error:
-        print(f"error: {error}", file=sys.stderr)
+    except (InputError, NoAnswer, OSError, ValidationError) as error:
+        cause = invalid(error.errors()) if isinstance(error, ValidationError) else error
+        print(f"error: {cause}", file=sys.stderr)
         sys.exit(EXIT_NO_ANSWER if isinstance(error, NoAnswer) else EXIT_BAD_INPUT)

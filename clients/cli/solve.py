@@ -1,29 +1,102 @@
-import sys
+import os
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
-from ..client import Client
-from ..errors import LayoutConflict
-from . import EXIT_NO_ANSWER, EXIT_UNSAT
+from ...service.schemas import Options
+from ..errors import InputError
+from ..render import show
+from .arguments import (
+    Fallback,
+    Json,
+    NoCache,
+    Repair,
+    Reswizzle,
+    SendSources,
+    Server,
+    Target,
+    Timeout,
+    open_client,
+    write_whole,
+)
+from .outcomes import Outcome, result_name, solve_file
 
 
 def solve(
-    file: Path,
-    target: str | None = None,
-    server: str | None = None,
-    json: Annotated[bool, typer.Option("--json")] = False,
+    files: Annotated[
+        list[Path], typer.Argument(metavar="FILE...", help="Modules, folders of them, or -.")
+    ],
+    output: Annotated[
+        Path | None,
+        typer.Option("-o", "--output", metavar="OUT", help="A file or, for many, a folder."),
+    ] = None,
+    target: Target = None,
+    server: Server = None,
+    json: Json = False,
+    timeout: Timeout = None,
+    no_presolve: Annotated[
+        bool, typer.Option("--no-presolve", help="Hand Z3 the whole problem.")
+    ] = False,
+    no_cache: NoCache = False,
+    repair: Repair = False,
+    reswizzle: Reswizzle = False,
+    alternatives: Annotated[
+        int, typer.Option(metavar="K", help="Also find the K best answers: see -o and --json.")
+    ] = 0,
+    smt2: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Write the whole problem as SMT-LIB.")
+    ] = None,
+    force: Annotated[
+        list[str] | None, typer.Option(metavar="ID=LAYOUT", help="Insist on a value's layout.")
+    ] = None,
+    set_aside: Annotated[
+        list[int] | None, typer.Option(metavar="OP", help="Let this op's annotation be changed.")
+    ] = None,
+    jobs: Annotated[
+        int | None, typer.Option("-j", "--jobs", min=1, max=256, help="Modules to solve at once.")
+    ] = None,
+    fallback: Fallback = False,
+    send_sources: SendSources = False,
 ) -> None:
-    """Annotate a module with the cheapest legal layouts."""
-    module = sys.stdin.buffer.read() if str(file) == "-" else file.read_bytes()
-    try:
-        result = Client(server).solve(module, target, name=str(file))
-    except LayoutConflict as conflict:
-        print(conflict, file=sys.stderr)
-        result = conflict.result
-    sys.stdout.write(result.model_dump_json() + "\n" if json else result.module or "")
-    raise typer.Exit({"unsat": EXIT_UNSAT, "unknown": EXIT_NO_ANSWER}.get(result.status, 0))
+    """Annotate modules with the cheapest legal layouts.
+
+    Exit status: 0 solved, 1 no legal layouts, 2 bad input or usage, 3 no answer.
+    """
+    options: dict[str, Any] = {
+        "timeout_s": timeout,
+        "presolve": not no_presolve,
+        "cache": not no_cache,
+        "repair": repair,
+        "reswizzle": reswizzle,
+        "alternatives": alternatives,
+        "smt2": smt2 is not None,
+        "force": ";".join(force or ()),
+        "set_aside": set_aside or (),
+    }
+    Options(**options)
+    many = len(files) > 1 or files[0].is_dir()
+    if many and (smt2 or force or set_aside):
+        raise InputError("bad_request", "--smt2, --force and --set-aside take a single module")
+    jobs = jobs or (8 if server else min(os.cpu_count() or 1, 8))
+    with open_client(
+        server, workers=jobs if many else 1, fallback=fallback, send_sources=send_sources
+    ) as client:
+
+        def solve_one(file: Path, destination: Path | None) -> Outcome:
+            return solve_file(client, file, destination, json, target, options)
+
+        if many:
+            from .batch import solve_many
+
+            raise typer.Exit(solve_many(solve_one, files, output, json, jobs))
+        if output is not None and output.is_dir():
+            output /= result_name(Path(files[0].name), json)
+        outcome = solve_one(files[0], output or Path("-"))
+    if smt2 is not None and outcome.result and outcome.result.smt2:
+        write_whole(smt2, outcome.result.smt2)
+    show(outcome.report())
+    raise typer.Exit(outcome.exit_status)
 
 
 def register(app: typer.Typer) -> None:

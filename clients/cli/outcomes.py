@@ -1,0 +1,105 @@
+"""What came of solving one file, as files, text and an exit status."""
+
+import json
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from ...service.problems import Problem
+from ...service.schemas import Result
+from ..client import Client
+from ..errors import InputError, LayoutConflict, NoAnswer
+from ..render import render_conflict
+from . import EXIT_BAD_INPUT, EXIT_NO_ANSWER
+from .arguments import exit_status, read_module, write_whole
+
+
+@dataclass
+class Outcome:
+    name: str
+    result: Result | None = None
+    error: InputError | NoAnswer | None = None
+    lines: list[str] = field(default_factory=list)
+
+    @property
+    def exit_status(self) -> int:
+        if self.error is None and self.result is not None:
+            return exit_status(self.result)
+        return EXIT_NO_ANSWER if isinstance(self.error, NoAnswer) else EXIT_BAD_INPUT
+
+    def report(self) -> str:
+        if self.error is None:
+            return "\n".join(self.lines)
+        named = self.name in str(self.error)
+        return f"error: {self.error}" if named else f"error: {self.name}: {self.error}"
+
+    def json_line(self) -> str:
+        if self.error is None and self.result is not None:
+            fields = self.result.model_dump(mode="json")
+        else:
+            error = self.error
+            error = error if isinstance(error, InputError) else InputError("no_answer", str(error))
+            problem = Problem.of(error).model_dump(mode="json", exclude={"status", "title"})
+            fields = {"status": "error", **problem}
+        return json.dumps({"file": self.name, **fields}) + "\n"
+
+
+def result_name(module: Path, as_json: bool) -> Path:
+    """What a module's result is called in a folder. Results are text, whatever came in."""
+    if as_json:
+        return module.with_name(f"{module.name}.json")
+    return module.with_suffix(".mlir") if module.suffix == ".mlirbc" else module
+
+
+def _verdict(result: Result) -> str:
+    if result.status == "unknown":
+        return "unknown: no layouts were found in time; try a longer --timeout"
+    parts = [f"{result.status}, cost {result.cost}"]
+    if result.status == "feasible":
+        parts.append(f"lower bound {result.lower_bound}")
+    if result.baseline_cost is not None:
+        parts.append(f"stock {result.baseline_cost}")
+    return ", ".join([*parts, "cached"] if result.cached else parts)
+
+
+def _write(result: Result, destination: Path, as_json: bool) -> None:
+    if as_json:
+        write_whole(destination, result.model_dump_json() + "\n")
+    elif result.module is not None:
+        write_whole(destination, result.module)
+        for rank, other in enumerate(result.alternatives if destination.is_file() else (), 1):
+            write_whole(destination.with_stem(f"{destination.stem}.{rank}"), other.module)
+
+
+def solve_file(
+    client: Client,
+    file: Path,
+    destination: Path | None,
+    as_json: bool,
+    target: str | None,
+    options: dict[str, Any],
+) -> Outcome:
+    outcome = Outcome(str(file))
+    try:
+        module, outcome.name = read_module(file)
+        try:
+            result = client.solve(module, target, name=outcome.name, **options)
+        except LayoutConflict as conflict:
+            result = conflict.result
+        outcome.result = result
+        if destination is not None:
+            _write(result, destination, as_json)
+    except (InputError, NoAnswer) as error:
+        outcome.error = error
+        return outcome
+    lines = outcome.lines
+    lines += [f"warning: {warning}" for warning in result.warnings]
+    if result.conflict is not None:
+        lines.append(render_conflict(result, {outcome.name: module}))
+    if result.status != "unsat":
+        lines.append(f"{outcome.name}: {_verdict(result)}")
+    for rank, other in enumerate(result.alternatives, 1):
+        lines.append(f"  alternative {rank}: cost {other.cost}{' (stock)' if other.stock else ''}")
+    if link := client.link(result):
+        lines.append(f"details: {link}")
+    return outcome

@@ -1,0 +1,60 @@
+"""The engine on this machine, behind the same cache on disk that a server would keep."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from ..service.calls import Call, Verb
+from ..service.problems import NO_ANSWER
+from ..service.schemas import Request, Result
+from ..service.settings import Settings
+from ..service.store import open_store
+from .errors import InputError, NoAnswer
+
+
+@contextmanager
+def _client_errors() -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        if error.code in NO_ANSWER:
+            raise NoAnswer(error.detail) from error.__cause__
+        raise
+
+
+class InProcess:
+    def __init__(self) -> None:
+        self._settings = Settings(broker=None)
+        self._cache = open_store(self._settings).cache
+
+    def ask(self, verb: Verb, request: Request) -> Result:
+        from ..service.cache import answer
+        from ..service.tasks import named_failures
+
+        with _client_errors(), named_failures():
+            return answer(Call.of(verb, request, self._settings), self._cache)
+
+    def close(self) -> None:
+        pass
+
+
+class InWorkers:
+    """As in a server, a crash costs one request and the time limit is kept by force."""
+
+    def __init__(self, count: int) -> None:
+        from ..service.workers import Workers
+
+        self._settings = Settings(broker=None, workers=count, max_queue=1 << 20)
+        self._workers = Workers(self._settings)
+
+    def ask(self, verb: Verb, request: Request) -> Result:
+        with _client_errors():
+            call = Call.of(verb, request, self._settings)
+            task = self._workers.submit(".tasks:perform", call, timeout_s=call.timeout_s)
+            try:
+                result = task.result()
+            except InputError as error:
+                result = call.unknown(error)
+        return Result.model_validate_json(result)
+
+    def close(self) -> None:
+        self._workers.close()

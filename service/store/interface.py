@@ -1,0 +1,101 @@
+"""What a store must do. Every method blocks, is safe across threads, and may raise StoreError."""
+
+import hashlib
+import zlib
+from collections.abc import Sequence
+from typing import NamedTuple, Protocol
+
+ENTRY_OVERHEAD = 256
+"""Bytes that an entry is charged for its key and its place in the indexes."""
+
+_FORMAT = b"\x01"
+_HEADER = 17
+
+
+class StoreError(OSError):
+    """The disk is full, the file is damaged, or Redis is away."""
+
+
+def _header(key: str, packed: bytes) -> bytes:
+    return _FORMAT + hashlib.sha256(key.encode() + packed).digest()[: _HEADER - 1]
+
+
+def seal(key: str, value: bytes) -> bytes:
+    """Compresses a value, under a checksum that also ties it to its key."""
+    packed = zlib.compress(value, 1)
+    return _header(key, packed) + packed
+
+
+def unseal(key: str, sealed: object) -> bytes | None:
+    """None unless these are the very bytes that `seal` gave for this key."""
+    if not isinstance(sealed, bytes) or sealed[:_HEADER] != _header(key, sealed[_HEADER:]):
+        return None
+    return zlib.decompress(sealed[_HEADER:])
+
+
+class Shelf(Protocol):
+    """Values by key, bounded in bytes and in age. The least recently used go first."""
+
+    def get(self, key: str, *, touch: bool) -> bytes | None:
+        """A damaged entry reads as a missing one."""
+
+    def put(self, key: str, value: bytes, owner: str = "", label: str | None = None) -> None:
+        """An entry with a label is listed by `recent`."""
+
+    def touch(self, key: str) -> bool:
+        """Counts as a use. False if there is no such entry."""
+
+    def delete(self, key: str) -> bool: ...
+
+    def recent(self, owner: str, before: float, limit: int) -> list[tuple[float, str]]:
+        """The time of last use and the label of the owner's entries, newest first."""
+
+    def trim(self) -> int:
+        """Drops what is past the bounds, and returns the bytes that are left."""
+
+
+class NewJob(NamedTuple):
+    id: str
+    label: str
+    payload: bytes
+
+
+class Claim(NamedTuple):
+    id: str
+    label: str
+    attempts: int
+    payload: bytes | None
+    """None if it is damaged."""
+
+
+class StoredJob(NamedTuple):
+    label: str
+    attempts: int
+    state: str
+    outcome: bytes | None
+
+
+class JobQueue(Protocol):
+    """A job is leased, not taken: it falls due again unless the lease is renewed."""
+
+    def add(self, jobs: Sequence[NewJob], limit: int) -> bool:
+        """Durably, and all or none: False if more than `limit` would then be unfinished."""
+
+    def claim(self, lease_s: float) -> Claim | None:
+        """The job that has been due for longest."""
+
+    def renew(self, ids: Sequence[str], lease_s: float) -> None: ...
+
+    def finish(self, job_id: str, state: str, outcome: bytes) -> None:
+        """The first outcome stands."""
+
+    def get(self, ids: Sequence[str], *, outcomes: bool) -> list[StoredJob | None]: ...
+
+    def trim(self) -> int:
+        """Drops the finished jobs that are past their age, and counts the unfinished."""
+
+
+class Store(NamedTuple):
+    cache: Shelf
+    history: Shelf
+    jobs: JobQueue

@@ -1,0 +1,85 @@
+"""What runs inside a worker process, under pebble or under Celery."""
+
+import logging
+import resource
+import signal
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from ..encoders import dialects
+from ..encoders.errors import InputError
+from ..encoders.source import BYTECODE_MAGIC
+from ..solver.verify import WrongAnswerError
+from .cache import answer
+from .calls import Call
+from .run import Run
+from .settings import Settings
+from .store import open_store
+from .store.interface import Shelf
+
+_log = logging.getLogger("tilesat")
+_cache: Shelf
+
+
+def start(settings: Settings) -> None:
+    global _cache
+    limit = settings.worker_memory_bytes
+    hard = resource.getrlimit(resource.RLIMIT_DATA)[1]
+    limit = limit if hard == resource.RLIM_INFINITY else min(limit, hard)
+    resource.setrlimit(resource.RLIMIT_DATA, (limit, limit))
+    # Bad input can crash a worker at will, and each core file would hold someone's module.
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    _cache = open_store(settings).cache
+
+
+@contextmanager
+def named_failures() -> Iterator[None]:
+    """Whatever goes wrong with one module becomes an InputError with a code."""
+    try:
+        yield
+    except InputError:
+        raise
+    except RecursionError:
+        raise InputError("too_deep", "the module or its locations nest too deeply") from None
+    except WrongAnswerError as error:
+        detail = f"tilesat withheld an answer that failed its own check: {error}"
+        raise InputError("failed_check", detail) from error
+    except Exception as error:
+        if isinstance(error, MemoryError) or "out of memory" in str(error):
+            detail = "the module needs more memory than a worker may use"
+            raise InputError("out_of_memory", detail) from None
+        detail = f"tilesat cannot handle this module ({type(error).__name__}: {error})"
+        raise InputError("solver_failed", detail[:1000]) from error
+
+
+def _screen_bytecode(call: Call) -> None:
+    """Ends this process if reading and printing the module takes far longer than its size warrants.
+
+    Text is measured before it is parsed. Bytecode cannot be, and a few hundred bytes of it can
+    stand for terabytes of attributes.
+    """
+    content = call.request.content
+    if isinstance(content, str) or not content.startswith(BYTECODE_MAGIC):
+        return
+    if dialect := call.request.dialect or dialects.detect(content):
+        dialects.compiler(dialect)
+    signal.setitimer(signal.ITIMER_PROF, 1.0 + 4e-6 * len(content))
+    try:
+        Run(call.engine_request(), call.limits).module.text()
+    except (UnicodeError, TypeError) as error:
+        # The bindings cannot return a name or a message that is not UTF-8.
+        raise InputError("parse_error", f"the bytecode is corrupt: {error}"[:300]) from None
+    finally:
+        signal.setitimer(signal.ITIMER_PROF, 0)
+
+
+def perform(call: Call) -> str:
+    """The result, as JSON."""
+    try:
+        with named_failures():
+            _screen_bytecode(call)
+            return answer(call, _cache).model_dump_json()
+    except InputError as error:
+        if error.code in ("solver_failed", "failed_check"):
+            _log.error("%s %s failed", call.verb, call.id, exc_info=error.__cause__)
+        raise
