@@ -9,7 +9,7 @@ from ..encoders.source import Limits
 from ..solver import smt
 from ..solver.problem import Assignment
 from .run import DEFAULT_TIMEOUT_S, Run
-from .schemas import Request, Result, WhyRequest
+from .schemas import Request, Result
 
 __all__ = ["DEFAULT_TIMEOUT_S", "Run", "check", "solve", "solve_run", "why"]
 
@@ -20,6 +20,7 @@ def solve(request: Request, limits: Limits | None = None) -> Result:
 
 
 def solve_run(run: Run) -> Result:
+    _refuse(run.request, "solve", "value", "layout")
     options = run.request.options
     encoding, solution = run.search(run.encode())
     result = run.result(encoding, solution)
@@ -47,9 +48,7 @@ def check(request: Request, limits: Limits | None = None) -> Result:
     """Verifies and prices the layouts that a module has. Violations come as its `conflict`."""
     from .check import judge
 
-    if request.options.force or request.options.set_aside:
-        detail = "check judges the module as it is: it takes neither `force` nor `set_aside`"
-        raise InputError("bad_request", detail)
+    _refuse(request, "check", "value", "layout", "force", "set_aside")
     run = Run(request, limits or Limits(), checking=True)
     encoding = run.encode()
     result, stated = judge(run, encoding)
@@ -61,7 +60,7 @@ def why(request: Request, limits: Limits | None = None) -> Result:
     """Says why a value has its layout, and what another would cost or break."""
     from .why import answers
 
-    asked = request if isinstance(request, WhyRequest) else request.options
+    asked = request.options
     if not asked.value:
         raise InputError("bad_request", "why needs the option `value`: an id, or FILE:LINE")
     run = Run(request, limits or Limits())
@@ -74,6 +73,12 @@ def why(request: Request, limits: Limits | None = None) -> Result:
             result.why = answers(run, encoding, solution, asked.value, asked.layout)
     _attach(run, encoding, solution.assignment, result)
     return result
+
+
+def _refuse(request: Request, verb: str, *names: str) -> None:
+    for name in names:
+        if getattr(request.options, name):
+            raise InputError("bad_request", f"{verb} does not take the option `{name}`")
 
 
 def _explain(run: Run, encoding: Encoding, result: Result) -> None:

@@ -80,15 +80,6 @@ class Request(BaseModel):
             raise InputError("bad_encoding", f"the module is not base64: {error}") from None
 
 
-class WhyRequest(Request):
-    value: str = Field(
-        max_length=4096,
-        coerce_numbers_to_str=True,
-        description="A value's id, or FILE:LINE[:COLUMN] for the values defined there.",
-    )
-    layout: str | None = Field(None, max_length=4096, description="Another layout to try for it.")
-
-
 class Place(BaseModel):
     """An op, and where it was written."""
 
@@ -236,7 +227,3 @@ class Result(BaseModel):
     charges: list[Charge] = Field([], description="From check: the items of `cost`, dearest first.")
     why: list[Why] = []
     view: View | None = None
-
-
-class WhyResult(Result):
-    """The solve, without its module, and an answer for each value that was asked about."""
