@@ -69,7 +69,7 @@ def _heaviest[T](weighted: Iterable[tuple[T, int]]) -> dict[T, int]:
     return weights
 
 
-class _Classes:
+class Classes:
     """Union-find over variables. The least variable of a class stands for it."""
 
     def __init__(self, variables: Iterable[Variable]) -> None:
@@ -152,7 +152,7 @@ def simplify(network: Network) -> tuple[Network, dict[Variable, Variable]] | Non
 
     None means that the network has no solution.
     """
-    classes = _Classes(network.domains)
+    classes = Classes(network.domains)
     domains = network.domains
     equalities = [scope for scope, holds in network.constraints if holds is EQUAL]
     terms = [term for term in network.constraints if term[1] is not EQUAL]
@@ -198,7 +198,7 @@ def components(network: Network) -> Iterator[Network]:
     """
     domains = network.domains
     undecided = {v for v, candidates in domains.items() if len(candidates.values) > 1}
-    classes = _Classes(undecided)
+    classes = Classes(undecided)
 
     def link(scope: Iterable[Variable]) -> Variable | None:
         first = None

@@ -1,0 +1,1 @@
+"""JAX's Mosaic GPU: register layouts, shared-memory transforms and tensor-memory layouts."""

@@ -1,0 +1,213 @@
+"""The search space: which layouts and transforms a module's values may take."""
+
+from collections.abc import Iterable, Iterator
+from functools import lru_cache
+from itertools import combinations
+from typing import NamedTuple
+
+from ...solver.problem import CACHE_SIZE, Domain, domain
+from ..graph import Op, Type
+from . import named, targets
+from .attributes import Annotation, annotations, permutation, reassociation
+from .layouts import SPLAT, Layout, Shape, Strided, Tiled, Tmem, fits, with_axis, without_axes
+from .refs import (
+    ATOM_ROWS,
+    PLAIN,
+    SWIZZLES,
+    Kind,
+    Ref,
+    Transforms,
+    applies,
+    atom,
+    collapsed,
+    kind_of,
+    permuted,
+    ref_of,
+)
+from .targets import Target
+
+_REDUCING = ("vector.multi_reduction", "mosaic_gpu.broadcast_in_dim", "mosaic_gpu.async_load_tmem")
+_COPIES = ("mosaic_gpu.async_load", "mosaic_gpu.async_store", "mosaic_gpu.async_prefetch")
+
+
+class Pool(NamedTuple):
+    """A module's candidates, before each value's type rules some out. Most preferred first."""
+
+    registers: Domain
+    demanded: Domain
+    """The register layouts that an op or the author asks for."""
+    transforms: Domain
+    tmem: Domain
+    wide: bool
+
+    def of(self, type: Type, splat: bool = False) -> Domain:
+        kind = kind_of(type)
+        if kind is Kind.VECTOR:
+            return _register_domain(self.registers, self.demanded, type, splat, self.wide)
+        if kind is Kind.SMEM:
+            return _smem_domain(self.transforms, ref_of(type), self.wide)
+        return _tmem_domain(self.tmem, type.shape)
+
+
+@lru_cache(CACHE_SIZE)
+def _register_domain(pool: Domain, demanded: Domain, type: Type, splat: bool, wide: bool) -> Domain:
+    shape = type.shape
+    fitting: list[Layout] = [layout for layout in pool.values if fits(layout, shape)]
+    if not wide:
+        # A one-dimensional layout on a matrix makes whole warps repeat each other's work.
+        least = min(len(shape), 2)
+        fitting = [
+            layout
+            for layout in fitting
+            if not isinstance(layout, Tiled)
+            or len(layout.tile) >= least
+            or layout in demanded.index
+        ]
+    return domain((SPLAT, *fitting) if splat else tuple(fitting))
+
+
+@lru_cache(CACHE_SIZE)
+def _smem_domain(pool: Domain, ref: Ref, wide: bool) -> Domain:
+    options = [PLAIN]
+    if len(ref.shape) >= 2:
+        transposed = ref.minor_axis == -2
+        for rows in (ATOM_ROWS, 4, 2, 1) if wide else (ATOM_ROWS,):
+            options += [atom(swizzle, ref.bits, transposed, rows) for swizzle in SWIZZLES]
+        if wide:
+            options.append(atom(16, ref.bits, transposed))
+    return domain(tuple(t for t in (*options, *pool.values) if applies(t, ref)))
+
+
+@lru_cache(CACHE_SIZE)
+def _tmem_domain(pool: Domain, shape: Shape) -> Domain:
+    return domain(tuple(layout for layout in pool.values if fits(layout.tiled, shape)))
+
+
+@lru_cache(CACHE_SIZE)
+def _register_pool(
+    seeds: Domain, widths: tuple[int, ...], reduces: bool, new_axes: tuple[Shape, ...]
+) -> Domain:
+    """Strided layouts from stock's width outward, then the seeds, reduced and broadcast."""
+    stock = max(8 * targets.STOCK_VECTOR_BYTES // widths[0], 1)
+    widest = max(8 * targets.VECTOR_BYTES // min(widths), 1)
+    vectors = sorted((1 << n for n in range(widest.bit_length())), key=lambda v: (v != stock, -v))
+    tiled = [layout for layout in seeds.values if isinstance(layout, Tiled)]
+    tiled += _reductions(tiled) if reduces else ()
+    for *axes, rank in new_axes:
+        sources = [layout for layout in tiled if len(layout.tile) == rank - len(axes)]
+        for axis in sorted(axes, reverse=True):
+            sources = [with_axis(layout, axis) for layout in sources]
+        tiled += sources
+    tiled += _reductions(tiled) if new_axes else ()
+    return domain((*map(Strided, vectors), *tiled, *(s for s in seeds.values if s is not SPLAT)))
+
+
+def _reductions(layouts: list[Tiled]) -> list[Tiled]:
+    return [
+        without_axes(layout, axes)
+        for layout in layouts
+        for count in range(1, len(layout.tile))
+        for axes in combinations(range(-1, -len(layout.tile) - 1, -1), count)
+    ]
+
+
+def new_axes_of(broadcast: Op) -> Shape:
+    """The axes that a broadcast_in_dim adds, counted from the end."""
+    rank, kept = len(broadcast.result.type.shape), broadcast.integers("broadcast_dimensions")
+    return tuple(axis - rank for axis in range(rank) if axis not in kept)
+
+
+def mma_operands(op: Op) -> tuple[Tiled, Tiled, Tiled] | None:
+    """The warps split the rows as far as the shape lets them."""
+    rows, columns = op.operands[0].type.shape
+    warps = [w for w in (4, 2, 1) if rows % (16 * w) == 0 and columns % (32 // w) == 0]
+    return named.mma_layouts(op.operands[1].type.bits, warps[0]) if warps else None
+
+
+def _tmem_layouts(type: Type) -> Iterator[Tmem]:
+    _, columns = type.shape
+    for packing in (1, max(32 // type.bits, 1)):
+        yield named.tmem_default(packing)
+        if columns % 16 == 0 and packing < columns // 2:
+            yield named.tmem_half_lane(columns, packing)
+            yield named.tmem_m64_collective(columns, packing)
+    yield from (named.SCALES, named.B_SCALES_M64_COLLECTIVE, named.SPARSE_METADATA)
+
+
+def _demands(op: Op) -> Iterable[Annotation]:
+    if op.name == "mosaic_gpu.mma":
+        return mma_operands(op) or ()
+    if op.name in _COPIES and any(v.type.kind == "vector" for v in op.operands):
+        return named.TMA_INDICES, named.TMA_INDICES_4
+    if op.name == "mosaic_gpu.async_store_smem_to_tmem":
+        return [atom(16, op.operands[0].type.bits, False)]
+    if op.name == "mosaic_gpu.async_load_im2col":
+        return im2col_transforms(op.operands[1].type)
+    return ()
+
+
+def im2col_transforms(type: Type) -> tuple[Transforms, ...]:
+    """The copy writes whole rows of channels, one after another."""
+    row = type.shape[-1] * type.bits // 8
+    swizzles = (row, 0) if row in SWIZZLES else (0,)
+    return tuple(Transforms(t, s) for t in ((ATOM_ROWS, type.shape[-1]), ()) for s in swizzles)
+
+
+def _related_transforms(written: list[Transforms], ops: Iterable[Op]) -> list[Transforms]:
+    """What transposes and collapses make of the author's transforms."""
+    found = list(written)
+    for op in ops:
+        if op.name == "memref.transpose":
+            order = permutation(op)
+            inverse = tuple(map(order.index, range(len(order))))
+            found += [t for source in found for o in (order, inverse) if (t := permuted(source, o))]
+        elif op.name == "memref.collapse_shape":
+            shape, groups = op.operands[0].type.shape, reassociation(op)
+            sources = [t for t in found if len(t.tiling) <= len(shape)]
+            found += [t for source in sources if (t := collapsed(source, shape, groups))]
+        else:
+            continue
+        found = list(dict.fromkeys(found))
+    return found
+
+
+def gather(
+    ops: list[Op], target: Target, extra: Iterable[Annotation] = (), wide: bool = False
+) -> Pool:
+    """`extra` adds candidates. `wide` adds the rarely useful ones."""
+    types = dict.fromkeys([v.type for op in ops for v in op.results])
+    widths = tuple(dict.fromkeys(t.bits for t in types if t.kind == "vector" and t.bits > 1)) or (
+        32,
+    )
+    tmem_types = [t for t in types if kind_of(t) is Kind.TMEM]
+    names = {op.name for op in ops}
+    wanted = [*(a for op in ops for a in (*annotations(op), *_demands(op))), *extra]
+    tmem = [layout for type in tmem_types for layout in _tmem_layouts(type)]
+    tmem += [layout for layout in wanted if isinstance(layout, Tmem)]
+
+    seeds: list[Layout] = [named.WGMMA, named.WGMMA_TRANSPOSED]
+    if target.major >= 10 or tmem_types:
+        seeds[:0] = named.TCGEN05, named.TCGEN05_TRANSPOSED
+    if min(widths) <= 8:
+        seeds += named.WGMMA_8BIT, named.WGMMA_UPCAST_2X, named.WGMMA_UPCAST_4X
+    if tmem_types:
+        seeds.append(named.TMEM_NATIVE)
+        moved = [op for op in ops if op.name.endswith(("async_load_tmem", "async_store_tmem"))]
+        for type in dict.fromkeys(op.operands[-1].type for op in moved):
+            shaped = [t.tiled for t in tmem if fits(t.tiled, type.shape)]
+            seeds += [layout for layout in shaped if layout.vector * type.bits == 32]
+            if type.shape[1] % 16 == 0 and type.shape[1] > 16:
+                seeds.append(named.m64_collective(type.shape[1]))
+    demanded = [layout for layout in wanted if isinstance(layout, Tiled | Strided)]
+
+    broadcasts = [op for op in ops if op.name == "mosaic_gpu.broadcast_in_dim"] if wide else []
+    new_axes = dict.fromkeys((*new_axes_of(op), len(op.result.type.shape)) for op in broadcasts)
+    reduces = wide or not names.isdisjoint(_REDUCING) or any(len(t.shape) == 1 for t in types)
+    transforms = [t for t in wanted if isinstance(t, Transforms)]
+    return Pool(
+        _register_pool(domain((*seeds, *demanded)), widths, reduces, tuple(new_axes)),
+        domain(tuple(demanded)),
+        domain(tuple(_related_transforms(transforms, ops) if transforms else ())),
+        domain(tuple(tmem)),
+        wide,
+    )

@@ -1,0 +1,182 @@
+"""A Mosaic GPU module as a Problem, over a search space that widens while there is no answer."""
+
+import re
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from enum import Enum, auto
+
+from ...solver.problem import Assignment, Constraint, Variable
+from ..edits import Edit
+from ..encoding import Encoding, Notice, Subject, Wishes
+from ..errors import InputError
+from ..graph import Graph, Op
+from ..mlir import Module
+from . import annotate
+from .attributes import Annotation
+from .candidates import gather
+from .demands import demands
+from .layouts import Strided, Tiled
+from .model import RULES, Mode, Model
+from .refs import Transforms, kind_of
+from .relayouts import buffer_bytes
+from .repair import find_launch
+from .rules.matmul import protect_accumulators
+from .synthesis import synthesise
+from .targets import find_target
+
+_GENERIC = re.compile(r'"(builtin\.module|func\.func)"\(')
+_OTHER_VERSION = re.compile(r"unregistered operation|invalid properties|unknown attribute")
+_MALFORMED = (ValueError, KeyError, IndexError, ZeroDivisionError, StopIteration)
+
+
+def parse(source: str | bytes, name: str, target: str | None) -> Module:
+    """Generic text from another version of JAX is read without the dialect, and keeps what the
+    installed one would refuse or silently drop."""
+    generic = isinstance(source, str) and _GENERIC.search(source)
+    if not (generic and re.search(r"\bstrict\b(?! = false)", str(source))):
+        try:
+            return Module.parse(source, name, dialects=["mosaic_gpu"])
+        except InputError as error:
+            if not (generic and _OTHER_VERSION.search(error.detail)):
+                raise
+    return Module.parse(source, name, dialects=[], foreign=True)
+
+
+def encode(graph: Graph, wishes: Wishes) -> Encoding:
+    return MosaicGpuEncoding(graph, wishes, _ops_with_layouts(graph), Space.NAMED)
+
+
+def _ops_with_layouts(graph: Graph) -> list[Op]:
+    """A custom_primitive's body is lowered already."""
+    indices: set[int] = set()
+    for value in graph.values:
+        if kind_of(value.type):
+            indices.update([op.index for op, _ in value.uses])
+            if not value.is_argument:
+                indices.add(value.owner.index)
+    ops = [graph.ops[index] for index in sorted(indices)]
+    opaque = {op for op in graph.ops if op.name == "mosaic_gpu.custom_primitive"}
+    return [op for op in ops if opaque.isdisjoint(op.ancestors())] if opaque else ops
+
+
+@contextmanager
+def _reading(ops: list[Op]) -> Iterator[list[Op]]:
+    """Yields a list whose last op is blamed for whatever cannot be read."""
+    current = ops[:0]
+    try:
+        yield current
+    except InputError:
+        raise
+    except _MALFORMED as error:
+        name, location = (current[-1].name, current[-1].location) if current else ("an op", None)
+        raise InputError("invalid_module", f"{name} is malformed: {error}", location) from error
+
+
+class Space(Enum):
+    NAMED = auto()
+    SYNTHESISED = auto()
+    REPAIRED = auto()
+    FRAGMENT = auto()
+    """A module with no gpu.launch is never lowered, so the lowering's limits need not stop it."""
+
+
+class MosaicGpuEncoding(Encoding):
+    def __init__(
+        self,
+        graph: Graph,
+        wishes: Wishes,
+        ops: list[Op],
+        space: Space,
+        extra: Sequence[Annotation] = (),
+    ) -> None:
+        target = find_target(wishes.target, graph.ops[0])
+        super().__init__(graph, str(target))
+        self.wishes, self.ops, self.space, self.extra = wishes, ops, space, extra
+        self.launch = None
+        mode = Mode(checking=wishes.checking, lowering=space is not Space.FRAGMENT)
+        stated = list(annotate.read_stated(ops)) if wishes.checking else []
+        extra = [
+            *extra,
+            *(s.annotation for s in stated if not isinstance(s.annotation, ValueError)),
+        ]
+        with _reading(ops) as current:
+            if space is Space.REPAIRED and (launch := find_launch(list(graph.ops))):
+                types = {v.type for op in ops for v in op.results if v.type.kind == "vector"}
+                sizes = (buffer_bytes(type.shape, type.bits) for type in types if type.bits >= 4)
+                self.launch, mode = (
+                    launch,
+                    replace(mode, spare_smem=launch.largest_trip(target, sizes)),
+                )
+            pool = gather(ops, target, extra, wide=space is not Space.NAMED)
+            self.model = m = Model(self.problem, pool, target, mode)
+            for op in ops:
+                current.append(op)
+                if op.name not in RULES:
+                    raise InputError(
+                        "unsupported_op", f"there is no rule for {op.name}", op.location
+                    )
+                RULES[op.name](op, m)
+            protect_accumulators(m)
+            self._stated = annotate.stated_assignment(m, stated) if wishes.checking else None
+        self.subjects = {v: Subject(op.operands[i], op) for (op, i), v in m.uses.items()}
+        self.subjects |= {variable: Subject(value) for value, variable in m.values.items()}
+
+    def widened(self) -> Encoding | None:
+        if self.space is Space.NAMED:
+            return self._over(Space.SYNTHESISED)
+        if self.space is not Space.SYNTHESISED:
+            return None
+        if not any(op.name == "gpu.launch" for op in self.graph.ops):
+            return self._over(Space.FRAGMENT)
+        return self._over(Space.REPAIRED) if self.wishes.repair else None
+
+    def _over(self, space: Space) -> Encoding:
+        found = map(synthesise, demands(self.model, self.ops, space is Space.REPAIRED))
+        extra = [*self.extra, *filter(None, found)]
+        return MosaicGpuEncoding(self.graph, self.wishes, self.ops, space, extra)
+
+    def edits(self, assignment: Assignment) -> list[Edit]:
+        return annotate.edits(self.graph, self.ops, self.model, self.launch, assignment)
+
+    def stated(self) -> Assignment:
+        if self._stated is None:
+            raise ValueError("only an encoding made for checking reads the module's layouts")
+        return self._stated
+
+    def notices(self, assignment: Assignment | None) -> Iterator[Notice]:
+        if assignment is None:
+            return
+        if self.space is Space.FRAGMENT:
+            message = (
+                "this fragment has no gpu.launch; in a kernel, JAX could not lower these layouts"
+            )
+            yield Notice("not_lowerable", message)
+        for relayout in annotate.relayouts(self.model, assignment) if self.launch else ():
+            if self.launch and relayout.smem_bytes:
+                yield Notice(
+                    "repair",
+                    f"converted {relayout.value.type} from {relayout.source} to {relayout.target}"
+                    f" through {relayout.smem_bytes * self.launch.warpgroups} bytes of shared memory",
+                    relayout.uses[0][0],
+                )
+
+    def variables(self) -> Iterable[tuple[Variable, Subject]]:
+        yield from ((v, Subject(value)) for value, v in self.model.values.items())
+        yield from ((v, Subject(op.operands[i], op)) for (op, i), v in self.model.uses.items())
+
+    def family(self, candidates: Sequence[Hashable]) -> str | None:
+        if all(isinstance(c, Tiled) for c in candidates):
+            return "a tiled layout"
+        if all(isinstance(c, Strided) for c in candidates):
+            return "a strided layout"
+        if all(isinstance(c, Transforms) and c.tiling for c in candidates):
+            return "a tiled buffer"
+        return None
+
+    def advice(self, constraint: Constraint, assignment: Assignment) -> str | None:
+        if constraint.origin.rule != "with_transforms":
+            return None
+        parts = str(assignment[constraint.scope[0]]).split(" + ")
+        spelled = "" if parts == ["no transforms"] else ", ".join(parts) + "," * (len(parts) == 1)
+        return f"give the buffer transforms=({spelled})"

@@ -1,0 +1,86 @@
+"""Conversions between register layouts: in registers where the lowering can, else through SMEM."""
+
+from functools import lru_cache
+from math import prod
+from typing import NamedTuple
+
+from ...solver.problem import CACHE_SIZE
+from . import named, targets
+from .layouts import SPLAT, Layout, Shape, Tiled, elements_per_thread
+from .refs import PLAIN, SWIZZLES, Ref, Transforms, applies, atom, contiguous_strides
+from .transfers import Site, transfer
+
+_TRANSPOSES = (
+    {named.WGMMA, named.WGMMA_TRANSPOSED},
+    {named.TCGEN05, named.TCGEN05_TRANSPOSED},
+)
+
+
+def _shuffles(source: Tiled, target: Tiled, shape: Shape, bits: int) -> int | None:
+    """Shuffles for every two elements of a thread, in eighths."""
+    if {source, target} in _TRANSPOSES:
+        return 8 if bits in (16, 32) else None
+    if {source, target} == {named.WGMMA, named.WGMMA_ACC_32BIT}:
+        return 0
+    # The lowering of the other conversions takes the first two axes for rows and columns.
+    if len(shape) != 2:
+        return None
+    if all(layout == named.tmem_native(layout.vector) for layout in (source, target)):
+        short, long = sorted((source.vector, target.vector))
+        return None if long % short else 0
+    match source, target:
+        case named.WGMMA_UPCAST_2X, named.WGMMA if bits in (8, 16):
+            return 4
+        case named.WGMMA_UPCAST_2X, named.WGMMA if bits == 4 and shape[1] % 32 == 0:
+            return 2
+        case named.WGMMA_UPCAST_4X, named.WGMMA_UPCAST_2X if bits == 4:
+            return 2
+        case named.WGMMA_UPCAST_4X, named.WGMMA if bits == 4:
+            return 4
+    return None
+
+
+def in_registers(source: Layout, target: Layout, shape: Shape, bits: int) -> int | None:
+    if source is SPLAT:
+        return 0
+    if not (isinstance(source, Tiled) and isinstance(target, Tiled)):
+        return None
+    eighths = _shuffles(source, target, shape, bits)
+    if eighths is None:
+        return None
+    selects = 3 if bits >= 16 else 1
+    shuffles = elements_per_thread(source, shape) * eighths // 16
+    return 1 + shuffles * (targets.SHUFFLE + selects * targets.INSTRUCTION)
+
+
+class RoundTrip(NamedTuple):
+    cost: int
+    transforms: Transforms
+
+
+@lru_cache(CACHE_SIZE)
+def round_trip(source: Layout, target: Layout, shape: Shape, bits: int) -> RoundTrip | None:
+    """The cheapest way to store in one layout and load in the other."""
+    if target is SPLAT or bits < 4:
+        return None
+    site = Site(Ref(shape, contiguous_strides(shape), bits), shared=True, matrix_bits=(16,))
+    trips = []
+    for transforms in (PLAIN, *(atom(swizzle, bits, False) for swizzle in SWIZZLES)):
+        if applies(transforms, site.ref):
+            store, load = (transfer(side, transforms, site, False) for side in (source, target))
+            if store and load:
+                trips.append(RoundTrip(store.cost + load.cost + 4 * targets.BARRIER, transforms))
+    return min(trips, key=lambda trip: trip.cost, default=None)
+
+
+def buffer_bytes(shape: Shape, bits: int) -> int:
+    return prod(shape) * bits // 8
+
+
+def in_registers_or_smem(source: Layout, target: Layout, shape: Shape, bits: int) -> int | None:
+    price = in_registers(source, target, shape, bits)
+    if price is not None:
+        return price
+    trip = round_trip(source, target, shape, bits)
+    # A kilobyte of shared memory is priced like a slot, so that the smaller value takes the trip.
+    return trip and trip.cost + buffer_bytes(shape, bits) // 1024

@@ -1,0 +1,165 @@
+"""Loads and stores between registers and shared or global memory."""
+
+from ....solver.problem import Variable, relation
+from ...graph import Op, Value
+from ..layouts import SPLAT, Layout, Tiled, vector_length
+from ..model import Model, rule
+from ..offsets import Start
+from ..refs import PLAIN, Kind, Transforms, kind_of, ref_of
+from ..transfers import Site, Transfer, starts_a_swizzle, transfer
+
+_PERIOD = 8192
+"""In elements. No alignment that matters is coarser, and views that agree share their tables."""
+
+
+def cheapest(
+    layout: Layout, transforms: Transforms, site: Site, wish: bool | None
+) -> Transfer | None:
+    """A transfer that says nothing about `optimized` is so where it can be."""
+    if wish is not False and site.shared:
+        found = transfer(layout, transforms, site, True)
+        if wish or (found and found.conflict_free):
+            return found if found and found.conflict_free else None
+    return transfer(layout, transforms, site, False)
+
+
+def _possible(layout: Layout, transforms: Transforms, site: Site, wish: bool | None) -> bool:
+    return cheapest(layout, transforms, site, wish) is not None
+
+
+def _base_cost(layout: Layout, transforms: Transforms, site: Site, wish: bool | None) -> int:
+    found = cheapest(layout, transforms, site, wish)
+    return found.cost - found.excess if found else 0
+
+
+def _excess(layout: Layout, transforms: Transforms, site: Site, wish: bool | None) -> int:
+    found = cheapest(layout, transforms, site, wish)
+    return found.excess if found else 0
+
+
+def _is_untiled(layout: Layout) -> bool:
+    return not isinstance(layout, Tiled)
+
+
+def _is_not_splat(layout: Layout) -> bool:
+    return layout is not SPLAT
+
+
+def wish_of(op: Op) -> bool | None:
+    return op.flag("optimized") if "optimized" in op.attributes else None
+
+
+def _transfer(op: Op, m: Model, layout: Variable, position: int, matrices: bool = True) -> None:
+    ref: Value = op.operands[position]
+    shared, verb = kind_of(ref.type) is Kind.SMEM, "storing" if position else "loading"
+    matrices &= shared and "cluster" not in ref.type.parameters[-1] and m.target.major >= 9
+    minor, major = m.offsets.start(ref)
+    site = Site(
+        ref_of(ref.type),
+        shared,
+        Start(minor.modulo(_PERIOD), major.modulo(_PERIOD)),
+        ((8, 16) if m.target.major >= 10 else (16,)) if matrices else (),
+    )
+    wish, what = wish_of(op), f"{verb} {ref.type}"
+    if shared:
+        transforms = m.use(op, position)
+        scope: tuple[Variable, ...] = (layout, transforms)
+        arguments: tuple[Transforms | Site | bool | None, ...] = (site, wish)
+        if wish:
+            message = f"{what} must have no bank conflicts, unless it says optimized=False"
+        else:
+            message = (
+                f"{what} needs aligned, contiguous vectors; strided layouts need no transforms"
+            )
+        m.require(op, scope, relation(_possible, *arguments), "smem.transfer", message)
+        if minor.multiple or major.multiple:
+            message = "a swizzled view must start where the swizzle's 8 rows do"
+            m.require(
+                op, transforms, relation(starts_a_swizzle, site), "smem.swizzle_start", message
+            )
+        name, waste = "smem.bank_conflicts", f"{what} has bank conflicts"
+    else:
+        transforms, scope, arguments = None, (layout,), (PLAIN, site, False)
+        message = f"{what} with strides {site.ref.strides} needs aligned, contiguous vectors"
+        m.lowering_requires(op, scope, relation(_possible, *arguments), "gmem.transfer", message)
+        if wish and m.mode.checking:  # A solve clears the flag, which means nothing here.
+            message = "a tiled transfer of global memory must say optimized=False"
+            m.lowering_requires(op, layout, relation(_is_untiled), "gmem.optimized", message)
+        name, waste = "gmem.uncoalesced", f"{what} is not coalesced"
+    m.charge(op, scope, relation(_base_cost, *arguments), "transfer", what)
+    m.charge(op, scope, relation(_excess, *arguments), name, waste)
+    m.transfers[op] = layout, transforms, site
+
+
+def _moves_words(layout: Layout, bits: int, once: bool) -> bool:
+    repeats = once and isinstance(layout, Tiled) and layout.copies > 1
+    return layout is not SPLAT and not repeats and vector_length(layout) * bits in (32, 64, 128)
+
+
+@rule("mosaic_gpu.vector_load")
+def load(op: Op, m: Model) -> None:
+    layout = m.define(op.result)
+    if m.mode.checking:
+        m.require(op, layout, relation(_is_not_splat), "load.splat", "a load is never uniform")
+    _transfer(op, m, layout, 0)
+
+
+@rule("mosaic_gpu.multimem_load_reduce")
+def load_reduce(op: Op, m: Model) -> None:
+    layout = m.define(op.result)
+    _transfer(op, m, layout, 0, matrices=False)
+    holds = relation(_moves_words, op.result.type.bits, False)
+    m.lowering_requires(op, layout, holds, "multimem.width", "multimem moves 4, 8 or 16 bytes")
+
+
+def _is_atomic_once(layout: Layout, bits: int) -> bool:
+    once = not isinstance(layout, Tiled) or layout.copies == 1
+    return layout is not SPLAT and once and layout.vector * bits % 32 == 0
+
+
+@rule("mosaic_gpu.vector_store")
+def store(op: Op, m: Model) -> None:
+    layout, bits = m.use(op, 0), op.operands[0].type.bits
+    atomic, multimem = "atomic_type" in op.attributes, op.flag("multimem")
+    _transfer(op, m, layout, 1, matrices=not atomic)
+    if atomic:
+        message = "an atomic store needs each element in one thread, in whole 32-bit words"
+        m.lowering_requires(op, layout, relation(_is_atomic_once, bits), "store.atomic", message)
+    elif multimem:
+        holds = relation(_moves_words, bits, False)
+        m.lowering_requires(op, layout, holds, "multimem.width", "multimem moves 4, 8 or 16 bytes")
+
+
+def _stores_remotely(layout: Layout, transforms: Transforms, bits: int, atomic: bool) -> bool:
+    if not (isinstance(layout, Tiled) and transforms.tiling and transforms.swizzle):
+        return False
+    return _is_atomic_once(layout, bits) and (atomic or layout.vector * bits <= 64)
+
+
+@rule("mosaic_gpu.async_store_smem")
+def store_to_another_block(op: Op, m: Model) -> None:
+    layout = m.use(op, 0)
+    _transfer(op, m, layout, 1, matrices=False)
+    _, transforms, site = m.transfers[op]
+    assert transforms is not None
+    holds = relation(_stores_remotely, site.ref.bits, "atomic_type" in op.attributes)
+    message = "an asynchronous store needs a swizzled buffer, and tiled vectors of 4 or 8 bytes"
+    m.lowering_requires(op, (layout, transforms), holds, "store.async", message)
+    m.require(op, layout, relation(_is_tiled), "store.tiled", "an asynchronous store is tiled")
+
+
+def _is_tiled(layout: Layout) -> bool:
+    return isinstance(layout, Tiled)
+
+
+@rule(
+    "memref.load",
+    "memref.store",
+    "mosaic_gpu.try_cluster_cancel",
+    "mosaic_gpu.query_cluster_cancel",
+)
+def scalar_access(op: Op, m: Model) -> None:
+    buffer = m.use(op, int(op.name == "memref.store"))
+    m.one_of(
+        op, buffer, (PLAIN,), "smem.scalar", "a scalar access needs a buffer with no transforms"
+    )

@@ -1,0 +1,143 @@
+"""Reductions, and the broadcasts that undo them."""
+
+from math import prod
+
+from ....solver.problem import relation
+from ...graph import Op, Type
+from .. import targets
+from ..candidates import new_axes_of
+from ..layouts import SPLAT, THREADS, WARPS, Layout, Shape, Strided, Tiled, without_axes
+from ..model import Model, rule
+from .elementwise import repeated_work
+
+_KINDS = ("add", "maxsi", "maxui", "maximumf", "minsi", "minui", "minimumf")
+
+
+def _is_tiled(layout: Layout) -> bool:
+    return isinstance(layout, Tiled)
+
+
+def reduces_to(source: Layout, result: Layout, axes: Shape) -> bool:
+    return result == without_axes(source, axes) if isinstance(source, Tiled) else source is result
+
+
+def _spans(layout: Layout, rank: int, axis: int) -> bool:
+    """The lowering looks for the axis among the tile's, without allowing for untiled axes before."""
+    if not isinstance(layout, Tiled):
+        return True
+    if axis >= len(layout.tile):
+        return False
+    expects_scratch = layout.threads_along(axis - len(layout.tile), layout.warps) > 1
+    return expects_scratch or layout.threads_along(axis - rank, layout.warps) == 1
+
+
+def _fits_scratch(layout: Layout, axis: int, bits: int, scratch_bytes: int) -> bool:
+    if not isinstance(layout, Tiled) or layout.threads_along(axis, layout.warps) == 1:
+        return True
+    if layout.threads_along(axis, layout.warps) < WARPS and len(layout.warps) != 2:
+        return False
+    width = without_axes(layout, (axis,)).vector * bits
+    return width in (8, 16, 32, 64, 128) and THREADS * width <= 8 * scratch_bytes
+
+
+def _reduction_cost(layout: Layout, type: Type, axis: int) -> int:
+    if not isinstance(layout, Tiled):
+        return 0
+    lanes, warps = (layout.threads_along(axis, threads) for threads in (layout.lanes, layout.warps))
+    partials = type.size // type.shape[axis] * lanes * warps * layout.copies // THREADS
+    words = max(partials * max(type.bits, 16) // 32, 1)
+    cost = repeated_work(layout, type.shape) + words * (lanes.bit_length() - 1) * targets.SHUFFLE
+    if warps > 1:
+        cost += 2 * targets.BARRIER + words * (1 + WARPS) * targets.WAVEFRONT
+    return cost
+
+
+def _kind(op: Op) -> str:
+    return op.attributes["kind"].removeprefix("#vector.kind<").removesuffix(">")
+
+
+def _require_kind(op: Op, m: Model, source: int) -> None:
+    if _kind(op) not in _KINDS:
+        message = f"the lowering reduces by sum, maximum and minimum only, not by {_kind(op)}"
+        m.unsupported(op, source, "reduce.kind", message)
+
+
+@rule("vector.multi_reduction")
+def reduction(op: Op, m: Model) -> None:
+    type, axes = op.operands[0].type, op.integers("reduction_dims")
+    rank, source = len(type.shape), m.use(op, 0)
+    _require_kind(op, m, source)
+    if op.result.type.kind != "vector":
+        m.unsupported(op, source, "reduce.scalar", "a multi_reduction must leave an axis")
+        return
+    result = m.define(op.result, m.may_be_uniform(op.operands[0]))
+    m.use(op, 1, result)
+    along = f"reducing along axis {', '.join(map(str, axes))}"
+    m.lowering_requires(
+        op, source, relation(_is_tiled), "reduce.tiled", f"{along} needs a tiled layout"
+    )
+    holds = relation(reduces_to, tuple(axis - rank for axis in axes))
+    message = f"{along} leaves each result with the threads that held its inputs"
+    m.require(op, (source, result), holds, "reduce.result", message)
+    if len(axes) != 1:
+        message = "the lowering reduces one axis at a time; reduce the axes in turn"
+        m.unsupported(op, source, "reduce.axes", message)
+        return
+    if rank > 2 or m.pool.wide:
+        message = f"{along} needs a layout that tiles all {rank} axes"
+        m.lowering_requires(op, source, relation(_spans, rank, axes[0]), "reduce.rank", message)
+    if "scratch_size" in op.attributes:
+        scratch = op.integer("scratch_size")
+        holds = relation(_fits_scratch, axes[0] - rank, type.bits, scratch)
+        message = f"{along} across warps must fit reduction_scratch_bytes={scratch}"
+        m.lowering_requires(op, source, holds, "reduce.scratch", message)
+    amount = relation(_reduction_cost, type, axes[0] - rank)
+    m.charge(op, source, amount, "reduce.shuffles", f"{along} exchanges partial results")
+
+
+def _whole_cost(layout: Layout, type: Type) -> int:
+    if isinstance(layout, Strided):
+        return 5 * targets.SHUFFLE + 2 * targets.BARRIER + (1 + WARPS) * targets.WAVEFRONT
+    return _reduction_cost(layout, type, -1)
+
+
+@rule("vector.reduction")
+def reduction_to_scalar(op: Op, m: Model) -> None:
+    source = m.use(op, 0)
+    _require_kind(op, m, source)
+    amount = relation(_whole_cost, op.operands[0].type)
+    m.charge(
+        op, source, amount, "reduce.shuffles", "reducing to a scalar exchanges partial results"
+    )
+
+
+def _broadcasts(source: Layout, result: Layout, before: Shape, after: Shape, axes: Shape) -> bool:
+    if source is SPLAT:
+        return True
+    if isinstance(result, Strided):  # Whole copies, one after another.
+        while len(before) > 1 and before[0] == 1:
+            before = before[1:]
+        return (
+            source == result
+            and after[-len(before) :] == before
+            and all(axis < -len(before) for axis in axes)
+        )
+    # A tiled layout gains axes, but cannot stretch one of size 1.
+    stretches = prod(before) * prod(after[axis] for axis in axes) != prod(after)
+    if result is SPLAT or stretches or len(result.tile) != len(after):
+        return False
+    return len(axes) < len(after) and source == without_axes(result, axes)
+
+
+@rule("mosaic_gpu.broadcast_in_dim")
+def broadcast_in_dim(op: Op, m: Model) -> None:
+    source = op.operands[0]
+    if m.is_uniform(source):
+        m.use(op, 0, m.of(source))
+        m.define_uniform(op.result)
+        return
+    before, after = source.type.shape, op.result.type.shape
+    scope = m.use(op, 0), m.define(op.result, m.may_be_uniform(source))
+    message = f"broadcasting {source.type} to {op.result.type} moves no data between threads"
+    holds = relation(_broadcasts, before, after, new_axes_of(op))
+    m.require(op, scope, holds, "broadcast.source", message)

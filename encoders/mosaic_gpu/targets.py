@@ -1,0 +1,56 @@
+"""The chips, and what the cost model charges. Costs are in issue slots of one warp."""
+
+import re
+from typing import NamedTuple
+
+from ..errors import InputError
+from ..graph import Op
+
+LOOP_WEIGHT, DEEPEST_WEIGHED_LOOP = 8, 5
+INSTRUCTION = 1
+WAVEFRONT = 2
+"""One pass through the 32 banks of shared memory."""
+SECTOR, SECTOR_BYTES = 2, 32
+"""Global memory moves whole sectors. On an H200, touching twice as many takes twice as long."""
+SHUFFLE = 4
+BARRIER = 20
+TMA_ROWS = 8
+"""A TMA copy pays one slot for this many rows of up to 128 bytes."""
+UNPROVEN_ALIGNMENT = 1000
+"""Keeps vectors at stock's width where nothing proves that wider ones are aligned."""
+
+VECTOR_BYTES = 16
+STOCK_VECTOR_BYTES = 8
+SMEM_ALIGNMENT = 1024
+
+
+class Target(NamedTuple):
+    major: int
+    minor: int
+
+    def __str__(self) -> str:
+        return f"sm_{self.major}{self.minor}{'a' * (self.major >= 9)}"
+
+    @property
+    def smem_bytes(self) -> int:
+        """The most dynamic shared memory that a block may have."""
+        if self.major in (9, 10, 11):
+            return 227 << 10
+        return (163 if self in ((8, 0), (8, 7)) else 99) << 10
+
+
+def find_target(requested: str | None, module: Op) -> Target:
+    """The request's target, or else the module's, or else Hopper, as JAX assumes."""
+    named = None
+    if "mosaic_gpu.arch_major" in module.attributes:
+        named = Target(*(module.integer(f"mosaic_gpu.arch_{part}") for part in ("major", "minor")))
+    if requested is None:
+        return named or Target(9, 0)
+    spelled = re.fullmatch(r"(?:sm|cuda)?[_:-]?(8|9|1[012])\.?(\d)[af]?", requested.strip().lower())
+    if spelled is None:
+        detail = f"{requested!r} is not a target of Mosaic GPU, such as sm_90a or sm_100a"
+        raise InputError("unknown_target", detail)
+    target = Target(int(spelled[1]), int(spelled[2]))
+    if named not in (None, target):
+        raise InputError("target_mismatch", f"the module was lowered for {named}, not for {target}")
+    return target

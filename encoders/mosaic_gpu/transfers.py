@@ -1,0 +1,294 @@
+"""Loads and stores between registers and memory: which the lowering can emit, and what they cost."""
+
+from collections.abc import Iterable
+from functools import lru_cache
+from math import gcd, prod
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ...solver.layouts.banks import ideal_wavefronts, wavefronts
+from ...solver.problem import CACHE_SIZE
+from . import targets
+from .layouts import SPLAT, THREADS, WARP, Layout, Strided, Tiled
+from .offsets import ORIGIN, Congruence, Start
+from .refs import ATOM_ROWS, PLAIN, Factors, Ref, Transforms, placement
+
+_BANK_BYTES, _BANKS, _CHUNK_BYTES = 4, 32, 16
+
+
+class Site(NamedTuple):
+    """A load or store, apart from its layouts."""
+
+    ref: Ref
+    shared: bool
+    start: Start = ORIGIN
+    matrix_bits: tuple[int, ...] = ()
+    """The widths that ldmatrix and stmatrix can transpose. Empty where neither may be used."""
+
+
+class Access(NamedTuple):
+    """A transfer as one warp sees it. Strides are in elements, and 0 between copies."""
+
+    lanes: Factors
+    warps: Factors
+    registers: Factors
+    vector: int
+
+
+class Transfer(NamedTuple):
+    conflict_free: bool
+    """Whether the lowering accepts it as `optimized`."""
+    cost: int
+    excess: int
+    """The part of the cost that bank conflicts or half-used sectors add."""
+
+
+def _cut(factors: Factors, size: int) -> tuple[Factors, Factors] | None:
+    """Splits off the minor `size` elements of an axis, if that respects the buffer's tiles."""
+    major, minor = list(factors), list[tuple[int, int]]()
+    while size > 1:
+        extent, stride = major.pop()
+        taken = min(extent, size)
+        if max(extent, size) % taken:
+            return None
+        minor.insert(0, (taken, stride))
+        size //= taken
+        if extent > taken:
+            major.append((extent // taken, stride * taken))
+    return tuple(major), tuple(minor)
+
+
+def _dim_factors(layout: Tiled, axes: tuple[Factors, ...]) -> list[Factors] | None:
+    """Every axis outside the tile, then every Dim of the layout, as factors in memory."""
+    dims = [tuple(factor for factor in axis if factor[0] > 1) for axis in axes]
+    for tile in layout.tiles:
+        cuts = [_cut(factors, n) for factors, n in zip(dims[-len(tile) :], tile, strict=True)]
+        halves = [cut for cut in cuts if cut is not None]
+        if len(halves) < len(cuts):
+            return None
+        dims[-len(tile) :] = [half[0] for half in halves] + [half[1] for half in halves]
+    return dims
+
+
+def _access(layout: Tiled, dims: list[Factors]) -> Access:
+    def threads(indices: tuple[int, ...]) -> Factors:
+        return tuple(f for d in indices for f in (((d, 0),) if d > 0 else dims[d]))
+
+    taken = {*layout.warps, *layout.lanes, layout.vector_dim}
+    registers = (f for d, factors in enumerate(dims, -len(dims)) if d not in taken for f in factors)
+    return Access(threads(layout.lanes), threads(layout.warps), tuple(registers), layout.vector)
+
+
+def offsets(factors: Iterable[tuple[int, int]]) -> NDArray[np.int64]:
+    result = np.zeros(1, np.int64)
+    for size, stride in factors:
+        result = (result[:, None] + np.arange(size) * stride).ravel()
+    return result
+
+
+def swizzled(addresses: NDArray[np.int64], swizzle: int) -> NDArray[np.int64]:
+    """Byte addresses. Each 128-byte line permutes its 16-byte chunks by its own number."""
+    return addresses ^ (addresses // 128 % max(swizzle // _CHUNK_BYTES, 1) * _CHUNK_BYTES)
+
+
+def _collides(starts: NDArray[np.int64], access: Access, bits: int, swizzle: int) -> bool:
+    """The lowering's test, over register offsets for each lane or for all. It treats transfers
+    narrower than a bank as if banks were that narrow too."""
+    width = access.vector * bits // 8
+    unit, phases = min(width, _BANK_BYTES), max(width // _BANK_BYTES, 1)
+    addresses = swizzled((starts + offsets(access.lanes)) * bits // 8, swizzle)
+    banks = addresses % (_BANKS * _BANK_BYTES) // unit
+    first_copy = offsets((size, int(stride == 0)) for size, stride in access.lanes) == 0
+    lanes = np.arange(WARP)
+    phase_and_bank = np.sort((lanes * phases // WARP * 128 + banks)[:, first_copy])
+    return bool((phase_and_bank[:, 1:] == phase_and_bank[:, :-1]).any())
+
+
+def _distinct_registers(access: Access, bits: int) -> Factors:
+    """Banks and swizzles repeat every 1024 bytes, and so do the conflicts."""
+    period = 8 * 1024 // bits
+    return tuple((min(n, period // gcd(period, stride)), stride) for n, stride in access.registers)
+
+
+def _plan(access: Access, bits: int, swizzle: int) -> bool | None:
+    """Whether lanes must take their registers in different orders to avoid bank conflicts.
+
+    None if the lowering finds no such plan.
+    """
+    width = access.vector * bits // 8
+    alignment = gcd(*(s for n, s in access.registers + access.warps + access.lanes if n > 1))
+    if bits > 32 or width not in (1, 2, 4, 8, 16) or not alignment:
+        return None
+    if 8 * _CHUNK_BYTES // bits % alignment and access.vector <= alignment:
+        return None
+    distinct = _distinct_registers(access, bits)
+    if not _collides(np.unique(offsets(distinct))[:, None], access, bits, swizzle):
+        return False
+    lanes = np.arange(WARP)
+    for number, (size, stride) in enumerate(access.registers):
+        if stride * bits % (8 * _BANKS * min(width, _BANK_BYTES)) == 0:
+            continue
+        others = np.unique(offsets(distinct[:number] + distinct[number + 1 :]))[:, None, None]
+        for group in (1, 2, 4, 8, 16):
+            for stagger in range(1, size):
+                steps = (np.arange(size)[:, None] + stagger * (lanes // group % 2)) % size * stride
+                # Most plans fail on the first registers already.
+                if not _collides(steps, access, bits, swizzle) and not _collides(
+                    (others + steps).reshape(-1, WARP), access, bits, swizzle
+                ):
+                    return True
+    return None
+
+
+def _as_matrices(layout: Tiled, dims: list[Factors], site: Site) -> tuple[Access, int] | None:
+    """The access that ldmatrix or stmatrix would make, and the Dim that is contiguous in it.
+
+    They move 8x8 blocks whose rows are 16 contiguous bytes, along either of a block's axes.
+    """
+    bits, vector = site.ref.bits, layout.vector
+    rows, columns = layout.lanes[0], layout.lanes[-1]
+    if not site.matrix_bits or vector * bits != 32 or columns > 0 or layout.dims[columns].size % 4:
+        return None
+    access = _access(layout, dims)
+    if dims[columns][-1][0] % 4 == 0 and dims[columns][-1][1] == vector:
+        return access, layout.vector_dim
+    if (
+        bits not in site.matrix_bits
+        or len(layout.lanes) != 2
+        or rows > 0
+        or dims[rows] != ((8, 1),)
+    ):
+        return None
+    across, registers = dims[columns] + dims[layout.vector_dim], access.registers
+    if bits == 8:  # Blocks go in pairs, 16 bytes long, and half of the 16 rows at a time.
+        pair = next((f for f in registers if f[1] == 8 and f[0] % 2 == 0), None)
+        halves = _cut(across, 8)
+        if pair is None or halves is None:
+            return None
+        across = halves[1]
+        registers = (
+            *((n // 2, 16) if (n, s) == pair else (n, s) for n, s in registers),
+            *halves[0],
+        )
+    return Access((*across, (4, vector)), access.warps, registers, vector), rows
+
+
+def _is_vectorised(dims: list[Factors], contiguous: int, vector: int) -> bool:
+    others = (f for d, factors in enumerate(dims, -len(dims)) if d != contiguous for f in factors)
+    return [s for _, s in dims[contiguous]] in ([], [1]) and not any(s % vector for _, s in others)
+
+
+def _priced(
+    lanes: NDArray[np.int64], count: int, width: int, site: Site, batch: int = 1
+) -> tuple[int, int]:
+    """The cost and the excess of `count` accesses like the first, whose byte addresses are given."""
+    piece = min(width & -width, targets.VECTOR_BYTES)
+    count *= width // piece
+    if site.shared:
+        unit, least = targets.WAVEFRONT, ideal_wavefronts(piece)
+        actual = wavefronts(lanes.tolist(), piece)
+    else:
+        unit, actual = targets.SECTOR, len(set((lanes // targets.SECTOR_BYTES).tolist()))
+        least = -(-len(set(lanes.tolist())) * piece // targets.SECTOR_BYTES)
+    instructions = -(-count // batch) * targets.INSTRUCTION
+    return instructions + count * unit * actual, count * unit * max(actual - least, 0)
+
+
+def _priced_access(access: Access, site: Site, swizzle: int, batch: int = 1) -> tuple[int, int]:
+    lanes = swizzled(offsets(access.lanes) * site.ref.bits // 8, swizzle)
+    count = prod(size for size, _ in access.registers)
+    return _priced(lanes, count, access.vector * site.ref.bits // 8, site, batch)
+
+
+def _tiled(layout: Tiled, transforms: Transforms, site: Site, optimized: bool) -> Transfer | None:
+    bits, swizzle = site.ref.bits, transforms.swizzle
+    axes = placement(transforms, site.ref)
+    dims = None if axes is None else _dim_factors(layout, axes)
+    width, spare_bits = divmod(layout.vector * bits, 8)
+    # The lowering counts in vectors, and silently skips the swizzle of one wider than a chunk.
+    if dims is None or spare_bits or width > 128 or (swizzle and _CHUNK_BYTES % width):
+        return None
+    if matrices := _as_matrices(layout, dims, site):
+        access, contiguous = matrices
+        if not _is_vectorised(dims, contiguous, layout.vector):
+            return None
+        staggered = _plan(access, bits, swizzle)
+        if not (optimized and staggered):
+            # The lowering does not check that each row of a block is aligned. The GPU traps.
+            *rows, (quads, step) = access.lanes
+            strides = (*rows, (quads // 4, 4 * step), *access.warps, *access.registers)
+            if any(n > 1 and s * bits % (8 * _CHUNK_BYTES) for n, s in strides):
+                return None
+            if _misalignment(site, transforms, _CHUNK_BYTES).rest:
+                return None
+            return Transfer(staggered is False, *_priced_access(access, site, swizzle, batch=4))
+    if not _is_vectorised(dims, layout.vector_dim, layout.vector):
+        return None
+    access = _access(layout, dims)
+    staggered = _plan(access, bits, swizzle) if site.shared and optimized else None
+    cost, excess = _priced_access(access, site, swizzle)
+    if staggered:
+        selects = 2 * prod(size for size, _ in access.registers) * max(width // 4, 1)
+        return Transfer(True, cost - excess + selects, 0)
+    return Transfer(staggered is not None, cost, excess)
+
+
+def _strided(vector: int, site: Site) -> Transfer | None:
+    ref = site.ref
+    if vector * ref.bits % 8 or prod(ref.shape) % (THREADS * vector):
+        return None
+    runs: list[tuple[int, int]] = []
+    for size, stride in zip(ref.shape, ref.strides, strict=True):
+        if runs and runs[-1][1] == size * stride:
+            size *= runs.pop()[0]
+        runs.append((size, stride))
+    *outer, (size, stride) = runs
+    if vector > 1 and (stride != 1 or size % vector or any(n > 1 and s % vector for n, s in outer)):
+        return None
+    first = np.unravel_index(np.arange(WARP) * vector, [n for n, _ in runs])
+    lanes = np.dot([s for _, s in runs], first) * ref.bits // 8
+    registers = prod(ref.shape) // (THREADS * vector)
+    return Transfer(True, *_priced(lanes, registers, vector * ref.bits // 8, site))
+
+
+def _misalignment(site: Site, transforms: Transforms, alignment: int) -> Congruence:
+    """The view's first byte, modulo `alignment`, in bits."""
+    minor, major = site.start
+    if transforms.tiling:
+        rows = prod(transforms.tiling) // transforms.tiling[site.ref.minor_axis]
+        minor = minor.times(Congruence(rows, 0))
+    return minor.plus(major).times(Congruence(site.ref.bits, 0)).modulo(8 * alignment)
+
+
+def starts_a_swizzle(transforms: Transforms, site: Site) -> bool:
+    """The lowering swizzles from the view's start, and TMA and the tensor cores from the buffer's."""
+    period = ATOM_ROWS * transforms.swizzle
+    return not period or _misalignment(site, transforms, period) == (0, 8 * period)
+
+
+@lru_cache(CACHE_SIZE)
+def transfer(
+    layout: Layout, transforms: Transforms, site: Site, optimized: bool
+) -> Transfer | None:
+    """None where the lowering has no such transfer, or the GPU would trap on it."""
+    size, bits = prod(site.ref.shape), site.ref.bits
+    if layout is SPLAT:
+        if size == 1:
+            return Transfer(True, targets.INSTRUCTION, 0) if transforms == PLAIN else None
+        vector = max(8 * targets.STOCK_VECTOR_BYTES // bits, 1)
+        layout = Strided(vector if size >= vector * THREADS else 1)
+    if isinstance(layout, Strided):
+        found = _strided(layout.vector, site) if transforms == PLAIN else None
+    else:
+        found = _tiled(layout, transforms, site, optimized)
+    if found is None:
+        return None
+    width = layout.vector * bits // 8
+    offset = _misalignment(site, transforms, width & -width)
+    if offset.rest:
+        return None
+    if offset.step < 8 * (width & -width) and width > targets.STOCK_VECTOR_BYTES:
+        return found._replace(cost=found.cost + targets.UNPROVEN_ALIGNMENT)
+    return found
