@@ -1,0 +1,1 @@
+"""Mosaic TPU: vector layouts and scratch tilings, given to libtpu as pins."""

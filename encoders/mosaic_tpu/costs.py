@@ -1,0 +1,53 @@
+"""Prices: vector registers moved, by kind. Each function takes the chip's prices last."""
+
+from collections.abc import Hashable
+
+from ...solver.problem import Problem, Relation, relation
+from .candidates import Menu, can_pin
+from .layouts import Form, Layout
+from .relayouts import relayout
+from .targets import Work
+
+
+def op_price(key: Hashable, menu: Menu, prices: Work) -> int:
+    choice = menu.choices.get(key)
+    return choice.work.price(prices) if choice else 0
+
+
+def flat_price(_: Hashable, work: Work, prices: Work) -> int:
+    return work.price(prices)
+
+
+def can_convert(source: Layout, target: Layout, form: Form, adapts: bool) -> bool:
+    """A pin gives a mask 32 bits. Only an op that `adapts` masks to its own width takes others."""
+    return can_pin(source, target, form) and (adapts or not form.is_mask or target.bits == 32)
+
+
+def relayout_price(
+    source: Layout,
+    target: Layout,
+    form: Form,
+    adapts: bool,
+    stocks: tuple[tuple[Layout, Layout], ...],
+    prices: Work,
+) -> int | None:
+    """`stocks` are relayouts that libtpu makes by itself, and that no pin could."""
+    if not (source.fits(form) and target.fits(form)):
+        return None
+    if can_convert(source, target, form, adapts) or (source, target) in stocks:
+        return relayout(source, target, form).price(prices)
+    return None
+
+
+def repriced(problem: Problem, prices: Work) -> Problem:
+    """The same choices under other prices."""
+
+    def other(amount: Relation) -> Relation:
+        return relation(amount.function, *amount.arguments[:-1], prices)
+
+    return Problem(
+        problem.domains,
+        list(problem.constraints),
+        [cost._replace(amount=other(cost.amount)) for cost in problem.costs],
+        {key: c._replace(price=other(c.price)) for key, c in problem.conversions.items()},
+    )

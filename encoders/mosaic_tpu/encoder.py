@@ -1,0 +1,96 @@
+"""The Mosaic TPU encoder: a module as JAX emits it, as libtpu dumps it, or serialized."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+
+from ...solver.problem import Assignment
+from ..edits import Edit, SetAttributes
+from ..encoding import Encoding, Notice, Wishes
+from ..errors import InputError
+from ..graph import Graph, Value
+from ..mlir import Module
+from . import annotate
+from .alternatives import alternatives
+from .candidates import Space
+from .flow import UNKNOWN, Flow, is_vector
+from .inference import Inference
+from .layouts import Form, Layout
+from .model import Model, Stated
+from .placement import place_pins
+from .targets import DEFAULT_CHIP, chip_named
+
+TARGET = "tilesat.target"
+RLIMIT = 400_000
+
+_SERIALIZED_OP = re.compile(r'"stable_mosaic\.\w+\.\w+"\(')
+
+
+def parse(source: str | bytes, name: str, target: str | None) -> Module:
+    # Layouts are attributes of a dialect that only libtpu has.
+    module = Module.parse(source, name, foreign=True)
+    if b"stable_mosaic\0" in source if isinstance(source, bytes) else _SERIALIZED_OP.search(source):
+        module.run_passes("builtin.module(mosaic-serde{serialize=false})")
+    return module
+
+
+def _refuse_what_libtpu_would(graph: Graph) -> None:
+    for op in graph.ops:
+        if "out_layout" in op.attributes and op.name != "tpu.assume_layout":
+            detail = "libtpu refuses ops that carry layouts: give the module from before inference"
+            raise InputError("has_layouts", detail, op.location)
+    for value in filter(is_vector, graph.values):
+        if Form.of(value.type).bits not in (1, 2, 4, 8, 16, 32) or 0 in value.type.shape:
+            detail = f"a TPU has no vectors of {value.type}"
+            raise InputError("unsupported_type", detail, value.owner.location)
+
+
+class TpuEncoding(Encoding):
+    def __init__(self, graph: Graph, wishes: Wishes) -> None:
+        named = wishes.target or graph.ops[0].attributes.get(TARGET, DEFAULT_CHIP).strip('"')
+        chip = chip_named(named)
+        super().__init__(graph, chip.name)
+        _refuse_what_libtpu_would(graph)
+        self.flow = Flow(graph, chip)
+        self.stock = Inference(self.flow).run()
+        self._stated = annotate.read_stated(graph, self.stock) if wishes.checking else None
+        space = Space(self.flow, self.stock, _by_value(self._stated or {}))
+        self.model = Model(space, self._stated, annotate.is_dump(graph))
+        self.problem, self.subjects = self.model.problem, self.model.subjects
+        self.baseline, self.rlimit = self.model.baseline, RLIMIT
+
+    def edits(self, assignment: Assignment) -> list[Edit]:
+        placed = place_pins(self.model, assignment)
+        edits = annotate.edits(self.graph, placed, self.model.choices(assignment))
+        return [*edits, SetAttributes(0, {TARGET: f'"{self.target}"'})]
+
+    def stated(self) -> Assignment:
+        return self.model.assignment(self._stated or annotate.read_stated(self.graph, self.stock))
+
+    def notices(self, assignment: Assignment | None) -> Iterator[Notice]:
+        for function in self.flow.sparsecore:
+            message = "a SparseCore kernel has no vector layouts to choose, and is left as it is"
+            yield Notice("sparsecore", message, function)
+        unknown = {s.op.name: s.op for s in reversed(self.flow.steps) if s.transfer.name == UNKNOWN}
+        for name, op in reversed(unknown.items()):
+            yield Notice("unknown_op", f"no rule covers this `{name}`: libtpu lays it out", op)
+        for step, plan in self.stock.plans.items():
+            if plan is None and assignment is not None and self._stated is None:
+                message = f"libtpu alone refuses this `{step.op.name}`, and other layouts rescue it"
+                yield Notice("rescued", message, step.op)
+
+    def alternatives(self, best: Assignment, count: int) -> Sequence[Assignment]:
+        return alternatives(self.model, best, count)
+
+
+def _by_value(stated: Stated) -> dict[Value, list[Layout]]:
+    layouts: defaultdict[Value, list[Layout]] = defaultdict(list)
+    for step, (takes, _) in stated.items():
+        for value, layout in zip(step.operands, takes, strict=False):
+            if layout.fits(Form.of(value.type)):
+                layouts[value].append(layout)
+    return layouts
+
+
+def encode(graph: Graph, wishes: Wishes) -> TpuEncoding:
+    return TpuEncoding(graph, wishes)

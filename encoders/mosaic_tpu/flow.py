@@ -1,0 +1,230 @@
+"""The vector ops of a module as libtpu's inference will see them.
+
+JAX emits much that libtpu simplifies first. So dead ops are dropped here, repeated ones are one
+step, chains of reshapes are one reshape, and pins are looked through. The module is not changed.
+"""
+
+from collections import ChainMap
+from collections.abc import Hashable, Iterator, Sequence
+from dataclasses import dataclass, field
+
+from ...solver.problem import relation
+from ..graph import Block, Graph, Op, Value
+from .layouts import Form, Layout, native
+from .pins import read_pin
+from .rules import RULES
+from .rules.elementwise import splat_of
+from .rules.registry import Plan, Transfer, constant_of, fixed
+from .rules.reshapes import RESHAPES
+from .rules.units import as_they_arrive
+from .targets import HEAVIEST_LOOP_WEIGHT, UNKNOWN_TRIP_COUNT, Chip
+
+UNKNOWN = "unknown.stock"
+_KEEP_A_SPLAT = (*RESHAPES, "vector.broadcast", "vector.extract_strided_slice")
+_EDGE = Transfer(
+    "control.edge",
+    "a value that leaves a branch, or goes round a loop, has one layout on every path",
+    relation(as_they_arrive),
+    pointwise=True,
+)
+
+
+@dataclass(eq=False, slots=True)
+class Step:
+    op: Op
+    transfer: Transfer
+    operands: tuple[Value, ...]
+    positions: tuple[int, ...]
+    """Where the operands are among all of the op's."""
+    result: Value | None
+    weight: int
+    pinned: dict[int, Layout] = field(default_factory=dict)
+    """The pins that the module already has, by the operand's place in `operands`."""
+    twins: list[Op] = field(default_factory=list)
+    """Later ops that compute the same."""
+
+
+@dataclass(eq=False, slots=True)
+class Merge:
+    """Block arguments and results that share a layout, and the edges that lead to them."""
+
+    edges: list[Step]
+    values: list[Value]
+
+
+@dataclass(eq=False, slots=True)
+class Loop:
+    """Each carry's first edge enters the loop, and its second goes round."""
+
+    carries: list[Merge]
+    body: list["Item"]
+
+
+type Item = Step | Merge | Loop
+
+
+def flattened(items: Sequence[Item]) -> Iterator[Step | Merge]:
+    """In the order of definition."""
+    for item in items:
+        if isinstance(item, Loop):
+            yield from item.carries
+            yield from flattened(item.body)
+        else:
+            yield item
+
+
+def is_vector(value: Value) -> bool:
+    return value.type.kind == "vector"
+
+
+def unreshaped(value: Value) -> Value:
+    while not value.is_argument and value.owner.name in RESHAPES:
+        value = value.owner.operands[0]
+    return value
+
+
+def _trip_count(op: Op) -> int:
+    low, high, step = map(constant_of, op.operands[:3]) if op.name == "scf.for" else [None] * 3
+    if low is None or high is None or not step:
+        return UNKNOWN_TRIP_COUNT
+    return max(-((low - high) // step), 1)
+
+
+class Flow:
+    def __init__(self, graph: Graph, chip: Chip) -> None:
+        self.chip = chip
+        self.sparsecore: list[Op] = []
+        self._aliases: dict[Value, Value] = {}
+        self._splats: set[Value] = set()
+        self._known: ChainMap[Hashable, Step] = ChainMap()
+        self.items = _live(self._regions(graph.ops[0], 1), set())
+        self.nodes = list(flattened(self.items))
+        self.steps: list[Step] = []
+        for node in self.nodes:
+            self.steps += node.edges if isinstance(node, Merge) else [node]
+
+    def _regions(self, op: Op, weight: int) -> list[Item]:
+        """Of an op whose control flow is not modelled."""
+        items: list[Item] = []
+        for block in (block for region in op.regions for block in region):
+            items += [self._guess(v, weight) for v in block.arguments if is_vector(v)]
+            items += self._block(block.ops, weight)
+        return items
+
+    def _block(self, ops: Sequence[Op], weight: int) -> list[Item]:
+        items: list[Item] = []
+        self._known = self._known.new_child()
+        for op in ops:
+            if op.regions:
+                items += self._control(op, weight)
+            elif any(map(is_vector, op.results)) or any(map(is_vector, op.operands)):
+                items += self._steps(op, weight)
+        self._known = self._known.parents
+        return items
+
+    def _step(self, op: Op, transfer: Transfer, positions: Sequence[int], weight: int) -> Step:
+        step = Step(op, transfer, (), tuple(positions), None, weight)
+        for number, position in enumerate(positions):
+            value = op.operands[position]
+            value = unreshaped(value) if op.name in RESHAPES else value
+            while pin := read_pin(value := self._aliases.get(value, value)):
+                value = pin[0]
+                step.pinned.setdefault(number, pin[1])
+            step.operands += (value,)
+        return step
+
+    def _guess(self, value: Value, weight: int) -> Step:
+        message = "tilesat has no rule for this op, and takes its result to be tile-aligned"
+        transfer = fixed(UNKNOWN, message, Plan((), native(Form.of(value.type))))
+        return Step(value.owner, transfer, (), (), value, weight)
+
+    def _unknown(self, op: Op, weight: int) -> list[Item]:
+        message = "tilesat has no rule for this op, so its operands keep the layouts libtpu gives"
+        transfer = Transfer(UNKNOWN, message, relation(as_they_arrive))
+        positions = [n for n, value in enumerate(op.operands) if is_vector(value)]
+        taken = [self._step(op, transfer, [position], weight) for position in positions]
+        return [*taken, *[self._guess(v, weight) for v in op.results if is_vector(v)]]
+
+    def _steps(self, op: Op, weight: int) -> list[Item]:
+        if op.name not in RULES or len(op.results) > 1:
+            return self._unknown(op, weight)
+        positions = [n for n, value in enumerate(op.operands) if is_vector(value)]
+        result = op.results[0] if op.results and is_vector(op.results[0]) else None
+        step = self._step(op, _EDGE, positions, weight)
+        step.result = result
+        if result and op.name in _KEEP_A_SPLAT and step.operands:
+            source = step.operands[0]
+            if source.type == result.type:
+                same = unreshaped(result) if op.name in RESHAPES else op.operands[0]
+                self._aliases[result] = self._aliases.get(same, same)
+                return []
+            if source in self._splats and not step.pinned:
+                self._splats.add(result)
+                return [Step(op, splat_of(Form.of(result.type)), (), (), result, weight)]
+        transfer = RULES[op.name](op, tuple(Form.of(v.type) for v in step.operands), self.chip)
+        if transfer is None:
+            return self._unknown(op, weight)
+        step.transfer = transfer
+        if result and transfer.name == "splat.layout":
+            self._splats.add(result)
+        elif result and len(positions) == len(op.operands) > 0:
+            pins, attributes = tuple(step.pinned.items()), tuple(op.attributes.items())
+            key = (op.name, step.operands, pins, attributes, result.type)
+            if first := self._known.get(key):
+                assert first.result
+                first.twins.append(op)
+                self._aliases[result] = first.result
+                return []
+            self._known[key] = step
+        return [step]
+
+    def _merges(
+        self, edges: Sequence[tuple[Op, int, int]], *groups: Sequence[Value]
+    ) -> list[Merge]:
+        """An edge is an op, the position of its first merged operand, and its weight."""
+        return [
+            Merge(
+                [self._step(op, _EDGE, [first + n], weight) for op, first, weight in edges],
+                list(values),
+            )
+            for n, values in enumerate(zip(*groups, strict=True))
+            if is_vector(values[0])
+        ]
+
+    def _control(self, op: Op, weight: int) -> list[Item]:
+        blocks: list[Block] = [block for region in op.regions for block in region]
+        if "<sc_" in op.attributes.get("tpu.core_type", ""):
+            self.sparsecore.append(op)
+            return []
+        if op.name in ("scf.if", "tpu.region", "tpu.trace"):
+            bodies = [item for block in blocks for item in self._block(block.ops[:-1], weight)]
+            return [*bodies, *self._merges([(b.ops[-1], 0, weight) for b in blocks], op.results)]
+        if op.name not in ("scf.for", "scf.while"):
+            return [*self._unknown(op, weight), *self._regions(op, weight)]
+        inner = min(weight * _trip_count(op), HEAVIEST_LOOP_WEIGHT)
+        first, last = blocks[0], blocks[-1]
+        body = self._block(first.ops[:-1], inner)
+        if op.name == "scf.for":
+            edges = [(op, 3, weight), (last.ops[-1], 0, inner)]
+            return [Loop(self._merges(edges, first.arguments[1:], op.results), body)]
+        body += self._merges([(first.ops[-1], 1, inner)], last.arguments, op.results)
+        body += self._block(last.ops[:-1], inner)
+        edges = [(op, 0, weight), (last.ops[-1], 0, inner)]
+        return [Loop(self._merges(edges, first.arguments), body)]
+
+
+def _live(items: list[Item], used: set[Value]) -> list[Item]:
+    """Drops the steps whose results nothing needs. Adds to `used` what the rest take."""
+    kept: list[Item] = []
+    for item in reversed(items):
+        if isinstance(item, Step):
+            if item.result is not None and item.result not in used:
+                continue
+            used.update(item.operands)
+        else:
+            for merge in item.carries if isinstance(item, Loop) else [item]:
+                used.update(edge.operands[0] for edge in merge.edges)
+            if isinstance(item, Loop):
+                item.body = _live(item.body, used)
+        kept.append(item)
+    return kept[::-1]

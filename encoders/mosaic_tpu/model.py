@@ -1,0 +1,216 @@
+"""Menus as a Problem. One variable picks an op's choice, and its other layouts follow from it."""
+
+from collections import defaultdict
+from collections.abc import Hashable
+from typing import Any
+
+from ...solver.problem import Assignment, Origin, Problem, Variable, domain, relation
+from ..encoding import Subject
+from ..graph import Value
+from . import buffers
+from .candidates import Choice, Menu, Space
+from .costs import can_convert, flat_price, op_price, relayout_price
+from .flow import Merge, Step
+from .layouts import Form, Layout, Tiles
+from .rules.movement import SLICE
+from .targets import PRICES
+
+type Stated = dict[Step, tuple[tuple[Any, ...], Layout | None]]
+"""What a module's attributes say that each op takes and gives."""
+
+_RESULT = -1
+
+
+def _part(choice: Choice, port: int) -> Any:
+    return choice.plan.result if port == _RESULT else choice.takes[port]
+
+
+def _follows(key: Hashable, layout: Hashable, menu: Menu, port: int) -> bool:
+    choice = menu.choices.get(key)
+    return choice is None or _part(choice, port) == layout
+
+
+def _among(layout: Hashable, allowed: tuple[Hashable, ...]) -> bool:
+    return layout in allowed
+
+
+class Model:
+    def __init__(self, space: Space, stated: Stated | None, tilings_are_stocks: bool) -> None:
+        self.space, self._stated = space, stated
+        self._prices = PRICES[space.flow.chip.name]
+        self._tilings_are_stocks = tilings_are_stocks
+        self.problem = Problem()
+        self.subjects: dict[Variable, Subject] = {}
+        self.values: dict[Value, Variable] = {}
+        self.scratch: dict[Value, Variable] = {}
+        self.ports: dict[Step, list[Variable]] = {}
+        self._slices: dict[Hashable, Variable] = {}
+        for node in space.flow.nodes:
+            if isinstance(node, Merge):
+                self._merge(node)
+            else:
+                self._step(node)
+        self._conversions()
+
+    @property
+    def baseline(self) -> Assignment | None:
+        """Every domain starts with stock's layout. There is none if stock refuses the module."""
+        if None in self.space.stock_choices.values():
+            return None
+        return [candidates.values[0] for candidates in self.problem.domains]
+
+    def choices(self, assignment: Assignment) -> dict[Step, Choice]:
+        return {
+            step: menu.choices[assignment[self.ports[step][0]] if self.ports[step] else None]
+            for step, menu in self.space.menus.items()
+        }
+
+    def _variable(self, candidates: list[Any], subject: Subject) -> Variable:
+        variable = self.problem.variable(domain(tuple(candidates)))
+        self.subjects[variable] = subject
+        return variable
+
+    def _require(self, variable: Variable, allowed: list[Any], origin: Origin) -> None:
+        self.problem.require((variable,), relation(_among, tuple(allowed)), origin)
+
+    def _said(self, step: Step, port: int) -> list[Any]:
+        if self._stated is None:
+            return []
+        takes, result = self._stated[step]
+        return [result if port == _RESULT else takes[port]]
+
+    def _merge(self, merge: Merge) -> None:
+        said = [layout for edge in merge.edges for layout in self._said(edge, 0)]
+        value = merge.values[-1]
+        variable = self._variable([*self.space.pool(value), *said], Subject(value))
+        self.values.update(dict.fromkeys(merge.values, variable))
+        for edge in merge.edges:
+            self.ports[edge] = [variable]
+        self._hold_to_inference(merge.edges[0], variable, said[:1] == [self.space.pool(value)[0]])
+
+    def _hold_to_inference(self, step: Step, variable: Variable, agrees: bool) -> None:
+        """A stated layout is only an attribute: it is true if the module's pins bring it about."""
+        if self._stated is not None and not agrees:
+            inferred = self.problem.domains[variable].values[0]
+            message = f"with the pins that the module has, libtpu will use {inferred} here"
+            self._require(variable, [inferred], Origin("pin.missing", message, step.op.index))
+
+    def _buffer(self, buffer: Value) -> Variable:
+        if buffer not in self.scratch:
+            tilings = list(buffers.tilings(buffer, self.space.flow.chip))
+            self.scratch[buffer] = variable = self._variable(tilings, Subject(buffer))
+            if buffers.stated_tiles(buffer.type) and not self._tilings_are_stocks:
+                message = f"the scratch buffer is declared as {tilings[0]}"
+                origin = Origin("scratch.declared", message, buffer.owner.index, annotation=True)
+                self._require(variable, tilings[:1], origin)
+        return self.scratch[buffer]
+
+    def _key(self, step: Step, menu: Menu) -> Variable:
+        """The variable that picks the choice: how the op takes its first operand, or its buffer."""
+        if not step.operands:
+            assert step.transfer.buffer
+            return self._buffer(step.transfer.buffer)
+        keys = [*(menu.choices or self.space.pool(step.operands[0])), *self._said(step, 0)]
+        subject = Subject(step.operands[0], step.op)
+        if step.transfer.name != SLICE or step.pinned or self._stated is not None:
+            return self._variable(keys, subject)
+        # All slices of a value cut the same registers, so one relayout serves them all.
+        shared = (step.operands[0], tuple(keys))
+        if shared not in self._slices:
+            self._slices[shared] = self._variable(keys, subject)
+        return self._slices[shared]
+
+    def _follower(self, step: Step, key: Variable, port: int, subject: Subject) -> Variable:
+        menu = self.space.menus[step]
+        layouts = [_part(choice, port) for choice in menu.choices.values()]
+        if layouts == list(menu.choices) != [] and self._stated is None and step.transfer.pointwise:
+            if port == _RESULT:
+                self.subjects[key] = subject
+            return key
+        if not layouts:
+            layouts = [self.space.stock.layouts[subject.value]]
+        variable = self._variable([*layouts, *self._said(step, port)], subject)
+        if len(self.problem.domains[variable]) > 1:
+            self.problem.require((key, variable), relation(_follows, menu, port), _origin(step))
+        return variable
+
+    def _fixed(self, step: Step, menu: Menu) -> None:
+        """An op with no operands, and so no choice."""
+        self.ports[step] = []
+        if step.result is None:
+            return
+        choice = menu.choices.get(None)
+        layout = self.space.stock.layouts[step.result]
+        variable = self._variable([layout, *self._said(step, _RESULT)], Subject(step.result))
+        self.values[step.result] = variable
+        if choice is None or self._stated is not None:
+            self._require(variable, [layout] if choice else [], _origin(step, choice is None))
+        if choice and any(choice.work):
+            amount = relation(flat_price, choice.work, self._prices)
+            self.problem.charge((variable,), amount, step.weight, _origin(step))
+
+    def _step(self, step: Step) -> None:
+        menu, buffer = self.space.menus[step], step.transfer.buffer
+        if not step.operands and not buffer:
+            self._fixed(step, menu)
+            return
+        key = self._key(step, menu)
+        self.ports[step] = ports = [key]
+        if any(k not in menu.choices for k in self.problem.domains[key].values):
+            self._require(key, list(menu.choices), _origin(step, refuses=True))
+        for port, value in enumerate(step.operands[1:], 1):
+            ports.append(self._follower(step, key, port, Subject(value, step.op)))
+        if buffer and step.operands:
+            follows = relation(_follows, menu, len(ports))
+            self.problem.require((key, self._buffer(buffer)), follows, _origin(step))
+        if step.result:
+            self.values[step.result] = self._follower(step, key, _RESULT, Subject(step.result))
+        if any(any(choice.work) for choice in menu.choices.values()):
+            amount = relation(op_price, menu, self._prices)
+            self.problem.charge((key,), amount, step.weight, _origin(step))
+        if stock := self.space.stock_choices[step]:
+            said = menu.choices.get(self._said(step, 0)[0]) if self._stated else None
+            self._hold_to_inference(step, key, said is None or said.plan[:2] == stock.plan[:2])
+
+    def _conversions(self) -> None:
+        space, domains = self.space, self.problem.domains
+        uses: defaultdict[tuple[Value, bool], list[tuple[Step, int]]] = defaultdict(list)
+        for step in space.flow.steps:
+            widths = {value.type.bits for value in step.operands}
+            for number, value in enumerate(step.operands):
+                uses[value, value.type.bits == 1 and len(widths) > 1].append((step, number))
+        for (value, adapts), users in uses.items():
+            source, form = self.values[value], Form.of(value.type)
+            had = domains[source].values[0]
+            wanted = dict.fromkeys(domains[self.ports[s][n]].values[0] for s, n in users)
+            stocks = tuple((had, x) for x in wanted if not can_convert(had, x, form, adapts))
+            price = relation(relayout_price, form, adapts, stocks, self._prices)
+            for step, number in users:
+                use = self.ports[step][number]
+                if number in step.pinned and space.stock_choices[step]:
+                    message = f"a pin asks for {step.pinned[number]}"
+                    origin = Origin("pin.written", message, step.op.index, annotation=True)
+                    self._require(use, [domains[use].values[0]], origin)
+                is_free = len(domains[source]) == 1 and had.is_splat
+                if use != source and not is_free:
+                    message = f"the {value.type} operand is brought to the layout that the op takes"
+                    origin = Origin("relayout", message, step.op.index)
+                    self.problem.convert(source, use, price, step.weight, origin)
+
+    def tilings(self, assignment: Assignment) -> dict[Value, Tiles]:
+        return {buffer: assignment[variable] for buffer, variable in self.scratch.items()}
+
+    def assignment(self, stated: Stated) -> Assignment:
+        layouts = [candidates.values[0] for candidates in self.problem.domains]
+        for step, (takes, result) in stated.items():
+            for variable, layout in zip(self.ports[step], takes, strict=False):
+                layouts[variable] = layout
+            if step.result:
+                layouts[self.values[step.result]] = result
+        return layouts
+
+
+def _origin(step: Step, refuses: bool = False) -> Origin:
+    transfer = step.transfer
+    message = (refuses and transfer.refusal) or transfer.message
+    return Origin(transfer.name, message, step.op.index, refuses and transfer.annotation)

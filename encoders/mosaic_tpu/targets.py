@@ -1,0 +1,73 @@
+"""The chips, and what moving a vector register costs on each."""
+
+from typing import NamedTuple
+
+from ..errors import InputError
+
+SUBLANES, LANES = 8, 128
+"""A vector register holds 8 x 128 words of 32 bits, on every chip here."""
+
+DEFAULT_CHIP = "v5e"
+
+
+class Chip(NamedTuple):
+    name: str
+    generation: int
+    device_kind: str
+    topology: str
+
+
+CHIPS = {
+    chip.name: chip
+    for chip in (
+        Chip("v4", 4, "TPU v4", "v4:2x2x1"),
+        Chip("v5e", 5, "TPU v5 lite", "v5e:2x2"),
+        Chip("v5p", 5, "TPU v5", "v5p:2x2x1"),
+        Chip("v6e", 6, "TPU v6 lite", "v6e:2x2"),
+        Chip("v7x", 7, "TPU7x", "tpu7x:2x2x1"),
+    )
+}
+
+
+def _plain(name: str) -> str:
+    return "".join(filter(str.isalnum, name.lower())).removeprefix("tpu").removeprefix("v")
+
+
+_SPELLINGS = {_plain(name): c for c in CHIPS.values() for name in (c.name, c.device_kind)}
+
+
+def chip_named(name: str) -> Chip:
+    """Takes `v5e`, `TPU_V5E` or JAX's `TPU v5 lite`."""
+    if chip := _SPELLINGS.get(_plain(name)):
+        return chip
+    known = ", ".join(CHIPS)
+    raise InputError("unknown_target", f"{name!r} is not one of the TPU targets: {known}")
+
+
+class Work(NamedTuple):
+    """Vector registers that pass through each kind of instruction, or the price of one."""
+
+    compute: int = 0
+    transcendental: int = 0
+    load: int = 0
+    store: int = 0
+    select: int = 0
+    pack: int = 0
+    sublane_shift: int = 0
+    retile: int = 0
+    lane_shift: int = 0
+    lane_gather: int = 0
+    lane_reduce: int = 0
+
+    def plus(self, *others: "Work") -> "Work":
+        return Work(*map(sum, zip(self, *others, strict=True)))
+
+    def price(self, prices: "Work") -> int:
+        return sum([count * price for count, price in zip(self, prices, strict=True)])
+
+
+PRICES = {name: Work(25, 75, 30, 50, 25, 15, 25, 60, 150, 200, 200) for name in CHIPS}
+"""Hundredths of a bundle, as fitted by benchmarks/tpu_cost_model.py."""
+
+UNKNOWN_TRIP_COUNT = 8
+HEAVIEST_LOOP_WEIGHT = 4096

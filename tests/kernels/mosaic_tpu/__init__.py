@@ -1,0 +1,6 @@
+"""Pallas TPU kernels. `KERNELS` are the 14 that exercise layout decisions."""
+
+from . import looping, ordinary, single_block
+
+KERNELS = single_block.CASES | looping.CASES
+ORDINARY = ordinary.CASES
