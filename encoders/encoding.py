@@ -42,6 +42,9 @@ class Encoding(ABC):
     Candidates print, by `str`, as the short names that people know them by.
     """
 
+    hints: frozenset[str] = frozenset()
+    """Ops that only annotate their one operand, so that a fix may say to remove them."""
+
     def __init__(self, graph: Graph, target: str) -> None:
         self.graph, self.target = graph, target
         self.problem = Problem()
@@ -82,6 +85,10 @@ class Encoding(ABC):
 
     def advice(self, constraint: Constraint, assignment: Assignment) -> str | None:
         """What to write, in the author's language, for an annotation that `assignment` breaks."""
+        return None
+
+    def obstacle(self, value: Value, source: Hashable, target: Hashable) -> str | None:
+        """The hardware's reason why no conversion leads from one layout to another."""
         return None
 
     def candidate(self, variable: Variable, name: str) -> Hashable | None:

@@ -119,6 +119,8 @@ class Module:
 
     def run_passes(self, pipeline: str) -> None:
         """Must come before `graph`."""
+        # A pass that makes ops of a dialect that is not loaded would make unregistered ones.
+        self._module.context.load_all_available_dialects()
         try:
             with self._module.context:
                 passmanager.PassManager.parse(pipeline).run(self._module.operation)

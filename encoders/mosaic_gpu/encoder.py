@@ -10,16 +10,16 @@ from ...solver.problem import Assignment, Constraint, Variable
 from ..edits import Edit
 from ..encoding import Encoding, Notice, Subject, Wishes
 from ..errors import InputError
-from ..graph import Graph, Op
+from ..graph import Graph, Op, Value
 from ..mlir import Module
 from . import annotate
-from .attributes import Annotation
+from .attributes import CASTS, Annotation
 from .candidates import gather
 from .demands import demands
-from .layouts import Strided, Tiled
+from .layouts import SPLAT, Strided, Tiled
 from .model import RULES, Mode, Model
 from .refs import Transforms, kind_of
-from .relayouts import buffer_bytes
+from .relayouts import buffer_bytes, in_registers
 from .repair import find_launch
 from .rules.matmul import protect_accumulators
 from .synthesis import synthesise
@@ -82,6 +82,8 @@ class Space(Enum):
 
 
 class MosaicGpuEncoding(Encoding):
+    hints = frozenset(CASTS)
+
     def __init__(
         self,
         graph: Graph,
@@ -172,6 +174,16 @@ class MosaicGpuEncoding(Encoding):
             return "a strided layout"
         if all(isinstance(c, Transforms) and c.tiling for c in candidates):
             return "a tiled buffer"
+        return None
+
+    def obstacle(self, value: Value, source: Hashable, target: Hashable) -> str | None:
+        if target is SPLAT:
+            return "only a uniform value can be a splat"
+        if not (isinstance(source, Tiled) and isinstance(target, Tiled)):
+            return "a strided layout converts to and from no other"
+        widths = [b for b in (4, 8, 16, 32) if in_registers(source, target, value.type.shape, b)]
+        if widths:
+            return f"that conversion shuffles elements of {' or '.join(map(str, widths))} bits only"
         return None
 
     def advice(self, constraint: Constraint, assignment: Assignment) -> str | None:

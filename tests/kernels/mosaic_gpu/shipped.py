@@ -125,10 +125,11 @@ def calls(size=1024):
 
 @contextlib.contextmanager
 def pretending_a_gpu():
-    """These kernels ask for the number of cores and for CUDA's version."""
+    """These kernels ask for the numbers of cores and devices, and for CUDA's version."""
     versions = types.SimpleNamespace(cuda_runtime_get_version=lambda: 13000)
     with (
         mock.patch.object(type(jax.devices()[0]), "core_count", 132, create=True),
+        mock.patch.object(jax, "device_count", lambda: 2),
         mock.patch.object(library("attention"), "cuda_versions", versions),
     ):
         yield
