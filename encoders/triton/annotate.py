@@ -1,0 +1,130 @@
+"""An assignment as edits: retyped values, cloned index arithmetic, and conversions."""
+
+from collections import defaultdict
+from itertools import count
+
+from ...solver.problem import Assignment
+from ...solver.verify import WrongAnswerError
+from ..edits import Edit, Erase, Insert, SetAttributes, SetOperand, SetType
+from ..graph import Op, Value
+from .attributes import Layout, is_tensor, layout_of, with_layout
+from .flow import hoisted
+from .model import CONVERT, Model
+
+_FORWARDING = (CONVERT, "gluon.set_auto_layout")
+
+
+def _constant(op: Op, new_type: str) -> dict[str, str]:
+    """A constant's value repeats its type."""
+    if op.name != "arith.constant":
+        return {}
+    return {"value": f"{op.attributes['value'].partition(' : tensor<')[0]} : {new_type}"}
+
+
+def _dominates(place: Op, user: Op) -> bool:
+    """Whether what is put before `place`, which is not later than `user`, is in scope there."""
+    if place.parent is None:
+        return False
+    sibling = next((op for op in (user, *user.ancestors()) if op.parent is place.parent), None)
+    blocks = (block for region in place.parent.regions for block in region)
+    return any(place in block.ops and sibling in block.ops for block in blocks)
+
+
+class _Writer:
+    def __init__(self, model: Model, assignment: Assignment) -> None:
+        self.model, self.assignment = model, assignment
+        self.edits: list[Edit] = []
+        self._ids = count(len(model.graph.values))
+        self._copies: dict[tuple[Value, Layout], int] = {}
+        self._replaced: dict[Value, int] = {}
+        self._converted: dict[tuple[int, Layout], list[tuple[Op, int]]] = defaultdict(list)
+        self._dead: list[Op] = []
+
+    def write(self) -> list[Edit]:
+        model = self.model
+        self._clone()
+        for value, variable in model.given.items():
+            if (layout := self.assignment[variable]) is not layout_of(value):
+                self.edits.append(SetType(value.id, new_type := with_layout(value.type, layout)))
+                if attributes := _constant(value.owner, new_type):
+                    self.edits.append(SetAttributes(value.owner.index, {**attributes}))
+        # Forwarding ops go first: in unstructured control flow a use may come before its value.
+        for op, position in sorted(
+            model.taken, key=lambda t: (t[0].name not in _FORWARDING, t[0].index)
+        ):
+            self._feed(op, position, self.assignment[model.taken[op, position].variable])
+        self._dead.sort(key=lambda op: -op.index)
+        return [*self.edits, *[Erase(op.index) for op in self._dead]]
+
+    def _clone(self) -> None:
+        """Asks each cloned op for its layouts, last to first, then makes the copies in order."""
+        clones = self.model.clones
+        wanted: dict[Value, dict[Layout, None]] = defaultdict(dict)
+        for (op, position), taken in self.model.taken.items():
+            if op.operands[position] in clones:
+                wanted[op.operands[position]][self.assignment[taken.variable]] = None
+        for value in reversed(clones.values()):
+            for layout in wanted[value]:
+                original = layout is layout_of(value)
+                inner = clones.operand_layout(value.owner, layout)
+                for operand in filter(is_tensor, value.owner.operands):
+                    if (asked := layout_of(operand) if original else inner) is None:
+                        raise WrongAnswerError(f"no operand of {value.owner} yields {layout}")
+                    wanted[operand][asked] = None
+        for value in clones.values():
+            op = value.owner
+            if layout_of(value) not in wanted[value]:
+                self._dead.append(op)
+            for layout in wanted[value]:
+                if layout is layout_of(value):
+                    self._copies[value, layout] = value.id
+                    continue
+                inner = clones.operand_layout(op, layout) or layout
+                operands = [self._copies[v, inner] if is_tensor(v) else v.id for v in op.operands]
+                self._copies[value, layout] = new = next(self._ids)
+                new_type = with_layout(value.type, layout)
+                attributes = _constant(op, new_type)
+                self.edits.append(
+                    Insert(op.index, op.index, None, operands, {new: new_type}, attributes)
+                )
+
+    def _feed(self, op: Op, position: int, layout: Layout) -> None:
+        value = op.operands[position]
+        if value in self.model.clones:
+            source, has = self._copies[value, layout], layout
+        else:
+            source = self._replaced.get(value, value.id)
+            has = self.assignment[self.model.given[value]]
+        if op.name == CONVERT:
+            layout = self.assignment[self.model.given[op.result]]
+        fed = source if has is layout else self._converted_before(op, source, layout)
+        if fed is None and op.name == CONVERT:
+            self._converted[source, layout].append((op, op.result.id))
+            fed = source
+        elif op.name in _FORWARDING:
+            self._replaced[op.result] = (
+                self._convert(op, value, source, layout) if fed is None else fed
+            )
+            self._dead.append(op)
+            return
+        elif fed is None:
+            fed = self._convert(op, value, source, layout)
+        if fed != value.id:
+            self.edits.append(SetOperand(op.index, position, fed))
+
+    def _converted_before(self, user: Op, source: int, layout: Layout) -> int | None:
+        earlier = self._converted[source, layout]
+        return next(
+            (new for at, new in earlier if at.index <= user.index and _dominates(at, user)), None
+        )
+
+    def _convert(self, user: Op, value: Value, source: int, layout: Layout) -> int:
+        place, new = hoisted(user, value), next(self._ids)
+        results = {new: with_layout(value.type, layout)}
+        self.edits.append(Insert(place.index, user.index, CONVERT, [source], results))
+        self._converted[source, layout].append((place, new))
+        return new
+
+
+def annotate(model: Model, assignment: Assignment) -> list[Edit]:
+    return _Writer(model, assignment).write()

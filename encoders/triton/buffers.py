@@ -1,0 +1,126 @@
+"""Shared memory: what an access to a buffer costs, and which swizzles a buffer could have."""
+
+from functools import lru_cache
+from itertools import product
+from typing import NamedTuple
+
+from ...solver.layouts import banks, gf2
+from ...solver.layouts.linear import LANE, OFFSET, REGISTER, LinearLayout, widest_vector
+from ..graph import Value
+from .attributes import Layout
+from .layouts import Shape, linear, swizzled
+from .targets import Target, Work
+
+_ROW_BYTES = 16
+"""Of a row of the 8x8 matrices that ldmatrix and stmatrix move."""
+
+
+class Transfer(NamedTuple):
+    """Between registers and a buffer, or a window of one."""
+
+    shape: Shape
+    whole: Shape
+    """The shape that the buffer's layout is of."""
+    bits: int
+    store: bool
+
+
+def in_shared_memory(buffer: Value) -> bool:
+    return "#ttg.shared_memory" in buffer.type.parameters
+
+
+def transfer_of(buffer: Value, store: bool) -> Transfer:
+    shape, last = buffer.type.shape, buffer.type.parameters[-1]
+    whole = tuple(map(int, last.split("x")))[-len(shape) :] if last[0].isdigit() else shape
+    return Transfer(shape, whole, max(buffer.type.bits, 8), store)
+
+
+def _matrix_traffic(offsets: LinearLayout, bits: int) -> banks.Traffic | None:
+    """By ldmatrix or stmatrix, if the lanes hold 8x8 matrices of rows that are whole in memory."""
+    registers, lanes = offsets.columns(REGISTER), offsets.columns(LANE)
+    if bits > 32 or len(lanes) != 5:
+        return None
+    word, row = 32 // bits, 8 * _ROW_BYTES // bits
+    if lanes[:2] == (word, 2 * word) and all(1 << b in registers for b in range(gf2.log2(word))):
+        rows = lanes[2:]
+    elif bits == 16 and lanes[2:] == (1, 2, 4) and registers:
+        rows = (registers[0], *lanes[:2])
+    else:
+        return None
+    if any(offset % row for offset in rows):
+        return None
+    words = max((1 << gf2.rank(registers)) // word, 1)
+    places = [offset // row for offset in rows]
+    ways = 1 << gf2.rank(places) - gf2.rank([place % 8 for place in places])
+    return banks.Traffic(4 * min(words, 4), -(-words // 4), min(words, 4), ways)
+
+
+def _padded_traffic(
+    plain: banks.Traffic, offsets: LinearLayout, padding: Layout, transfer: Transfer, target: Target
+) -> banks.Traffic:
+    """Padding is not linear: this counts the wavefronts of the first instruction, lane by lane."""
+    size, pairs = transfer.bits // 8, padding["padding"]
+    width = min([plain.width, *[(amount & -amount) * size for pair in pairs for amount in pair]])
+    places = [gf2.apply(offsets.columns(LANE), lane) for lane in range(offsets.size(LANE))]
+    addresses = [(at + sum(at // every * pad for every, pad in pairs)) * size for at in places]
+    phases = banks.ideal_wavefronts(width, target.banks, store=transfer.store)
+    wavefronts = banks.wavefronts(addresses, width, target.banks, store=transfer.store)
+    instructions = plain.instructions * plain.width // width
+    return banks.Traffic(width, instructions, phases, -(-wavefronts // phases))
+
+
+@lru_cache(1 << 14)
+def traffic(
+    layout: Layout, shared: Layout, transfer: Transfer, target: Target
+) -> banks.Traffic | None:
+    held, memory = linear(layout, transfer.shape), linear(shared, transfer.whole)
+    if held is None or memory is None or not memory.size(OFFSET) or not memory.is_surjective:
+        return None
+    if held.size(LANE) != target.lanes:
+        return None
+    held = LinearLayout({level: held.bases(level) for level in held.inputs}, transfer.whole)
+    plain = banks.traffic(held, memory, transfer.bits, target.banks, store=transfer.store)
+    if "padding" not in shared.fields and plain.width == _ROW_BYTES:
+        return plain
+    offsets = held.invert_and_compose(memory).sublayout([REGISTER, LANE], [OFFSET])
+    if "padding" in shared.fields:
+        return _padded_traffic(plain, offsets, shared, transfer, target)
+    if target.capability >= (90 if transfer.store else 75):
+        return _matrix_traffic(offsets, transfer.bits) or plain
+    return plain
+
+
+def shared_access(layout: Layout, shared: Layout, transfer: Transfer, target: Target) -> Work:
+    found = traffic(layout, shared, transfer, target)
+    if found is None:
+        return Work()
+    return Work(shared_accesses=found.instructions, wavefronts=found.wavefronts)
+
+
+def vector_bytes(layout: Layout, shared: Layout, transfer: Transfer) -> int:
+    held, memory = linear(layout, transfer.shape), linear(shared, transfer.whole)
+    if held is None or memory is None:
+        return 0
+    held = LinearLayout({level: held.bases(level) for level in held.inputs}, transfer.whole)
+    return widest_vector(held, memory, in_order=True) * transfer.bits // 8
+
+
+def fastest_axis(shared: Layout, shape: Shape) -> int | None:
+    memory = linear(shared, shape)
+    first = memory.bases(OFFSET)[:1] if memory else ()
+    return next((axis for basis in first for axis, step in enumerate(basis) if step), None)
+
+
+@lru_cache(1 << 8)
+def swizzles(shape: Shape, bits: int, first: int) -> tuple[Layout, ...]:
+    """Each distinct `swizzled_shared` of a tile's last two axes, the plainest first."""
+    found: dict[LinearLayout | None, Layout] = {}
+    rank = len(shape)
+    for fast in dict.fromkeys([first, rank - 1, max(rank - 2, 0)]):
+        order = (fast, *[axis for axis in reversed(range(rank)) if axis != fast])
+        vectors = [1 << n for n in reversed(range(8)) if 32 <= bits << n <= 256] or [1]
+        for phases, vector, per_phase in product((1, 2, 4, 8, 16, 32), vectors, (1, 2, 4, 8, 16)):
+            if phases == 1 or phases * vector <= min(shape[fast], 2048 // bits):
+                layout = swizzled(*((vector, per_phase) if phases > 1 else (1, 1)), phases, order)
+                found.setdefault(linear(layout, shape), layout)
+    return tuple(layout for form, layout in found.items() if form is not None)

@@ -1,0 +1,66 @@
+"""Blocked layouts that are worth trying for a tensor that moves along one axis."""
+
+from functools import lru_cache
+from math import prod
+
+from .attributes import Layout
+from .layouts import Shape, blocked
+
+
+def _dealt(count: int, room: list[int], order: list[int], first: int | None = None) -> Shape:
+    """Deals lanes or warps out to the axes in turn, and takes them from each axis's `room`."""
+    dealt = [1] * len(room)
+    for axis in [*order, order[0]]:
+        share = min(count, room[axis], first or count)
+        dealt[axis] *= share
+        room[axis] //= share
+        count, first = count // share, None
+    dealt[order[-1]] *= count
+    return tuple(dealt)
+
+
+def _tile(
+    shape: Shape, order: Shape, registers: Shape, lanes: int, warps: int, row: int, across: bool
+) -> Layout:
+    room = [size // held for size, held in zip(shape, registers, strict=True)]
+    by_lane = _dealt(lanes, room, list(order), row)
+    by_warp = _dealt(warps, room, [*order[:0:-1], order[0]] if across else list(order))
+    return blocked(registers, by_lane, by_warp, order)
+
+
+@lru_cache(1 << 10)
+def coalesced(
+    shape: Shape, order: Shape, vector: int, lanes: int, warps: int, wide: bool = False
+) -> tuple[Layout, ...]:
+    """Vectors of up to `vector` elements along `order[0]`, with the warps along it or across it.
+
+    The first is the one that Triton's own coalescing picks.
+    """
+    fast = order[0]
+    vector = min(vector, shape[fast])
+    spread = min(vector, max(prod(shape) // (lanes * warps), 1))
+    lengths = [spread, vector, spread // 2, spread // 4]
+    if wide:
+        lengths += [min(2 * vector, shape[fast]), 1]
+
+    def along(length: int, depth: int = 1) -> Shape:
+        sizes = {**dict.fromkeys(order[1:2], depth), fast: length}
+        return tuple(sizes.get(axis, 1) for axis in range(len(shape)))
+
+    found = [
+        _tile(shape, order, along(length), lanes, warps, row, across)
+        for length in dict.fromkeys(filter(None, lengths))
+        for row in ((lanes, 8, 4) if wide else (lanes, 8) if length == spread else (lanes,))
+        for across in (False, True)
+    ]
+    # A square in each thread makes both sides of a transposition move vectors.
+    if len(shape) > 1 and spread > 1:
+        depth = min(spread, shape[order[1]], prod(shape) // (lanes * warps * spread))
+        found.append(_tile(shape, order, along(spread, depth), lanes, warps, lanes, False))
+    return tuple(dict.fromkeys(found))
+
+
+def row_major(shape: Shape, fast: int | None = None) -> Shape:
+    """An order of the axes, fastest first. An axis of one element is never the fastest."""
+    axes = sorted(reversed(range(len(shape))), key=lambda axis: (axis != fast, shape[axis] == 1))
+    return tuple(axes)

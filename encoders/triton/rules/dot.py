@@ -1,0 +1,262 @@
+"""Matrix products. Their layouts stay as written, and are checked against what the hardware needs.
+
+Triton's front end checks shapes and types, but a module that arrives as text has not been through
+it, and neither it nor Triton's verifier checks how wgmma's warps are arranged.
+"""
+
+from ....solver.problem import Variable
+from ...graph import Op, Type
+from .. import costs
+from ..attributes import Layout, is_tensor, layout, layout_of
+from ..layouts import dot_operand
+from ..model import Model
+from ..nvidia import MMA
+from ..registry import rule
+from ..targets import Work
+
+_LEAST_K = {8: 32, 16: 16, 32: 8, 64: 4}
+_ACCUMULATORS = {
+    "i8": ("i32",),
+    "f16": ("f16", "f32"),
+    "bf16": ("f32",),
+    "f32": ("f32",),
+    "f64": ("f64",),
+}
+_FORMATS = ("e4m3", "e5m2", "e2m3", "e3m2", "e2m1", "bf16", "fp16")
+_WARP_GROUP = 4
+
+
+def _shape_flaw(
+    a: Type, b: Type, c: Type, packing: tuple[int, int, int, int] = (1, 1, 1, 1)
+) -> str | None:
+    """`packing` is how many values an element holds along A's M and K, and B's K and N."""
+    ranks = {len(a.shape), len(b.shape), len(c.shape)}
+    if ranks not in ({2}, {3}):
+        return f"a dot takes three tensors of 2 axes or three of 3, not {a}, {b} and {c}"
+    rows, left, right, columns = (
+        n * p for n, p in zip((*a.shape[-2:], *b.shape[-2:]), packing, strict=True)
+    )
+    if left != right:
+        return f"the operands of a dot disagree on K: {left} in {a}, and {right} in {b}"
+    if a.shape[:-2] != b.shape[:-2] or c.shape != (*a.shape[:-2], rows, columns):
+        return f"the product of {a} and {b} does not fit the accumulator, {c}"
+    return None
+
+
+def _type_flaw(a: Type, b: Type, c: Type) -> str | None:
+    if a.element.startswith("f8") and b.element.startswith("f8"):
+        wanted: tuple[str, ...] = ("f16", "f32")
+    elif a.element != b.element:
+        return f"the operands of a dot need one type, not {a.element} and {b.element}"
+    elif a.element not in _ACCUMULATORS:
+        return f"a dot cannot multiply {a.element}"
+    else:
+        wanted = _ACCUMULATORS[a.element]
+    if c.element not in wanted:
+        return f"a dot of {a.element} accumulates in {' or '.join(wanted)}, not {c.element}"
+    return None
+
+
+def check_dot(op: Op, m: Model) -> bool:
+    a, b, c = (value.type for value in op.operands[:3])
+    on_matrix_units = layout_of(op.operands[2]).name == MMA
+    if reason := _shape_flaw(a, b, c):
+        m.refuse(op, "dot.shapes", reason)
+    elif op.results[0].type.shape != c.shape:
+        m.refuse(op, "dot.shapes", reason := f"a dot into {c} cannot yield {op.results[0].type}")
+    # A dot of plain multiply-adds has had its operands cast to the accumulator's type.
+    elif (on_matrix_units or not a.element == b.element == c.element) and (
+        reason := _type_flaw(a, b, c)
+    ):
+        m.refuse(op, "dot.types", reason)
+    elif on_matrix_units and a.shape[-1] < (least := _LEAST_K[a.bits]):
+        m.refuse(
+            op,
+            "dot.depth",
+            reason := f"a dot of {a.element} needs a K of {least} or more, not {a.shape[-1]}",
+        )
+    return reason is None
+
+
+def _format(op: Op, side: str) -> str:
+    number = op.integer(f"{side}_elem_type")
+    return _FORMATS[number] if 0 <= number < len(_FORMATS) else f"format {number}"
+
+
+def check_scaled_dot(op: Op, m: Model) -> bool:
+    (a,), (b,), (c,), *scales = ([value.type for value in group] for group in op.segments())
+    packing = []
+    for side, operand, along_k in (("a", a, "lhs_k_pack"), ("b", b, "rhs_k_pack")):
+        name = _format(op, side)
+        if name not in _FORMATS or operand.bits != (16 if name.endswith("16") else 8):
+            m.refuse(op, "dot.format", f"{operand.element} elements cannot hold {name}")
+            return False
+        pair, k = 2 if name == "e2m1" else 1, op.attributes.get(along_k) != "false"
+        packing.append((1, pair) if k else (pair, 1))
+    if reason := _shape_flaw(a, b, c, (*packing[0], packing[1][1], packing[1][0])):
+        m.refuse(op, "dot.shapes", reason)
+        return False
+    depth = a.shape[-1] * packing[0][1]
+    for side, size, given in zip("AB", c.shape[-2:], scales, strict=True):
+        for scale in given:
+            groups = (
+                (16, 32) if scale.element.startswith("f8E4M3") or m.release >= (3, 9) else (32,)
+            )
+            wanted = [(*c.shape[:-2], size, depth // group) for group in groups]
+            if scale.size > 1 and scale.shape not in wanted:
+                shape = "x".join(map(str, wanted[-1]))
+                message = f"the scale of {side} must be {shape}, one for every 32 values of K, not {scale}"
+                m.refuse(op, "dot.scale_shape", message)
+                return False
+    return True
+
+
+def charge_product(op: Op, m: Model, accumulator: Variable) -> None:
+    """The same under all layouts: it tells the margin how little the rest may matter."""
+    a, c = op.operands[0].type, op.operands[2].type
+    work = Work(matrix=c.size * a.shape[-1] * max(a.bits, 8) / 16 / 1000 / m.warps(op))
+    m.charge(op, (accumulator,), "dot", "multiplying matrices", costs.constant, work)
+
+
+def _is_operand(operand: Layout, accumulator: Layout, index: int) -> bool:
+    return operand.get("opIdx") == index and operand.get("parent") is accumulator
+
+
+def _same_width(a: Layout, b: Layout) -> bool:
+    return bool(a.get("kWidth") == b.get("kWidth"))
+
+
+def _fills_words(operand: Layout, bits: int) -> bool:
+    parent, width = operand.get("parent"), operand.get("kWidth", 0)
+    return not isinstance(parent, Layout) or parent.name != MMA or bool(width * bits >= 32)
+
+
+def _is_synchronous(accumulator: Layout) -> bool:
+    is_mma = accumulator.name == MMA and accumulator.get("versionMajor") == 2
+    return is_mma or accumulator.name == "ttg.blocked"
+
+
+def _accumulators(op: Op, m: Model) -> list[Layout]:
+    """What a Gluon author's other layouts imply or, with none, mma.sync on each split of warps."""
+    named = [layout_of(value) for value in op.operands[:3]]
+    parents = [*[operand.get("parent") for operand in named[:2]], named[2]]
+    if written := [p for p in parents if isinstance(p, Layout) and not p.is_auto]:
+        return written
+    batch, warps = (1,) * (len(op.result.type.shape) - 2), m.warps(op)
+    splits = [(*batch, 1 << n, warps >> n) for n in range(warps.bit_length())]
+    shape = (*batch, 16, 8)
+    return [
+        layout(MMA, versionMajor=2, versionMinor=0, warpsPerCTA=s, instrShape=shape) for s in splits
+    ]
+
+
+@rule("tt.dot")
+def dot(op: Op, m: Model) -> None:
+    if not check_dot(op, m):
+        m.keep(op)
+        return
+    a, b, c, bits = m.operand(op, 0), m.operand(op, 1), m.result(op), op.operands[0].type.bits
+    m.take(op, 2, c, convertible=True)
+    for variable in (a, b, c):
+        m.hold(op, variable, "dot.kept", "a dot keeps the layouts that it has")
+    if any(m.stated[variable].is_auto for variable in (a, b, c)):
+        widths = [m.stated[v]["kWidth"] for v in (a, b) if "kWidth" in m.stated[v].fields]
+        for parent in _accumulators(op, m):
+            width = [*widths, max(32 // bits, 1)][0] if parent.name == MMA else 0
+            m.offer(c, [parent])
+            for index, variable in enumerate((a, b)):
+                m.offer(variable, [dot_operand(parent, index, width)])
+    if m.target.vendor == "nvidia":
+        message = "`tt.dot` accumulates in a blocked layout or in that of mma.sync (version 2)"
+        m.require(op, (c,), "dot.accumulator", message, _is_synchronous)
+    for index, variable in enumerate((a, b)):
+        message = f"{'AB'[index]} must be dot operand {index} of the accumulator's layout"
+        m.require(op, (variable, c), "dot.operand", message, _is_operand, index)
+        message = (
+            f"a thread holds whole 32-bit words along K: k_width is {max(32 // bits, 1)} or more"
+        )
+        m.require(op, (variable,), "dot.k_width", message, _fills_words, bits)
+    m.require(op, (a, b), "dot.k_width", "both operands need the same k_width", _same_width)
+    charge_product(op, m, c)
+
+
+@rule("tt.dot_scaled")
+def scaled_dot(op: Op, m: Model) -> None:
+    sound = check_scaled_dot(op, m)
+    m.keep(op)
+    if sound:
+        charge_product(op, m, m.given[op.result])
+
+
+def _is_wgmma(accumulator: Layout) -> bool:
+    return accumulator.name == MMA and accumulator.get("versionMajor") == 3
+
+
+def _stacks_warps(accumulator: Layout) -> bool:
+    warps = accumulator.get("warpsPerCTA")
+    return not _is_wgmma(accumulator) or not warps or bool(warps[0] % _WARP_GROUP == 0)
+
+
+def _is_instruction(accumulator: Layout, bits: int) -> bool:
+    shape = accumulator.get("instrShape", ())
+    if not _is_wgmma(accumulator):
+        return True
+    return (
+        len(shape) == 3
+        and shape[0] == 16
+        and shape[1] in range(8, 257, 8)
+        and shape[2] * bits == 256
+    )
+
+
+def _feeds_wgmma(operand: Layout, accumulator: Layout, bits: int) -> bool:
+    parent = operand.get("parent")
+    return (
+        isinstance(parent, Layout)
+        and _is_wgmma(parent)
+        and (operand.get("opIdx"), operand.get("kWidth")) == (0, 32 // bits)
+        and parent.get("warpsPerCTA") == accumulator.get("warpsPerCTA")
+    )
+
+
+@rule("ttng.warp_group_dot")
+def warp_group_dot(op: Op, m: Model) -> None:
+    # The accumulator's registers are in flight until a wait: nothing may be put in between.
+    c, a = m.result(op, convertible=False), op.operands[0]
+    m.take(op, 2, c)
+    m.hold(op, c, "dot.kept", "wgmma keeps the layouts that it has")
+    m.keep(op)
+    if not check_dot(op, m):
+        return
+    rows, bits = op.result.type.shape[-2], a.type.bits
+    if m.target.capability != 90:
+        m.reject(op, "wgmma.target", f"only sm_90a has wgmma, and the target is {m.target.name}")
+    if rows % (16 * _WARP_GROUP):
+        m.refuse(op, "wgmma.rows", f"wgmma multiplies 64 rows at a time, and this dot has {rows}")
+    message = "wgmma accumulates in an nvidia_mma layout of version 3"
+    m.require(op, (c,), "wgmma.accumulator", message, _is_wgmma)
+    message = "the four warps of a wgmma lie along M, so warpsPerCTA[0] must be a multiple of 4"
+    m.require(op, (c,), "wgmma.warps", message, _stacks_warps)
+    message = f"wgmma of {a.type.element} has the instruction shape [16, 8 to 256, {256 // bits}]"
+    m.require(op, (c,), "wgmma.instruction", message, _is_instruction, bits)
+    if is_tensor(a):
+        operand = m.taken[op, 0].variable
+        message = (
+            f"A in registers must be dot operand 0 of the accumulator, with k_width {32 // bits}"
+        )
+        m.require(op, (operand, c), "wgmma.operand", message, _feeds_wgmma, bits)
+        if m.stated[operand].is_auto and not m.stated[c].is_auto:
+            m.offer(operand, [dot_operand(m.stated[c], 0, 32 // bits)])
+    charge_product(op, m, c)
+
+
+@rule("ttng.warp_group_dot_wait")
+def warp_group_wait(op: Op, m: Model) -> None:
+    for position, result in enumerate(op.results):
+        m.take(op, position, m.result(op, position, convertible=False))
+
+
+@rule("ttng.tc_gen5_mma", "ttng.tc_gen5_mma_scaled")
+def tensor_memory_dot(op: Op, m: Model) -> None:
+    m.keep(op)
+    charge_product(op, m, m.taken[op, 2].variable)

@@ -1,0 +1,98 @@
+"""Ops that work on each element alone, and ops that only make or change a layout."""
+
+import re
+
+from ...graph import Op
+from .. import costs
+from ..attributes import Layout, is_buffer, is_tensor, layout_of
+from ..layouts import Shape
+from ..model import CONVERT, Model
+from ..registry import rule
+
+_FREE = frozenset(
+    [
+        "arith.constant",
+        "arith.bitcast",
+        "arith.trunci",
+        "tt.bitcast",
+        "tt.splat",
+        "tt.make_range",
+        "ub.poison",
+        "tt.int_to_ptr",
+        "tt.ptr_to_int",
+    ]
+)
+_INSTRUCTIONS = {
+    **dict.fromkeys(["arith.divf", "math.exp", "math.exp2", "math.rsqrt", "math.sqrt"], 4),
+    **dict.fromkeys(["arith.divsi", "arith.divui", "arith.remsi", "arith.remui"], 12),
+    **dict.fromkeys(["tt.precise_divf", "tt.precise_sqrt", "arith.remf"], 12),
+    **dict.fromkeys(["math.log", "math.log2", "math.sin", "math.cos", "math.erf"], 16),
+    "tt.extern_elementwise": 16,
+}
+_SEES_THREADS = re.compile(r"%(lane|warp|tid)|\b(shfl|vote|match|redux|mma|movmatrix|dpp|v_perml)")
+
+
+def instructions(op: Op) -> int:
+    """Roughly, for one element. An op with a body takes those of its body."""
+    if op.regions:
+        return sum(instructions(o) for r in op.regions for block in r for o in block.ops[:-1]) or 1
+    return 0 if op.name in _FREE else _INSTRUCTIONS.get(op.name, 1)
+
+
+@rule("arith.*", "math.*", "ub.poison", "tt.make_range", "tt.splat", "tt.addptr", "tt.bitcast")
+@rule("tt.int_to_ptr", "tt.ptr_to_int", "tt.fp_to_fp", "tt.clampf", "tt.mulhiui", "tt.approx_divf")
+@rule("tt.precise_divf", "tt.precise_sqrt", "tt.extern_elementwise", "tt.map_elementwise")
+def elementwise(op: Op, m: Model) -> None:
+    variable = m.together(op)
+    tensors = [value.type.shape for value in (*op.results, *op.operands) if is_tensor(value)]
+    if len(set(tensors)) > 1:
+        m.refuse(op, "elementwise.shapes", f"the tensors of `{op.name}` differ in shape")
+    elif variable is not None and tensors and (times := instructions(op)):
+        count = costs.arithmetic
+        m.charge(op, (variable,), "arithmetic", "computing", count, tensors[0], times=times)
+
+
+def _packs_alike(layout: Layout, stock: Layout, shape: Shape, bits: int) -> bool:
+    mine, theirs = costs.held(layout, shape), costs.held(stock, shape)
+    return mine is None or theirs is None or mine.registers[:bits] == theirs.registers[:bits]
+
+
+@rule("tt.elementwise_inline_asm")
+def inline_assembly(op: Op, m: Model) -> None:
+    if not op.flag("pure") or _SEES_THREADS.search(op.attributes["asm_string"]):
+        # It may tell threads apart, or act once for each copy of an element.
+        m.keep(op, convertible=False)
+        variables = [m.taken[op, n].variable for n, v in enumerate(op.operands) if is_tensor(v)]
+        m.tie(op, variables + [m.given[v] for v in op.results if is_tensor(v)])
+        return
+    elementwise(op, m)
+    result, bits = op.results[0], (op.integer("packed_element") - 1).bit_length()
+    if bits and is_tensor(result):
+        message = "the assembly is given the same elements together as before"
+        facts = layout_of(result), result.type.shape, bits
+        m.require(op, (m.given[result],), "asm.packed", message, _packs_alike, *facts)
+
+
+@rule("tt.assert", "tt.unsplat")
+def any_layout(op: Op, m: Model) -> None:
+    m.together(op)
+
+
+@rule("tt.print")
+def printing(op: Op, m: Model) -> None:
+    """Each thread prints what it holds, so the layout shows in the output."""
+    m.keep(op)
+
+
+@rule(CONVERT)
+def convert_layout(op: Op, m: Model) -> None:
+    if op.operands[0].type.shape != op.result.type.shape or is_buffer(op.result):
+        m.refuse(op, "convert.shapes", "a conversion cannot change a tensor's shape")
+        m.keep(op)
+        return
+    m.take(op, 0, m.result(op, convertible=False))
+
+
+@rule("gluon.set_auto_layout")
+def set_auto_layout(op: Op, m: Model) -> None:
+    m.take(op, 0, m.result(op, convertible=False), convertible=True)

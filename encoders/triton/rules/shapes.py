@@ -1,0 +1,87 @@
+"""Ops that change a tensor's shape and move nothing: each thread keeps its elements."""
+
+from ...graph import Op
+from ..attributes import layout_of
+from ..model import Model
+from ..registry import rule
+from ..steps import Step, step_of
+
+_MESSAGES = {
+    "tt.expand_dims": "adding an axis needs the operand in a slice of the result's layout",
+    "tt.broadcast": "a broadcast leaves each element with the threads that hold it",
+    "tt.reshape": "a reshape leaves each element with the threads that hold it",
+    "tt.trans": "a transposition leaves each element with the threads that hold it",
+    "tt.split": "splitting needs both halves of each pair in one thread",
+    "tt.join": "joining puts both halves of each pair in one thread",
+    "ttg.fp4_to_fp": "unpacking leaves both halves of a byte in neighbouring registers",
+}
+
+
+def result_shape(op: Op) -> tuple[int, ...] | None:
+    """What the operand's shape and the attributes make of the result's, or None if nothing."""
+    source, result = op.operands[0].type, op.results[0].type
+    shape = source.shape
+    axis = op.integer("axis") if "axis" in op.attributes else 0
+    match op.name:
+        case "tt.expand_dims" if 0 <= axis <= len(shape):
+            return (*shape[:axis], 1, *shape[axis:])
+        case "tt.reduce" if 0 <= axis < len(shape):
+            return (*shape[:axis], *shape[axis + 1 :])
+        case "tt.scan" if 0 <= axis < len(shape):
+            return shape
+        case "ttg.fp4_to_fp" if 0 <= axis < len(shape):
+            return (*shape[:axis], 2 * shape[axis], *shape[axis + 1 :])
+        case "tt.broadcast" if len(shape) == len(result.shape):
+            return tuple(
+                new if old == 1 else old for old, new in zip(shape, result.shape, strict=True)
+            )
+        case "tt.reshape" if source.size == result.size:
+            return result.shape
+        case "tt.trans" if sorted(op.integers("order")) == list(range(len(shape))):
+            return tuple(shape[axis] for axis in op.integers("order"))
+        case "tt.split" if shape[-1:] == (2,):
+            return shape[:-1]
+        case "tt.join":
+            return (*shape, 2)
+    return None
+
+
+def fits(op: Op, m: Model) -> bool:
+    if result_shape(op) == op.results[0].type.shape:
+        return True
+    message = f"`{op.name}` cannot make {op.results[0].type} of {op.operands[0].type}"
+    m.refuse(op, "shape.result", message)
+    m.keep(op)
+    return False
+
+
+def _only_reduced(op: Op) -> bool:
+    return all(user.name == "tt.reduce" and len(user.operands) == 1 for user, _ in op.result.uses)
+
+
+@rule(*_MESSAGES)
+def reshaping(op: Op, m: Model) -> None:
+    if not fits(op, m):
+        return
+    reorders = op.flag("allow_reorder") and not layout_of(op.result).is_auto
+    if reorders and not (len(op.result.type.shape) == 1 and _only_reduced(op)):
+        # Its layouts decide the order of its result, which may have to match another's.
+        m.keep(op)
+        return
+    step = step_of(op)
+    if type(step) is Step:
+        m.together(op)
+        return
+    source = m.operand(op, 0, convertible=op.name != "tt.broadcast")
+    for position in range(1, len(op.operands)):
+        m.take(op, position, source, convertible=True)
+    result = m.result(op, convertible=False)
+    for other in op.results[1:]:
+        m.give(other, result)
+    m.link(op, source, result, step, op.name.partition(".")[2], _MESSAGES[op.name])
+
+
+@rule("tt.cat")
+def concatenation(op: Op, m: Model) -> None:
+    """Each thread appends its registers, so the layouts decide the order of the result."""
+    m.keep(op)

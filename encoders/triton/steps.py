@@ -1,0 +1,256 @@
+"""How an op that changes a tensor's shape relates its operand's layout to its result's.
+
+Each step says which pairs are legal, and infers either side from the other to find candidates.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+
+from ...solver.layouts.linear import LANE, REGISTER, WARP, LinearLayout
+from ..graph import Op
+from .attributes import Layout, layout_of
+from .layouts import LEVELS, Shape, linear, shifts, sliced, spell, swizzled
+
+
+@dataclass(frozen=True)
+class Step:
+    """The identity: both sides are spelled alike."""
+
+    source: Shape
+    result: Shape
+
+    def forward(self, layout: Layout) -> Layout | None:
+        return layout
+
+    def backward(self, layout: Layout) -> Layout | None:
+        return layout
+
+    def holds(self, source: Layout, result: Layout) -> bool:
+        return source is result
+
+
+@dataclass(frozen=True)
+class Reduce(Step):
+    """The result is spelled as a slice of the operand."""
+
+    axis: int
+
+    def forward(self, layout: Layout) -> Layout | None:
+        return sliced(layout, self.axis)
+
+    def backward(self, layout: Layout) -> Layout | None:
+        is_slice = layout.name == "ttg.slice" and layout.get("dim") == self.axis
+        return layout.get("parent") if is_slice else None
+
+    def holds(self, source: Layout, result: Layout) -> bool:
+        return self.backward(result) is source
+
+    def lifted(self, layout: Layout) -> Layout | None:
+        """An operand's layout for a result that is no slice: the whole axis in each thread."""
+        found = linear(layout, self.result)
+        return None if found is None else spell(found.expand_dims(self.axis))
+
+
+@dataclass(frozen=True)
+class Linear(Step):
+    """Triton compares these ops' two sides as linear layouts, however they are spelled."""
+
+    def image(self, source: LinearLayout) -> LinearLayout | None:
+        raise NotImplementedError
+
+    def preimage(self, result: LinearLayout) -> LinearLayout | None:
+        raise NotImplementedError
+
+    def forward(self, layout: Layout) -> Layout | None:
+        return _inferred(self, layout, True)
+
+    def backward(self, layout: Layout) -> Layout | None:
+        return _inferred(self, layout, False)
+
+    def holds(self, source: Layout, result: Layout) -> bool:
+        image = _image(self, source)
+        return image is not None and image == linear(result, self.result)
+
+    def agrees(self, source: Layout, result: Layout) -> bool:
+        """Whether the two differ at most in registers that hold copies. Such a pair is accepted
+        where it is written, and never proposed."""
+        before, after = linear(source, self.source), linear(result, self.result)
+        if before is None or after is None:
+            return True
+        image = self.image(before.compact())
+        return image == after.compact()
+
+
+@lru_cache(1 << 14)
+def _image(step: Linear, layout: Layout) -> LinearLayout | None:
+    found = linear(layout, step.source)
+    return None if found is None else step.image(found)
+
+
+@lru_cache(1 << 14)
+def _inferred(step: Linear, layout: Layout, forward: bool) -> Layout | None:
+    if forward:
+        other = _image(step, layout)
+    else:
+        found = linear(layout, step.result)
+        other = None if found is None else step.preimage(found)
+    return None if other is None else spell(other)
+
+
+@dataclass(frozen=True)
+class Reshape(Linear):
+    def image(self, source: LinearLayout) -> LinearLayout:
+        return source.reshape(self.result)
+
+    def preimage(self, result: LinearLayout) -> LinearLayout:
+        return result.reshape(self.source)
+
+
+@dataclass(frozen=True)
+class Transpose(Linear):
+    order: tuple[int, ...]
+
+    def image(self, source: LinearLayout) -> LinearLayout:
+        return source.transpose(self.order)
+
+    def preimage(self, result: LinearLayout) -> LinearLayout:
+        return result.transpose([self.order.index(axis) for axis in range(len(self.order))])
+
+
+def _with_pairs(found: LinearLayout, bit: int, shape: Shape) -> LinearLayout:
+    """Each element becomes two, in neighbouring registers, told apart by a new bit of the index."""
+    low = (1 << bit) - 1
+    columns = {n: [c & low | (c & ~low) << 1 for c in found.columns(n)] for n in LEVELS}
+    columns[REGISTER].insert(0, 1 << bit)
+    return LinearLayout.from_columns(columns, shape)
+
+
+def _without_pairs(found: LinearLayout, bit: int, shape: Shape) -> LinearLayout | None:
+    columns = {level: list(found.columns(level)) for level in LEVELS}
+    if 1 << bit not in columns[REGISTER]:
+        return None
+    columns[REGISTER].remove(1 << bit)
+    low = (1 << bit) - 1
+    merged = {n: [c & low | c >> 1 & ~low for c in images] for n, images in columns.items()}
+    return LinearLayout.from_columns(merged, shape)
+
+
+@dataclass(frozen=True)
+class Split(Linear):
+    """A thread holds both halves of each pair, in any two of its registers."""
+
+    def image(self, source: LinearLayout) -> LinearLayout | None:
+        return _without_pairs(source, 0, self.result)
+
+    def preimage(self, result: LinearLayout) -> LinearLayout:
+        return _with_pairs(result, 0, self.source)
+
+
+@dataclass(frozen=True)
+class Unpack(Linear):
+    """A byte becomes two 4-bit values along an axis, four bytes an instruction."""
+
+    axis: int
+
+    def image(self, source: LinearLayout) -> LinearLayout | None:
+        if source.size(REGISTER) < 4:
+            return None
+        return _with_pairs(source, shifts(self.result)[self.axis], self.result)
+
+    def preimage(self, result: LinearLayout) -> LinearLayout | None:
+        bit = shifts(self.result)[self.axis]
+        if result.size(REGISTER) < 8 or result.columns(REGISTER)[0] != 1 << bit:
+            return None
+        return _without_pairs(result, bit, self.source)
+
+
+@dataclass(frozen=True)
+class Broadcast(Linear):
+    """Since Triton 3.9 the two sides may be spelled differently, if threads hold the same."""
+
+    def forward(self, layout: Layout) -> Layout | None:
+        return layout
+
+    def backward(self, layout: Layout) -> Layout | None:
+        return layout
+
+    def holds(self, source: Layout, result: Layout) -> bool:
+        return source is result
+
+    def agrees(self, source: Layout, result: Layout) -> bool:
+        before, after = linear(source, self.source), linear(result, self.result)
+        if before is None or after is None:
+            return True
+        after = after.fit(self.source)
+        return all(before.columns(level) == after.columns(level) for level in (LANE, WARP))
+
+
+@dataclass(frozen=True)
+class Reversed(Step):
+    """expand_dims undoes a reduction's step, and join a split's."""
+
+    inner: Step
+
+    def forward(self, layout: Layout) -> Layout | None:
+        return self.inner.backward(layout)
+
+    def backward(self, layout: Layout) -> Layout | None:
+        return self.inner.forward(layout)
+
+    def holds(self, source: Layout, result: Layout) -> bool:
+        return self.inner.holds(result, source)
+
+
+@dataclass(frozen=True)
+class TransposeBuffer(Step):
+    """A transposed view of a buffer has the same swizzle, on renumbered axes."""
+
+    order: tuple[int, ...]
+
+    def _renumbered(self, layout: Layout, names: Sequence[int]) -> Layout | None:
+        if layout.name != "ttg.swizzled_shared" or len(layout["order"]) != len(names):
+            return None
+        order = tuple([names[axis] for axis in layout["order"]])
+        return swizzled(layout["vec"], layout["perPhase"], layout["maxPhase"], order)
+
+    def forward(self, layout: Layout) -> Layout | None:
+        return self._renumbered(layout, [self.order.index(a) for a in range(len(self.order))])
+
+    def backward(self, layout: Layout) -> Layout | None:
+        return self._renumbered(layout, self.order)
+
+    def holds(self, source: Layout, result: Layout) -> bool:
+        return self.forward(source) is result
+
+
+def is_sound(step: Step, source: Layout, result: Layout) -> bool:
+    """Whether a pair that the module states is legal."""
+    if isinstance(step, Reversed):
+        return is_sound(step.inner, result, source)
+    return step.holds(source, result) or (isinstance(step, Linear) and step.agrees(source, result))
+
+
+def step_of(op: Op) -> Step:
+    """From the op's first operand to its first result."""
+    source, result = op.operands[0].type.shape, op.results[0].type.shape
+    match op.name:
+        case "tt.reduce":
+            return Reduce(source, result, op.integer("axis"))
+        case "tt.expand_dims":
+            return Reversed(source, result, Reduce(result, source, op.integer("axis")))
+        case "tt.reshape":
+            return Reshape(source, result)
+        case "tt.trans":
+            return Transpose(source, result, op.integers("order"))
+        case "ttg.memdesc_trans":
+            return TransposeBuffer(source, result, op.integers("order"))
+        case "tt.split":
+            return Split(source, result)
+        case "tt.join":
+            return Reversed(source, result, Split(result, source))
+        case "ttg.fp4_to_fp":
+            return Unpack(source, result, op.integer("axis"))
+        case "tt.broadcast" if layout_of(op.operands[0]) is not layout_of(op.results[0]):
+            return Broadcast(source, result)
+    return Step(source, result)
