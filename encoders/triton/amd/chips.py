@@ -1,0 +1,120 @@
+"""AMD's chips and their matrix instructions, as far as Triton emits them."""
+
+import re
+from dataclasses import dataclass, field, replace
+from itertools import product
+from typing import Literal, NamedTuple
+
+from ...errors import InputError
+
+type Core = Literal["MFMA", "WMMA"]
+type InstructionShape = tuple[int, int, int]
+
+SCALED = "scaled"
+"""Stands for both element types of an instruction that takes formats and scales."""
+
+
+class Instruction(NamedTuple):
+    shape: InstructionShape
+    """M, N and K."""
+    a: str
+    b: str
+    accumulator: str
+
+
+def _each(shapes: str, operands: str, accumulator: str = "f32") -> tuple[Instruction, ...]:
+    """Any two of the `operands` types may be mixed."""
+    sizes = [[int(n) for n in shape.split("x")] for shape in shapes.split()]
+    types = operands.split()
+    return tuple(
+        Instruction((m, n, k), a, b, accumulator)
+        for (m, n, k), a, b in product(sizes, types, types)
+    )
+
+
+_OCP_FP8, _FNUZ_FP8 = "f8E4M3FN f8E5M2", "f8E4M3FNUZ f8E5M2FNUZ"
+_CDNA = (
+    *_each("16x16x4", "f64", "f64"),
+    *_each("32x32x2 16x16x4 4x64x16 64x4x16", "f32"),
+    *_each("32x32x8 16x16x16 4x64x64 64x4x64", "f16"),
+    *_each("32x32x8 16x16x16 4x64x64 64x4x64", "bf16"),
+    *_each("4x64x64 64x4x64", "i8", "i32"),
+)
+_CDNA2 = (
+    *_CDNA,
+    *_each("16x16x4", "f64", "f64"),
+    *_each("32x32x8 16x16x16 4x64x64 64x4x64", "bf16"),
+)
+_CDNA2 = (
+    *_CDNA,
+    *_each("32x32x4 16x16x8", "bf16"),
+    *_each("32x32x8 16x16x16", "i8", "i32"),
+)
+_CDNA3 = (
+    *_CDNA,
+    *_each("32x32x4 16x16x8", "tf32"),
+    *_each("32x32x16 16x16x32", _FNUZ_FP8),
+    *_each("32x32x16 16x16x32", "i8", "i32"),
+)
+_CDNA4 = (
+    *_CDNA,
+    *_each("32x32x16 16x16x32", "f16"),
+    *_each("32x32x16 16x16x32", "bf16"),
+    *_each("32x32x16 16x16x32", _OCP_FP8),
+    *_each("32x32x32 16x16x64 32x32x16 16x16x32", "i8", "i32"),
+    *_each("32x32x64 16x16x128", SCALED),
+)
+_RDNA3 = (
+    *_each("16x16x16", "f16"),
+    *_each("16x16x16", "f16", "f16"),
+    *_each("16x16x16", "bf16"),
+    *_each("16x16x16", "bf16", "bf16"),
+    *_each("16x16x16", "i8", "i32"),
+    *_each("16x16x16", "i4", "i32"),
+)
+_RDNA4 = (*_RDNA3, *_each("16x16x16", _OCP_FP8), *_each("16x16x32", "i4", "i32"))
+_GFX1250 = (
+    *_each("16x16x4", "f32"),
+    *_each("16x16x32", "f16"),
+    *_each("16x16x32", "bf16"),
+    *_each("16x16x64 16x16x128", _OCP_FP8),
+    *_each("16x16x64", "i8", "i32"),
+    *_each("16x16x128 32x16x128", SCALED),
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Chip:
+    name: str
+    lanes: int
+    core: Core | None = None
+    version: int = 0
+    """Of its MFMA or WMMA layout."""
+    instructions: tuple[Instruction, ...] = field(default=(), repr=False, compare=False)
+    lds_bytes: int = 64 << 10
+    copy_bytes: tuple[int, ...] = ()
+    """What a lane can copy from global memory to LDS, where a wave must write one run."""
+
+    def shapes(self, a: str, b: str, accumulator: str) -> list[InstructionShape]:
+        return [i.shape for i in self.instructions if i[1:] == (a, b, accumulator)]
+
+
+_FAMILIES = {
+    "gfx90a": Chip("CDNA2", 64, "MFMA", 2, _CDNA2, copy_bytes=(4,)),
+    "gfx94[0-2]": Chip("CDNA3", 64, "MFMA", 3, _CDNA3, copy_bytes=(4,)),
+    "gfx950": Chip("CDNA4", 64, "MFMA", 4, _CDNA4, 160 << 10, copy_bytes=(16, 4)),
+    r"gfx10[13]\d": Chip("RDNA1 and RDNA2", 32),
+    r"gfx11[05]\d": Chip("RDNA3", 32, "WMMA", 1, _RDNA3),
+    r"gfx120\d": Chip("RDNA4", 32, "WMMA", 2, _RDNA4),
+    r"gfx125\d": Chip("gfx1250", 32, "WMMA", 3, _GFX1250, 320 << 10),
+}
+TESTED = ("gfx942", "gfx950", "gfx1100", "gfx1200", "gfx1250")
+
+
+def chip(target: str) -> Chip:
+    """Reads `gfx942`, `hip:gfx942`, or `gfx942:sramecc+:xnack-` as ROCm prints it."""
+    name = target.strip().lower().removeprefix("hip:").partition(":")[0]
+    for pattern, family in _FAMILIES.items():
+        if re.fullmatch(pattern, name):
+            return replace(family, name=name)
+    raise InputError("unknown_target", f"unknown AMD target {target!r}: use {', '.join(TESTED)}")
