@@ -84,16 +84,14 @@ def _refuse(request: Request, verb: str, *names: str) -> None:
 def _explain(run: Run, encoding: Encoding, result: Result) -> None:
     from ..solver.conflict import minimal_core
     from .explain import tell
-    from .fixes import Fixer
+    from .fixes import fixes
     from .places import Places
 
     with run.phase("explain"):
         places, core = Places(run, encoding), minimal_core(encoding.problem, run.budget)
-        result.conflict = tell(places, core)
+        result.conflict = tell(places, core, run.budget)
     if core.minimal and not run.budget.exhausted:
-        fixer = Fixer(run, places)
-        result.conflict.fixes = fixer.fixes(core)
-        result.conflict.all_fixes = not fixer.budget.exhausted
+        result.conflict.fixes, result.conflict.all_fixes = fixes(run, encoding, core.constraints)
     else:
         # `unsat` promises a minimal core. The steps found so far still conflict.
         result.status, result.conflict.all_fixes = "unknown", False

@@ -3,13 +3,15 @@
 from collections.abc import Sequence
 from itertools import groupby
 
-from ..solver.chain import Chain, Link, chain, is_conversion
-from ..solver.conflict import Core
-from ..solver.problem import Constraint, Domain, Variable
+from ..solver.budget import Budget
+from ..solver.chain import Chain, Link, chain
+from ..solver.conflict import Core, is_conversion
+from ..solver.problem import Constraint, Origin, Variable
 from .places import Places, short_name
 from .schemas import Conflict, ConflictStep
 
 RUN_RULE, CLASH_RULE, FOLDED_RULE = "chain.same", "chain.no_conversion", "chain.folded"
+CANDIDATES_RULE = "chain.candidates"
 
 MOST_STEPS = 10
 """A longer chain keeps its ends and its annotations, and folds the rest."""
@@ -19,25 +21,6 @@ _MOST_NAMES = 3
 
 def listed(words: Sequence[str], joint: str = "and") -> str:
     return f"{', '.join(words[:-1])} {joint} {words[-1]}" if len(words) > 1 else "".join(words)
-
-
-def _brief(places: Places, candidates: Domain) -> str | None:
-    values = candidates.values
-    if len(values) > 1 and (family := places.encoding.family(values)):
-        return family
-    return listed([str(v) for v in values], "or") if 0 < len(values) <= _MOST_NAMES else None
-
-
-def describe(places: Places, candidates: Domain) -> str:
-    some = ", ".join(str(v) for v in candidates.values[: _MOST_NAMES - 1])
-    return _brief(places, candidates) or f"{some} or {len(candidates) - _MOST_NAMES + 1} others"
-
-
-def _names(places: Places, ops: list[int]) -> str:
-    names = list(dict.fromkeys(short_name(places.ops[index]) for index in ops))
-    if len(ops) <= _MOST_NAMES:
-        return listed(names)
-    return f"{len(ops)} ops ({', '.join(names[:_MOST_NAMES])}{', ...' * (len(names) > 3)})"
 
 
 class _Teller:
@@ -52,15 +35,21 @@ class _Teller:
             links = [*(link for link in links if link is not clash), clash]
         steps, unspoken = list[ConflictStep](), list[Link]()
         for link in links:
-            direct = link.is_run and link is not clash and not self._through(link)
-            if link.constraints != [silent]:
-                unspoken.append(link)
-                if not direct or (link is links[-1] and not steps):
-                    steps.append(self._step(link))
-                    self._include(steps[-1], unspoken)
-        if steps:
+            if link.constraints == [silent]:
+                continue
+            unspoken.append(link)
+            if link is clash and link.is_run:
+                steps += [self._loose_end(link, end) for end in self.chain.loose]
+            if not link.is_run or self._through(link) or (link is clash and self._speaks(link)):
+                steps.append(self._step(link))
+                self._include(steps[-1], unspoken)
+        if unspoken:
+            steps = steps or [self._step(unspoken[-1])]
             self._include(steps[-1], unspoken)
         return self._folded(steps) if len(steps) > MOST_STEPS else steps
+
+    def _speaks(self, clash: Link) -> bool:
+        return any(map(is_conversion, clash.constraints)) or bool(self._outcome(clash))
 
     def _include(self, step: ConflictStep, links: list[Link]) -> None:
         for scope, _, origin in (c for link in links for c in link.constraints):
@@ -72,116 +61,146 @@ class _Teller:
     def _through(self, run: Link) -> list[int]:
         return [op for op in run.ops if op not in self.named]
 
-    def _step(self, link: Link) -> ConflictStep:
-        rule, message, op, annotation = link.constraints[0].origin
-        if link is self.chain.clash:
-            op = max(c.origin.op for c in link.constraints if is_conversion(c))
-            rule, message = CLASH_RULE, self._clash(link, op)
-        elif link.is_run and (through := self._through(link)):
-            op = through[0]
-            if len(through) > 1 or any(map(is_conversion, link.constraints)):
-                rule = RUN_RULE
-                message = f"the layout carries through {_names(self.places, through)}"
-            else:
-                rule, message, *_ = next(c.origin for c in link.constraints if c.origin.op == op)
-        elif len(link.variables) > 1:
-            message += self._layouts(link)
+    def _names(self, ops: list[int]) -> str:
+        names = list(dict.fromkeys(short_name(self.places.ops[index]) for index in ops))
+        if len(ops) <= _MOST_NAMES:
+            return listed(names)
+        more = ", ..." * (len(names) > _MOST_NAMES)
+        return f"{len(ops)} ops ({', '.join(names[:_MOST_NAMES])}{more})"
+
+    def _layouts(self, variable: Variable) -> str:
+        """What the rest of the chain leaves for a variable."""
+        values = self.chain.left[variable].values
+        if len(values) > 1 and (family := self.places.encoding.family(values)):
+            return family
+        names = [str(value) for value in values[:_MOST_NAMES]]
+        if len(values) > _MOST_NAMES:
+            names[-1] = f"{len(values) - _MOST_NAMES + 1} others"
+        return listed(names, "or")
+
+    def _spoken(self, origin: Origin) -> ConflictStep:
+        rule, message, op, annotation = origin
         return ConflictStep(
             **self.places.fields(op), rule=rule, message=message, annotation=annotation
         )
 
-    def _layouts(self, link: Link) -> str:
-        """What the rest of the chain leaves for the link's variables, where that is little."""
-        parts = []
-        for variable in link.variables:
-            subject = self.places.subject(variable, link.ops[0])
-            if subject and (names := _brief(self.places, self.chain.left[variable])):
-                parts.append(f"{subject.value.type}: {names}")
-        return f" ({'; '.join(parts)})" if parts else ""
+    def _loose_end(self, run: Link, end: Variable) -> ConflictStep:
+        last = next(c for c in run.constraints if end in c.scope)
+        op, subject = last.origin.op, self.places.subject(end, last.origin.op)
+        what = f"this {subject.value.type} value" if subject else "this op"
+        message = f"{what} can only have {self._layouts(end)}"
+        if not is_conversion(last):
+            message = f"{last.origin.message}, and {message}"
+        self.named.add(op)
+        step = self._spoken(Origin(CANDIDATES_RULE, message, op))
+        step.ops, step.values = [op], self.places.values([end], op)
+        return step
 
-    def _clash(self, run: Link, op: int) -> str:
-        ends, left = self.chain.ends, self.chain.left
-        if len(ends) == 2 and not run.flows(*ends):
-            ends = ends[::-1] if run.flows(*ends[::-1]) else ends
-        sides = [describe(self.places, left[end]) for end in ends]
-        if len(set(sides)) < max(len(sides), 2):
-            message = "no conversion makes these agree"
-        elif len(ends) == 2 and run.flows(*ends):
+    def _step(self, link: Link) -> ConflictStep:
+        origin = link.constraints[0].origin
+        if not link.is_run:
+            return self._spoken(origin._replace(message=origin.message + self._outcome(link)))
+        if link is not self.chain.clash:
+            through = self._through(link)
+            message = f"the layout carries through {self._names(through)}"
+            return self._spoken(Origin(RUN_RULE, message, through[0]))
+        if conversions := [c.origin.op for c in link.constraints if is_conversion(c)]:
+            origin = Origin(CLASH_RULE, self._no_conversion(link), max(conversions))
+        else:
+            origin = max((c.origin for c in link.constraints), key=lambda origin: origin.op)
+            origin = origin._replace(message=origin.message + self._outcome(link))
+        if through := [op for op in self._through(link) if op != origin.op]:
+            passing = f"the layout carries through {self._names(through)}, and "
+            origin = origin._replace(message=passing + origin.message)
+        return self._spoken(origin)
+
+    def _outcome(self, link: Link) -> str:
+        """The layouts on each side of a rule, where the chain leaves few."""
+        left, breaks = self.chain.left, link is self.chain.clash
+        variables = self.chain.ends if breaks else link.variables
+        if len(variables) < 2 or any(len(left[v]) > _MOST_NAMES for v in variables):
+            return ""
+        sides = [self._layouts(variable) for variable in variables]
+        if breaks:
+            return f", but {'for example ' * self.chain.example}gets {listed(sides)}"
+        return f" ({'for example' if self.chain.example else 'here'} {listed(sides)})"
+
+    def _no_conversion(self, run: Link) -> str:
+        ends = self.chain.ends
+        if len(ends) == 2 and not run.flows(*ends) and run.flows(*ends[::-1]):
+            ends = ends[::-1]
+        sides = [self._layouts(end) for end in ends]
+        for end in self.chain.loose if len(self.chain.loose) == 1 else ():
+            if len(self.chain.left[end]) > 1:
+                sides[ends.index(end)] = "any of those"
+        if len(set(sides)) < 2:
+            return "no conversion makes these agree"
+        if len(ends) == 2 and run.flows(*ends):
             message = f"no conversion leads from {sides[0]} to {sides[1]}"
         else:
             message = f"no conversion reconciles {sides[0]} with {listed(sides[1:])}"
-        if len(ends) == 2 and (reason := self._obstacle(op, *ends)):
-            message += f": {reason}"
-        through = [index for index in self._through(run) if index != op]
-        passing = f"the layout carries through {_names(self.places, through)}, and "
-        return passing + message if through else message
+        if self.chain.example:
+            return f"{message}, and every other choice fails too"
+        reason = self._obstacle(run, *ends) if len(ends) == 2 else None
+        return f"{message}: {reason}" if reason else message
 
-    def _obstacle(self, op: int, source: Variable, target: Variable) -> str | None:
+    def _obstacle(self, run: Link, source: Variable, target: Variable) -> str | None:
         """The compiler's reason, if it is the same for all the layouts on either side."""
-        subject, left = self.places.subject(source, op), self.chain.left
+        scope, _, origin = next(filter(is_conversion, run.constraints))
+        subject, left = self.places.subject(scope[0], origin.op), self.chain.left
         if subject is None:
             return None
         pairs = ((a, b) for a in left[source].values for b in left[target].values)
-        reasons = {
-            getattr(self.places.encoding, "obstacle", lambda *_: None)(subject.value, a, b)
-            for a, b in pairs
-        }
+        reasons = {self.places.encoding.obstacle(subject.value, a, b) for a, b in pairs}
         return reasons.pop() if len(reasons) == 1 else None
 
     def _folded(self, steps: list[ConflictStep]) -> list[ConflictStep]:
-        kept = []
-        middle = range(2, len(steps) - 3)
+        kept, middle = [], range(2, len(steps) - 3)
         for folds, group in groupby(
             enumerate(steps), lambda pair: pair[0] in middle and not pair[1].annotation
         ):
             part = [step for _, step in group]
             if folds and len(part) > 1:
                 ops = sorted({op for step in part for op in step.ops})
-                first = ConflictStep(
-                    **self.places.fields(part[0].op_index),
-                    rule=FOLDED_RULE,
-                    message=f"each layout decides the next through {_names(self.places, ops)}",
-                    ops=ops,
-                    values=list(dict.fromkeys(v for step in part for v in step.values)),
-                )
-                part = [first]
+                message = f"each layout decides the next through {self._names(ops)}"
+                step = self._spoken(Origin(FOLDED_RULE, message, part[0].op_index))
+                step.ops, step.values = ops, list(dict.fromkeys(v for s in part for v in s.values))
+                part = [step]
             kept += part
         return kept
 
     def summary(self) -> str:
-        """Names the value at which the chain breaks."""
+        """Names the value at which the chain breaks, or the op whose rule cannot be met."""
         links, clash = self.chain.links, self.chain.clash
-        constraints = [c for link in links for c in link.constraints]
-        last = [c for c in clash.constraints if is_conversion(c)] if clash else constraints
-        for scope, _, origin in (*reversed(last), *constraints):
-            for subject in filter(None, (self.places.subject(v, origin.op) for v in scope)):
-                return f"no layout fits {self.places.mention_value(subject.value)}"
-        if constraints:
-            return f"no layout fits {self.places.mention(constraints[0].origin.op)}"
-        domains = self.places.encoding.problem.domains
-        bare = (s for v, d in enumerate(domains) if not d.values for s in self.places.subjects[v])
-        first = next(bare, None)
-        return f"no layout fits {self.places.mention_value(first.value) if first else 'a value'}"
+        breaking = clash.constraints if clash else links[-1].constraints
+        scope, _, origin = next(filter(is_conversion, reversed(breaking)), breaking[-1])
+        subject = self.places.subject(scope[0], origin.op)
+        if subject is None or len(links) == 1 or (clash and not clash.is_run):
+            return f"no layouts fit {self.places.mention(origin.op)}"
+        return f"no layout fits {self.places.mention_value(subject.value)}"
 
 
-def tell(places: Places, core: Core, silent: Constraint | None = None) -> Conflict:
+def tell(places: Places, core: Core, budget: Budget, silent: Constraint | None = None) -> Conflict:
     """`silent` is a member of the core that gets no step, being the question and not the answer."""
-    teller = _Teller(places, chain(places.encoding.problem, core.constraints))
-    steps = teller.steps(silent) if core.constraints else _without_candidates(places)
-    return Conflict(summary=teller.summary(), constraints=steps, minimal=core.minimal)
+    if not core.constraints:
+        return _without_candidates(places)
+    teller = _Teller(places, chain(places.encoding.problem, core.constraints, budget))
+    return Conflict(
+        summary=teller.summary(), constraints=teller.steps(silent), minimal=core.minimal
+    )
 
 
-def _without_candidates(places: Places) -> list[ConflictStep]:
-    domains = places.encoding.problem.domains
-    return [
-        ConflictStep(
-            **places.fields(value.owner.index),
-            rule="chain.no_candidates",
-            message=f"none of the layouts that tilesat searches fits {value.type}",
-            ops=[value.owner.index],
-            values=[value.id],
-        )
-        for variable, candidates in enumerate(domains)
-        if not candidates.values
-        for value, _ in places.subjects[variable]
-    ][:1]
+def _without_candidates(places: Places) -> Conflict:
+    bare = (v for v, d in enumerate(places.encoding.problem.domains) if not d.values)
+    subject = next((subject for variable in bare for subject in places.subjects[variable]), None)
+    if subject is None:
+        return Conflict(summary="no layouts fit the module", constraints=[])
+    value = subject.value
+    step = ConflictStep(
+        **places.fields(value.owner.index),
+        rule=CANDIDATES_RULE,
+        message=f"none of the layouts that tilesat searches fits {value.type}",
+        ops=[value.owner.index],
+        values=[value.id],
+    )
+    return Conflict(summary=f"no layout fits {places.mention_value(value)}", constraints=[step])

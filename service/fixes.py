@@ -7,18 +7,18 @@ from dataclasses import replace
 from itertools import islice
 from typing import Any
 
+from ..encoders.encoding import Encoding
 from ..encoders.errors import InputError
 from ..solver import optimize
 from ..solver.budget import RLIMIT_PER_SECOND, Budget
-from ..solver.conflict import Core, minimal_core
 from ..solver.corrections import Correction, corrections
 from ..solver.problem import EQUAL, Assignment, Constraint, Origin, Problem
 from ..solver.verify import violations
 from .explain import listed
-from .places import Places
+from .places import Places, short_location
 from .run import Run
 from .schemas import Fix, Force
-from .steering import variables_of
+from .steering import steer, variables_of
 
 MOST_CORRECTIONS = 3
 _MOST_NOTICES = 2
@@ -32,75 +32,95 @@ type _Annotation = tuple[int, ...]
 """The ops that one piece of source text became: several, where a loop was unrolled."""
 
 
-def _annotations(places: Places) -> dict[int, _Annotation]:
-    said = defaultdict(list)
-    for _, _, origin in places.encoding.problem.constraints:
-        if origin.annotation:
-            said[origin.op].append(origin.message)
-    alike: defaultdict[Hashable, list[int]] = defaultdict(list)
-    for index, messages in said.items():
-        op = places.ops[index]
-        alike[op.frames or index, op.name, *messages].append(index)
-    return {index: group for group in map(tuple, alike.values()) for index in group}
+def _share(budget: Budget) -> Budget:
+    """A fix needs an answer, and no proof that it is the best."""
+    return Budget(budget.deadline - time.monotonic(), RLIMIT_PER_SECOND)
 
 
-class Fixer:
-    """Spends at most half of the time that is left, so that the conflict itself is still told."""
+def _changes(run: Run, widest: Encoding, budget: Budget) -> list[Fix]:
+    """Among the narrowest candidates if it can, since a request that tries a fix starts there."""
+    narrowest = run.encode()
+    steer(narrowest, run.request.options)
+    found = _Editor(run, narrowest, budget).changes()
+    if narrowest.problem.domains != widest.problem.domains and (not found or found[0][0] > 1):
+        found = _Editor(run, widest, budget).changes() or found
+    return [fix for _, fix in found]
 
-    def __init__(self, run: Run, places: Places) -> None:
-        self.run, self.places = run, places
-        self.budget = Budget((run.budget.deadline - time.monotonic()) / 2)
 
-    def _share(self) -> Budget:
-        """A fix needs an answer, and no proof that it is the best."""
-        return Budget(self.budget.deadline - time.monotonic(), RLIMIT_PER_SECOND)
+def fixes(run: Run, widest: Encoding, core: list[Constraint]) -> tuple[list[Fix], bool]:
+    """The fixes for an unsat encoding, and whether there was time to try everything.
+
+    Takes at most half of the time that is left, so that the conflict itself is still told.
+    """
+    budget = Budget((run.budget.deadline - time.monotonic()) / 2)
+    annotated = any(constraint.origin.annotation for constraint in core)
+    offered, unsolved = _changes(run, widest, budget) if annotated else [], []
+    for option in _PERMISSIONS:
+        if getattr(run.wishes, option) or budget.exhausted:
+            continue
+        granted: dict[str, Any] = {option: True}
+        try:
+            encoding, solution = run.search(
+                run.encode(replace(run.wishes, **granted)), _share(budget)
+            )
+        except InputError:
+            continue
+        if solution.assignment is not None:
+            offered.append(_permission(Places(run, encoding), solution, option))
+        elif solution.status == "unsat":
+            unsolved.append((option, encoding))
+    for option, encoding in unsolved:
+        for _, fix in () if offered else _Editor(run, encoding, budget).changes():
+            fix.message, fix.options[option] = f"{fix.message}, and {_PERMISSIONS[option]}", True
+            offered.append(fix)
+    return offered, not budget.exhausted
+
+
+class _Editor:
+    """Finds changes to the annotations of one unsat encoding."""
+
+    def __init__(self, run: Run, encoding: Encoding, budget: Budget) -> None:
+        self.run, self.places, self.budget = run, Places(run, encoding), budget
+        self.said: defaultdict[int, list[Constraint]] = defaultdict(list)
+        for constraint in encoding.problem.constraints:
+            if constraint.origin.annotation:
+                self.said[constraint.origin.op].append(constraint)
 
     def _solve(self, problem: Problem) -> optimize.Solution:
-        return self.run.optimum(self.places.encoding, problem, self._share())
+        return self.run.optimum(self.places.encoding, problem, _share(self.budget))
 
-    def fixes(self, core: Core) -> list[Fix]:
-        fixes, unsolved = list(self._changes(core)), []
-        for option, message in _PERMISSIONS.items():
-            if getattr(self.run.wishes, option) or self.budget.exhausted:
-                continue
-            granted: dict[str, Any] = {option: True}
-            try:
-                permitted = self.run.encode(replace(self.run.wishes, **granted))
-                encoding, solution = self.run.search(permitted, self._share())
-            except InputError:
-                continue
-            places = Places(self.run, encoding)
-            if solution.assignment is not None:
-                fixes.append(_permission(places, solution, option))
-            elif solution.status == "unsat":
-                unsolved.append((option, message, places))
-        for option, message, self.places in unsolved:
-            if not fixes and not self.budget.exhausted:
-                core = minimal_core(self.places.encoding.problem, self.budget, confirm=False)
-                for fix in self._changes(core):
-                    fix.message, fix.options[option] = f"{fix.message}, and {message}", True
-                    fixes.append(fix)
-        return fixes
-
-    def _changes(self, core: Core) -> Iterator[Fix]:
-        if not any(constraint.origin.annotation for constraint in core.constraints):
-            return
-        annotations = _annotations(self.places)
+    def changes(self) -> list[tuple[int, Fix]]:
+        """Each with the number of annotations that it changes: fewest first, then cheapest."""
+        if not self.said or self.budget.exhausted:
+            return []
+        alike: defaultdict[Hashable, list[int]] = defaultdict(list)
+        for index, constraints in self.said.items():
+            op = self.places.ops[index]
+            alike[op.frames or index, op.name, *(c.origin.message for c in constraints)].append(
+                index
+            )
+        annotations = {index: group for group in map(tuple, alike.values()) for index in group}
 
         def group_of(constraint: Constraint) -> _Annotation | None:
             return annotations[constraint.origin.op] if constraint.origin.annotation else None
 
-        problem = self.places.encoding.problem
-        found = corrections(problem, core.constraints, group_of, self._solve, self.budget)
-        fixes = [(len(c.groups), self._fix(c)) for c in islice(found, MOST_CORRECTIONS)]
-        yield from (fix for _, fix in sorted(fixes, key=lambda pair: (pair[0], pair[1].cost)))
+        found = corrections(self.places.encoding.problem, group_of, self._solve, self.budget)
+        sized = [(len(c.groups), self._fix(c)) for c in islice(found, MOST_CORRECTIONS)]
+        return sorted(sized, key=lambda pair: (pair[0], pair[1].cost))
+
+    def _mention(self, index: int) -> str:
+        """With its caller, if only that tells it from another annotation, as in a helper."""
+        places, frames = self.places, self.places.ops[index].user_frames
+        twins = {places.ops[other].user_frames for other in self.said} - {frames}
+        for depth, frame in enumerate(frames):
+            if not (twins := {twin for twin in twins if twin[depth : depth + 1] == (frame,)}):
+                return places.mention(index) + f" (called from {short_location(frame)})" * (
+                    depth > 0
+                )
+        return places.mention(index)
 
     def _fix(self, correction: Correction[_Annotation]) -> Fix:
-        encoding, groups = self.places.encoding, sorted(correction.groups)
-        by_op = defaultdict(list)
-        for constraint in encoding.problem.constraints:
-            if constraint.origin.annotation:
-                by_op[constraint.origin.op].append(constraint)
+        by_op, groups = self.said, sorted(correction.groups)
         problem, solution = correction.problem, correction.solution
         # One edit to the source changes all the ops of a group alike.
         alike = [
@@ -152,17 +172,13 @@ class Fixer:
     def _bypass(self, index: int) -> tuple[int, int] | None:
         """The variables that are one once a hint is removed. A hint left in place may convert."""
         encoding, op = self.places.encoding, self.places.ops[index]
-        if (
-            op.name not in getattr(encoding, "hints", ())
-            or len(op.operands) != 1
-            or len(op.results) != 1
-        ):
+        if op.name not in encoding.hints or len(op.operands) != 1 or len(op.results) != 1:
             return None
         sides = [variables_of(encoding, value.id) for value in (*op.operands, *op.results)]
         return (sides[0][0], sides[1][0]) if all(len(side) == 1 for side in sides) else None
 
     def _phrase(self, broken: list[Constraint], assignment: Assignment, removable: bool) -> str:
-        encoding, what = self.places.encoding, self.places.mention(broken[0].origin.op)
+        encoding, what = self.places.encoding, self._mention(broken[0].origin.op)
         if advice := [a for c in broken if (a := encoding.advice(c, assignment))]:
             return f"in {what}, {listed(list(dict.fromkeys(advice)))}"
         names = dict.fromkeys(str(assignment[c.scope[0]]) for c in broken if len(c.scope) == 1)

@@ -95,7 +95,9 @@ class _Answerer:
         value = self.encoding.graph.values[force.value]
         answer = self._priced(value, force.layout, self._solve(problem))
         if answer.status == "unsat":
-            answer.conflict = tell(self.places, minimal_core(problem, self.run.budget))
+            answer.conflict = tell(
+                self.places, minimal_core(problem, self.run.budget), self.run.budget
+            )
             answer.status = "unsat" if answer.conflict.minimal else "unknown"
         return answer
 
@@ -120,7 +122,7 @@ class _Answerer:
         if answer.ruled_out:
             core = minimal_core(_plus(problem, question), self.run.budget, confirm=False)
             if core.minimal:
-                answer.constraints = tell(self.places, core, question).constraints
+                answer.constraints = tell(self.places, core, self.run.budget, question).constraints
         if layout := layout_name(scope, other.assignment):
             answer.runner_up = self._priced(value, layout, other)
         verdict = _verdict(answer, other.status)

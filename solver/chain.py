@@ -1,20 +1,14 @@
 """A core in reading order. Each run of constraints that only pass a layout along is one link."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import reduce
 
-from .conflict import narrowed
-from .problem import EQUAL, Constraint, Domain, Problem, Variable, convertible
-
-
-def is_conversion(constraint: Constraint) -> bool:
-    return constraint.holds.function is convertible
-
-
-def _carries(constraint: Constraint) -> bool:
-    passes = constraint.holds is EQUAL or is_conversion(constraint)
-    return passes and not constraint.origin.annotation
+from .budget import Budget
+from .conflict import carries, is_conversion, narrowed, satisfy
+from .problem import Constraint, Domain, Problem, Variable, domain
+from .tables import intersection
 
 
 @dataclass(eq=False)
@@ -23,7 +17,7 @@ class Link:
 
     @property
     def is_run(self) -> bool:
-        return _carries(self.constraints[0])
+        return carries(self.constraints[0])
 
     @property
     def variables(self) -> list[Variable]:
@@ -53,11 +47,15 @@ class Link:
 class Chain:
     links: list[Link]
     clash: Link | None
-    """The run at which the story breaks: the last that could have converted, if there is one."""
+    """Where the story breaks: the last run that could have converted, or else the last joint."""
     ends: list[Variable]
-    """Where the clash meets the other links."""
+    """Where the clash meets the other links, and then where it meets nothing."""
+    loose: list[Variable]
+    """The ends that meet nothing: only their candidates confine them."""
     left: list[Domain]
-    """For each variable, the candidates that the links leave, if the one that breaks is spared."""
+    """For each variable, the candidates that the links other than the clash leave."""
+    example: bool = False
+    """Around a cycle each layout alone is possible, so `left` is one choice that comes close."""
 
 
 def _links(core: Sequence[Constraint]) -> list[Link]:
@@ -65,7 +63,7 @@ def _links(core: Sequence[Constraint]) -> list[Link]:
     touching = defaultdict(list)
     stated = defaultdict(list)
     for number, constraint in enumerate(core):
-        if _carries(constraint):
+        if carries(constraint):
             for variable in constraint.scope:
                 touching[variable].append(number)
         else:
@@ -102,18 +100,22 @@ def _walk(links: list[Link]) -> list[Link]:
     return list(seen)
 
 
-def chain(problem: Problem, core: Sequence[Constraint]) -> Chain:
+def chain(problem: Problem, core: Sequence[Constraint], budget: Budget) -> Chain:
     links = _walk(_links(core))
-    converting = [k for k in links if k.is_run and any(map(is_conversion, k.constraints))]
-    clash = converting[-1] if converting else None
     joints = [link for link in links if len(link.variables) > 1]
-    spared = clash or (joints[-1] if joints else None)
-    rest = [c for link in links if link is not spared for c in link.constraints]
+    converting = [k for k in joints if k.is_run and any(map(is_conversion, k.constraints))]
+    rules = [link for link in joints if not link.is_run]
+    clash = next(reversed(converting or rules or joints), None)
+    rest = [c for link in links if link is not clash for c in link.constraints]
+    told = Chain(links, clash, [], [], narrowed(problem, rest))
+    if clash is None:
+        return told
     touched = dict.fromkeys(v for c in rest for v in c.scope)
-    inside = set(clash.variables if clash else ())
-    ends = [v for v in touched if v in inside]
-    if clash and len(ends) < 2:
-        # The candidates alone confine the other end.
-        scopes = [v for c in clash.constraints for v in c.scope]
-        ends += [v for v in clash.variables if scopes.count(v) == 1 and v not in ends]
-    return Chain(links, clash, ends, narrowed(problem, rest))
+    mentions = Counter(v for c in clash.constraints for v in c.scope)
+    told.loose = [v for v, count in mentions.items() if count == 1 and v not in touched]
+    told.ends = [*(v for v in touched if v in mentions), *told.loose]
+    shared = reduce(intersection, [told.left[v] for v in told.ends or mentions])
+    if (clash.is_run and shared.values) or all(d.values for d in narrowed(problem, core)):
+        for variable, candidate in satisfy(problem, rest, budget)[1].items():
+            told.left[variable], told.example = domain((candidate,)), True
+    return told

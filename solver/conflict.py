@@ -8,7 +8,7 @@ import numpy as np
 
 from . import optimize
 from .budget import Budget
-from .problem import Constraint, Domain, Problem, Variable, domain
+from .problem import EQUAL, Constraint, Domain, Problem, Variable, convertible, domain
 from .tables import allowed, intersection, supported
 from .verify import WrongAnswerError
 
@@ -33,6 +33,16 @@ class _Pruning(NamedTuple):
     after: Domain
 
 
+def is_conversion(constraint: Constraint) -> bool:
+    return constraint.holds.function is convertible
+
+
+def carries(constraint: Constraint) -> bool:
+    """Whether it only passes a layout along, as it is or converted."""
+    passes = constraint.holds is EQUAL or is_conversion(constraint)
+    return passes and not constraint.origin.annotation
+
+
 def _watchers(constraints: Sequence[Constraint]) -> defaultdict[Variable, list[int]]:
     watchers = defaultdict(list)
     for number, constraint in enumerate(constraints):
@@ -46,14 +56,18 @@ def _propagate(
 ) -> tuple[list[Domain], list[_Pruning]]:
     """Arc consistency, until a domain is empty.
 
-    It goes in rounds, each of which sees only what the last one left, so that the first domain to
-    empty has the shortest chain of reasons. Annotations go first, and so get the credit.
+    It goes in rounds, each of which sees only what the last one left, and passes layouts along as
+    far as they go before it asks any other rule. The first domain to empty then has the shortest
+    story. Annotations go first, and so get the credit.
     """
     domains, trail, watchers = list(start), [], _watchers(constraints)
     numbers = sorted(range(len(constraints)), key=lambda n: not constraints[n].origin.annotation)
     current = [n for n in numbers if len(constraints[n].scope) == 1]
-    waiting = {n for n in numbers if len(constraints[n].scope) != 1}
-    while current or waiting:
+    waiting: tuple[set[int], set[int]] = set(), set()
+    tiers = [waiting[not carries(constraint)] for constraint in constraints]
+    for number in set(numbers).difference(current):
+        tiers[number].add(number)
+    while current or any(waiting):
         for number, seen in [(n, tuple(domains[v] for v in constraints[n].scope)) for n in current]:
             scope, holds, _ = constraints[number]
             outcome = supported(holds, seen)
@@ -67,8 +81,11 @@ def _propagate(
                     trail.append(_Pruning(number, seen, position, before, after))
                     if not after.values:
                         return domains, trail
-                    waiting.update(watchers[variable])
-        current, waiting = sorted(waiting), set()
+                    for other in watchers[variable]:
+                        tiers[other].add(other)
+        tier = waiting[0] or waiting[1]
+        current = sorted(tier)
+        tier.clear()
     return domains, trail
 
 
@@ -104,7 +121,7 @@ def _behind_wipe_out(problem: Problem) -> list[Constraint] | None:
     return [constraints[n] for n in sorted(guilty)]
 
 
-def _satisfy(
+def satisfy(
     problem: Problem, constraints: Sequence[Constraint], budget: Budget, presolve: bool = True
 ) -> tuple[optimize.Status, Values]:
     """Solves these constraints alone, over only the variables that they name."""
@@ -157,7 +174,7 @@ def _shrunk(problem: Problem, kept: list[Constraint], chunk: int, budget: Budget
             if batch <= needed:
                 continue
             rest = [n for n in order if n not in batch]
-            status, witness = _satisfy(problem, [kept[n] for n in rest], budget)
+            status, witness = satisfy(problem, [kept[n] for n in rest], budget)
             if status == "unknown":
                 return Core([kept[n] for n in sorted(order)], False)
             if status == "unsat":
@@ -180,6 +197,6 @@ def minimal_core(problem: Problem, budget: Budget, *, confirm: bool = True) -> C
         core = _shrunk(problem, suspects, 1, budget)
     else:
         core = _shrunk(problem, problem.constraints, (len(problem.constraints) + 1) // 2, budget)
-    if confirm and core.minimal and _satisfy(problem, core.constraints, budget, presolve=False)[1]:
+    if confirm and core.minimal and satisfy(problem, core.constraints, budget, presolve=False)[1]:
         raise WrongAnswerError("Z3 satisfied a core that presolve found to conflict")
     return core

@@ -4,7 +4,7 @@ Every correction must touch every core, so Z3 proposes the smallest set that tou
 so far. Either the Problem solves without that set, or it yields one more core.
 """
 
-from collections.abc import Callable, Hashable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from typing import NamedTuple
 
 from . import optimize
@@ -63,23 +63,22 @@ class _HittingSets[Group: Hashable]:
 
 def corrections[Group: Hashable](
     problem: Problem,
-    core: Iterable[Constraint],
     group_of: Callable[[Constraint], Group | None],
     solve: Callable[[Problem], optimize.Solution],
     budget: Budget,
 ) -> Iterator[Correction[Group]]:
-    """Smallest first, each with the solution that proves it. `core` is one of the Problem's.
+    """Of an unsat Problem. Smallest first, each with the solution that proves it.
 
     A constraint in no group stays. Ends early, and claims nothing, if the budget runs out.
     """
     owners = [group_of(constraint) for constraint in problem.constraints]
     sets = _HittingSets[Group]()
 
-    def learn(conflicting: Iterable[Constraint]) -> None:
-        groups = dict.fromkeys(map(group_of, conflicting))
-        sets.touch([group for group in groups if group is not None])
+    def learn(unsat: Problem) -> None:
+        core = minimal_core(unsat, budget, confirm=False).constraints
+        sets.touch([group for group in dict.fromkeys(map(group_of, core)) if group is not None])
 
-    learn(core)
+    learn(problem)
     while not budget.exhausted and (groups := sets.smallest(budget)) is not None:
         aside = set(groups)
         pairs = zip(problem.constraints, owners, strict=True)
@@ -88,7 +87,7 @@ def corrections[Group: Hashable](
         if solution.status == "unknown":
             return
         if solution.status == "unsat":
-            learn(minimal_core(rest, budget, confirm=False).constraints)
+            learn(rest)
         else:
             sets.block(groups)
             yield Correction(groups, rest, solution)

@@ -12,7 +12,7 @@ from tilesat.solver.conflict import minimal_core
 def test_a_chain_holds_each_constraint_once_and_each_link_touches_an_earlier_one(problem):
     assume(brute_force(problem) is None)
     core = minimal_core(problem, Budget(), confirm=False).constraints
-    links = chain(problem, core).links
+    links = chain(problem, core, Budget()).links
     assert Counter(c for link in links for c in link.constraints) == Counter(core)
     assert links[0].constraints[0].origin.annotation == any(c.origin.annotation for c in core)
     for position, link in enumerate(links[1:], 1):

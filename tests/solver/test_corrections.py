@@ -5,7 +5,6 @@ from random_problems import brute_force, problems
 
 from tilesat.solver import optimize
 from tilesat.solver.budget import Budget
-from tilesat.solver.conflict import minimal_core
 from tilesat.solver.corrections import corrections
 from tilesat.solver.problem import Origin, Problem, domain, relation
 from tilesat.solver.verify import is_legal
@@ -20,8 +19,7 @@ def group_of(constraint):
 
 
 def all_corrections(problem, solve=optimize.solve):
-    core = minimal_core(problem, Budget(), confirm=False).constraints
-    return corrections(problem, core, group_of, solve, Budget())
+    return corrections(problem, group_of, solve, Budget())
 
 
 def clashing_pairs(count):
