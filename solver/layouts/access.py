@@ -3,12 +3,15 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property, reduce
+from math import gcd
 from operator import or_
 from typing import NamedTuple
 
 from . import banks, gf2
 from .linear import BLOCK, LANE, REGISTER, LinearLayout, vector_length
 from .shared import SharedLayout
+
+_MAX_KINDS_BITS = 12
 
 
 @dataclass(frozen=True, slots=True)
@@ -98,7 +101,8 @@ def measure(access: Access, memory: SharedLayout, model: banks.BankModel) -> Cos
     )
     bits, padded = memory.tile.element_bits, memory.kind == "padding"
     widest = vector_length(registers, lanes + warps)
-    widest = min(widest, *memory.parameters) if padded else widest
+    if padded:
+        widest = gcd(widest, *memory.parameters)
     costs: list[Cost] = []
     for vector in reversed(access.vectors(bits)):
         # A shorter vector can only help where the longer one has conflicts.
@@ -122,8 +126,12 @@ def _padded_cost(
     """Padding is not linear, so instructions differ: this counts one of each kind."""
     bits, touched = memory.tile.element_bits, reduce(or_, lanes, 0)
     # Other bits only add whole words to every lane's address, which rotates the banks.
-    touched |= sum(bit for bit in memory.offsets if memory.padded(bit) * bits % 32) & -vector
-    starts = gf2.elements(gf2.echelon(offset & touched for offset in others))
+    if vector * bits < 32:
+        touched |= sum(bit for bit in memory.offsets if memory.padded(bit) * bits % 32) & -vector
+    kinds = gf2.echelon(offset & touched for offset in others)
+    if len(kinds) > _MAX_KINDS_BITS:
+        raise ValueError("an access's lanes XOR too many bits together to count it under padding")
+    starts = gf2.elements(kinds)
     width, offsets = max(vector * bits // 8, 1), gf2.elements(lanes)
     counted = sum(
         banks.wavefronts(

@@ -40,6 +40,10 @@ class BankModel:
     """For up to 4, for 8 and for 16 bytes a lane."""
     stores: tuple[Phases, Phases, Phases]
 
+    @property
+    def most_banks(self) -> int:
+        return max(phases.banks for phases in self.loads + self.stores)
+
     def phases(self, width: int, store: bool = False) -> Phases:
         if width not in WIDTHS:
             raise ValueError(f"a lane moves 1, 2, 4, 8 or 16 bytes at once, not {width}")

@@ -41,8 +41,7 @@ class Formula:
     def __init__(self, tile: Tile, accesses: Sequence[Access], model: banks.BankModel) -> None:
         self._tile, self._accesses, self._model, self._size = tile, accesses, model, tile.bits
         self._word = self._offset_bits(banks.WORD_BYTES)
-        most = max(phases.banks for phases in model.loads + model.stores)
-        self._rows = self._offset_bits(most * banks.WORD_BYTES)
+        self._rows = self._offset_bits(model.most_banks * banks.WORD_BYTES)
         self._placed = self._offset_bits(banks.WIDTHS[-1])
         names = [f"f{i}" for i in range(self._rows)] + [f"m{j}" for j in range(self._placed)]
         unknowns = [_bit(name, k) for name in names for k in range(self._size)]
@@ -234,7 +233,7 @@ class Formula:
         rows += [0] * (self._size - self._rows)
         for i in [i for i in bits if i not in placed and not span.add(rows[i])]:
             rows[i] = next(row for row in spare if span.add(row))
-        return SharedLayout(self._tile, tuple(_times(rows, 1 << k) for k in bits))
+        return SharedLayout(self._tile, tuple(gf2.transpose(rows, self._size)))
 
 
 def _times(rows: Sequence[int], element: int) -> int:

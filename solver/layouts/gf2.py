@@ -92,3 +92,13 @@ def echelon(vectors: Iterable[int]) -> tuple[int, ...]:
         if vector:
             basis = [min(known, known ^ vector) for known in basis] + [vector]
     return tuple(sorted(basis))
+
+
+def transpose(vectors: Sequence[int], bits: int) -> list[int]:
+    """A matrix's rows from its columns, or its columns from its rows."""
+    result = [0] * bits
+    for position, vector in enumerate(vectors):
+        while vector:
+            result[vector.bit_length() - 1] |= 1 << position
+            vector ^= 1 << vector.bit_length() - 1
+    return result

@@ -12,6 +12,7 @@ TMA_SWIZZLES = (128, 64, 32)
 ATOM_ROWS, CHUNK_BITS = 8, 128
 """TMA and wgmma permute 16-byte chunks, in a pattern that repeats every 8 rows."""
 MAX_PADDING_BITS = 1024
+ELEMENT_BITS = (4, 8, 16, 32, 64, 128)
 
 
 @dataclass(frozen=True, slots=True)
@@ -20,6 +21,20 @@ class Tile:
     element_bits: int
     order: tuple[int, ...]
     """The axes, fastest first."""
+
+    @staticmethod
+    def of(shape: Sequence[int], element_bits: int, order: Sequence[int] | None = None) -> "Tile":
+        """Checked, and row-major unless `order` says otherwise."""
+        axes = list(range(len(shape)))
+        if not axes:
+            raise ValueError("a tile needs at least one axis")
+        for size in shape:
+            gf2.log2(size, "each extent of a swizzled tile")
+        if order is not None and sorted(order) != axes:
+            raise ValueError(f"{list(order)} is not an order of the axes of {tuple(shape)}")
+        if element_bits not in ELEMENT_BITS:
+            raise ValueError(f"an element has 4, 8, 16, 32, 64 or 128 bits, not {element_bits}")
+        return Tile(tuple(shape), element_bits, tuple(order or reversed(axes)))
 
     @property
     def bits(self) -> int:

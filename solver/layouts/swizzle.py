@@ -7,19 +7,20 @@
 ('triton', (1, 1, 32), 64, True)
 """
 
+import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import chain
 
 from ..budget import Budget
-from . import gf2
 from .access import Access, Cost, Price, ideal_cost, measure, total
-from .banks import NVIDIA, WIDTHS, BankModel
+from .banks import NVIDIA, WIDTHS, WORD_BYTES, BankModel
+from .gf2 import log2
 from .shared import FAMILIES, SharedLayout, Tile, plain
+from .tidy import tidy
 
 __all__ = ["Access", "NoLayout", "Synthesis", "synthesize"]
 
-ELEMENT_BITS = (4, 8, 16, 32, 64, 128)
 _FAMILIAR = ("tma", "triton", "cute")
 """Where a member of one of these is as cheap as Z3's layout, it is the answer."""
 
@@ -59,16 +60,17 @@ def synthesize(
     axes, fastest first, before the swizzle; it does not restrict `linear`. If the budget runs out,
     the result is the best found, or else a TimeoutError.
     """
-    tile = Tile(tuple(shape), element_bits, tuple(order or reversed(range(len(shape)))))
+    tile = Tile.of(shape, element_bits, order)
     _validate(tile, accesses, model)
     if family != "linear" and family not in FAMILIES:
         raise ValueError(f"no family named {family!r}: use linear, {', '.join(FAMILIES)}")
+    budget = budget or Budget(10.0)
     if family == "linear" and tile.bits:
-        layout, bound = _any_linear(tile, accesses, model, budget or Budget(10.0))
+        layout, bound = _any_linear(tile, accesses, model, budget)
     elif family == "linear":
         layout, bound = plain(tile), None
     else:
-        layout, bound = _cheapest_member(tile, accesses, model, family), None
+        layout, bound = _cheapest_member(tile, accesses, model, family, budget), None
     if layout is None:
         raise NoLayout(
             f"no {family} layout gives every access its vector: "
@@ -80,14 +82,8 @@ def synthesize(
 
 
 def _validate(tile: Tile, accesses: Sequence[Access], model: BankModel) -> None:
-    for size in tile.shape:
-        gf2.log2(size, "each extent of a swizzled tile")
-    if not tile.shape or sorted(tile.order) != list(range(len(tile.shape))):
-        raise ValueError(f"{list(tile.order)} is not an order of the axes of {tile.shape}")
-    if tile.element_bits not in ELEMENT_BITS:
-        raise ValueError(f"an element has 4, 8, 16, 32, 64 or 128 bits, not {tile.element_bits}")
     if not accesses:
-        raise ValueError("give at least one access")
+        raise ValueError("give at least one access that reads or writes the tile")
     for number, access in enumerate(accesses, 1):
         if access.layout.shape != tile.shape:
             raise ValueError(f"access {number} has shape {access.layout.shape}, not {tile.shape}")
@@ -112,11 +108,14 @@ def _any_linear(
             break
     if contest.best is None:
         raise TimeoutError("the search ran out of time before it found a layout")
-    return contest.best, outcome.bound
+    if contest.best.kind != "linear":
+        return contest.best, outcome.bound
+    line_bits = log2(model.most_banks * WORD_BYTES * 8 // tile.element_bits)
+    return tidy(contest.best, line_bits, contest.enter), outcome.bound
 
 
 class _Contest:
-    """Keeps the first of the cheapest layouts entered, except that a named one wins a tie."""
+    """Keeps the cheapest layout entered. A tie goes to the first that has a name, or the last."""
 
     def __init__(self, tile: Tile, accesses: Sequence[Access], model: BankModel) -> None:
         def floor(access: Access) -> Price:
@@ -148,12 +147,14 @@ class _Contest:
 
 
 def _cheapest_member(
-    tile: Tile, accesses: Sequence[Access], model: BankModel, family: str
+    tile: Tile, accesses: Sequence[Access], model: BankModel, family: str, budget: Budget
 ) -> SharedLayout | None:
     """A consumer's family has a few hundred members at most, so trying each is the proof."""
     contest, fits = _Contest(tile, accesses, model), False
     for member in FAMILIES[family](tile):
         fits = True
+        if member.kind == "padding" and time.monotonic() > budget.deadline:
+            raise TimeoutError("the search ran out of time before it had tried every padding")
         if contest.enter(member) and contest.price == contest.floor:
             break
     if not fits:

@@ -18,9 +18,9 @@ from .layout import (
 )
 from .tuples import IntTuple, flatten, prefix_product, show
 
-type Tiler = Layout | int | None | tuple[Tiler, ...]
+type Tiler = Layout | int | tuple[Tiler, ...] | None
 """A tuple applies mode by mode, None leaves a mode alone, and n stands for n:1."""
-type Profile = int | None | tuple[Profile, ...]
+type Profile = int | tuple[Profile, ...] | None
 
 
 def innermost[L: AnyLayout](layout: L, change: Callable[[Layout], Layout]) -> L:
@@ -90,7 +90,7 @@ def composition(a: AnyLayout | Swizzle, b: Tiler | ComposedLayout | Swizzle) -> 
 
 
 def gaps(layout: Layout) -> list[Mode]:
-    """The modes that place copies of a layout between its own. The last, of extent 1, has no end."""
+    """Modes that place copies of a layout between its own. The last, of extent 1, has no end."""
     modes, reach = [], 1
     for stride, extent in sorted((d, n) for n, d in layout.modes if n > 1 and d):
         if stride < reach:

@@ -28,12 +28,12 @@ class _Composition:
     def __init__(self, outer: Layout, inner: Layout) -> None:
         self.outer, self.inner = outer, inner
         self.digits = merged(outer.modes) or [(1, 0)]
-        self.places = list(accumulate((extent for extent, _ in self.digits[:-1]), mul))
+        self.places: list[int] = list(accumulate((extent for extent, _ in self.digits[:-1]), mul))
         self.points = 0
 
     def at(self, index: int) -> int:
         self.points += len(self.digits)
-        if self.points > 8 * MAX_POINTS:
+        if self.points > 16 * MAX_POINTS:
             raise ValueError(
                 f"cannot compose {self.outer} with {self.inner}: its strides do not divide, "
                 "and it is too large to check point by point"

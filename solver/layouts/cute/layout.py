@@ -18,7 +18,7 @@ from .tuples import (
     show,
 )
 
-MAX_POINTS = 1 << 18
+MAX_POINTS = 1 << 16
 """The few questions that no formula answers are settled by trying at most this many points."""
 
 type Mode = tuple[int, int]
@@ -86,7 +86,7 @@ class Layout:
 
 @dataclass(frozen=True, slots=True)
 class Swizzle:
-    """XORs `bits` bits of an offset into those `shift` places lower. The lowest `base` bits stay."""
+    """XORs `bits` bits of an offset into those `shift` places lower, above the lowest `base`."""
 
     bits: int
     base: int

@@ -30,7 +30,7 @@ _CONSTANTS = {"_": None, "None": None, "True": True, "False": False}
 
 
 class NotationError(ValueError):
-    """`position` counts characters from 0. `too_large` says that a limit, not a mistake, was met."""
+    """`position` counts characters from 0. `too_large` means a limit, rather than a mistake."""
 
     def __init__(self, reason: str, position: int, too_large: bool = False) -> None:
         super().__init__(reason, position, too_large)

@@ -5,7 +5,7 @@ from math import prod
 from typing import Any
 
 type IntTuple = int | tuple[IntTuple, ...]
-type Coordinate = int | None | tuple[Coordinate, ...]
+type Coordinate = int | tuple[Coordinate, ...] | None
 """None keeps a mode, when slicing."""
 
 
