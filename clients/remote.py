@@ -2,7 +2,7 @@
 
 import gzip
 import random
-import time
+from time import monotonic, sleep
 from urllib.parse import urlsplit
 
 import httpx
@@ -47,7 +47,7 @@ class Remote:
 
     def send(self, method: str, path: str, body: bytes, patience_s: float) -> bytes:
         """The body of a successful response. Every request may safely be sent twice."""
-        now = time.monotonic()
+        now = monotonic()
         if now < self._silent_until:
             raise Unreachable(f"no answer from {self.url}, which timed out a moment ago")
         deadline, retries = now + patience_s, RETRIES if now >= self._refusing_until else 0
@@ -57,14 +57,14 @@ class Remote:
         attempt = 0
         while True:
             pause = min(FIRST_PAUSE_S * 2**attempt, 5.0) * random.SystemRandom().uniform(1, 2)
-            left = max(deadline - time.monotonic(), 0.1)
+            left = max(deadline - monotonic(), 0.1)
             timeout = httpx.Timeout(left, connect=min(left, CONNECT_TIMEOUT_S))
             try:
                 response = self._http.request(
                     method, path, content=body, headers=headers, timeout=timeout
                 )
             except httpx.TimeoutException as error:
-                self._silent_until = time.monotonic() + COOL_OFF_S
+                self._silent_until = monotonic() + COOL_OFF_S
                 raise Unreachable(f"no answer from {self.url}: it timed out") from error
             except httpx.HTTPError as error:
                 cause, again = str(error) or type(error).__name__, attempt < retries
@@ -77,10 +77,10 @@ class Remote:
                 again = attempt < retries or (response.status_code == 429 and retries > 0)
                 asked = response.headers.get("retry-after", "")
                 pause += int(asked) if asked.isdecimal() else 0
-            if not again or time.monotonic() + pause > deadline:
-                self._refusing_until = time.monotonic() + COOL_OFF_S
+            if not again or monotonic() + pause > deadline:
+                self._refusing_until = monotonic() + COOL_OFF_S
                 raise Unreachable(f"no answer from {self.url}: {cause}")
-            time.sleep(pause)
+            sleep(pause)
             attempt += 1
 
     def _transient_cause(self, response: httpx.Response) -> str:

@@ -88,9 +88,8 @@ class Call(BaseModel):
 
     @cached_property
     def _wishes(self) -> str:
-        elsewhere: Any = dict.fromkeys(("module", "encoding", "dialect", "name"), True)
-        elsewhere["options"] = {"cache"}
-        return self.verb + self.request.model_dump_json(exclude=elsewhere, exclude_defaults=True)
+        options = self.request.options.model_dump_json(exclude={"cache"}, exclude_defaults=True)
+        return repr((self.verb, self.request.target, options))
 
     @cached_property
     def _content(self) -> str:

@@ -35,11 +35,15 @@ class Summary(Outcome):
     name: str = Field(description="The request's name: usually a path.")
     kernel: str | None = Field(description="The first symbol in the module, if it is text.")
     seconds: float = Field(description="How long the request took when it was stored.")
-    at: datetime = Field(description="When it was last asked for.")
+    at: datetime = Field(description="When it was stored or, in a listing, last asked for.")
+
+
+class Listed(Summary):
+    hits: int = Field(0, description="How often the cache has answered it since it was stored.")
 
 
 class Page(BaseModel):
-    solves: list[Summary]
+    solves: list[Listed]
     next: float | None = Field(description="Pass this as `before` for the next page.")
 
 
@@ -88,7 +92,7 @@ class History:
         return stored
 
     def attach(self, owner: str, solve_id: str, sources: dict[str, str]) -> None:
-        if not self._shelf.touch(f"{owner}:solve:{solve_id}"):
+        if not self._shelf.get(f"{owner}:solve:{solve_id}", touch=False):
             raise _missing(solve_id)
         self._shelf.put(f"{owner}:sources:{solve_id}", json.dumps(sources).encode())
 
@@ -99,14 +103,14 @@ class History:
 
     def page(self, owner: str, before: float, limit: int, words: str, **equal: Any) -> Page:
         """A page may be short, even empty, and yet not the last: a search reads only so far."""
-        found: list[Summary] = []
+        found: list[Listed] = []
         for _ in range(20):
             rows = self._shelf.recent(owner, before, _PAGE)
-            for used, label in rows:
+            for used, label, hits in rows:
                 if len(found) == limit:
                     return Page(solves=found, next=before)
-                before, summary = used, Summary.model_validate_json(label)
-                summary.at = datetime.fromtimestamp(used, UTC)
+                before, summary = used, Listed.model_validate_json(label)
+                summary.at, summary.hits = datetime.fromtimestamp(used, UTC), hits
                 named = words.casefold() in f"{summary.name} {summary.kernel or ''}".casefold()
                 if named and all(want in (None, getattr(summary, k)) for k, want in equal.items()):
                     found.append(summary)

@@ -12,7 +12,7 @@ from celery import signals
 
 from ..encoders.errors import InputError
 from .broker import ANY_NODE, TASK, create_celery, node_key
-from .calls import Call, rules_version
+from .calls import Call
 from .logs import log_as_json, request_id
 from .problems import Problem
 from .settings import Settings
@@ -39,12 +39,7 @@ def work(settings: Settings) -> None:
     """Until SIGTERM, after which it finishes the tasks that it has begun."""
     log_as_json()
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    # Before Celery forks, so that a process that replaces a crashed one is ready at once.
-    import z3  # noqa: F401
-
-    from . import tasks
-
-    rules_version()
+    from .preload import tasks
 
     def perform(call: str, request: str | None) -> dict[str, Any]:
         request_id.set(request)

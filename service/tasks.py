@@ -52,7 +52,7 @@ def named_failures() -> Iterator[None]:
         raise InputError("solver_failed", detail[:1000]) from error
 
 
-def _screen_bytecode(call: Call) -> None:
+def screen_bytecode(call: Call) -> None:
     """Ends this process if reading and printing the module takes far longer than its size warrants.
 
     Text is measured before it is parsed. Bytecode cannot be, and a few hundred bytes of it can
@@ -77,7 +77,7 @@ def perform(call: Call) -> str:
     """The result, as JSON."""
     try:
         with named_failures():
-            _screen_bytecode(call)
+            screen_bytecode(call)
             return answer(call, _cache).model_dump_json()
     except InputError as error:
         if error.code in ("solver_failed", "failed_check"):

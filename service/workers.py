@@ -95,7 +95,7 @@ class _Slot:
         if self._pool is None or not self._pool.active:
             self.close()
             context = multiprocessing.get_context("forkserver")
-            context.set_forkserver_preload([f"{__package__}.tasks", __name__, "z3"])
+            context.set_forkserver_preload([f"{__package__}.preload", __name__])
             self._pool = pebble.ProcessPool(1, TASKS_PER_PROCESS, _start, self._arguments, context)
         self._task = self._pool.schedule(_call, [task, timeout_s, *arguments], timeout=timeout_s)
         try:

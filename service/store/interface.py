@@ -43,12 +43,12 @@ class Shelf(Protocol):
         """An entry with a label is listed by `recent`."""
 
     def touch(self, key: str) -> bool:
-        """Counts as a use. False if there is no such entry."""
+        """Counts as a use, and as a hit. False if there is no such entry."""
 
     def delete(self, key: str) -> bool: ...
 
-    def recent(self, owner: str, before: float, limit: int) -> list[tuple[float, str]]:
-        """The time of last use and the label of the owner's entries, newest first."""
+    def recent(self, owner: str, before: float, limit: int) -> list[tuple[float, str, int]]:
+        """The time of last use, the label and the hits of the owner's entries, newest first."""
 
     def trim(self) -> int:
         """Drops what is past the bounds, and returns the bytes that are left."""

@@ -59,13 +59,14 @@ _SHELF_SCRIPTS = {
         if ARGV[7] then redis.call('HSET', entry(key), 'owner', ARGV[6], 'label', ARGV[7]) end
         redis.call('INCRBY', at .. 'bytes', ARGV[4])
         touch()""",
-    "touch": "return touch()",
+    "touch": "return touch() == 1 and redis.call('HINCRBY', entry(key), 'hits', 1)",
     "delete": "return drop(key)",
     "recent": """
         local rows, found = {}, redis.call('ZREVRANGEBYSCORE', at .. 'owner:' .. key,
           '(' .. ARGV[3], '(' .. score(now - max_age), 'WITHSCORES', 'LIMIT', 0, ARGV[4])
         for i = 1, #found, 2 do
-          rows[#rows + 1] = {found[i + 1], redis.call('HGET', entry(found[i]), 'label')}
+          local label, hits = unpack(redis.call('HMGET', entry(found[i]), 'label', 'hits'))
+          rows[#rows + 1] = {found[i + 1], label, hits or 0}
         end
         return rows""",
     "trim": "return trim(tonumber(ARGV[3]))",
@@ -157,9 +158,9 @@ class RedisShelf:
     def delete(self, key: str) -> bool:
         return bool(self._run("delete", self._max_age_s, key))
 
-    def recent(self, owner: str, before: float, limit: int) -> list[tuple[float, str]]:
+    def recent(self, owner: str, before: float, limit: int) -> list[tuple[float, str, int]]:
         rows = self._run("recent", self._max_age_s, owner, before, limit)
-        return [(float(used), label.decode()) for used, label in rows if label]
+        return [(float(used), label.decode(), int(hits)) for used, label, hits in rows if label]
 
     def trim(self) -> int:
         return int(self._run("trim", self._max_age_s, "", self._max_bytes))

@@ -14,7 +14,7 @@ SHELF_MIGRATIONS: list[Migration] = [
     (
         """CREATE TABLE entries (
             id INTEGER PRIMARY KEY, key TEXT NOT NULL UNIQUE, owner TEXT NOT NULL, label TEXT,
-            used REAL NOT NULL, size INTEGER NOT NULL)""",
+            used REAL NOT NULL, size INTEGER NOT NULL, hits INTEGER NOT NULL DEFAULT 0)""",
         "CREATE INDEX entries_by_use ON entries (used)",
         "CREATE INDEX entries_by_owner ON entries (owner, used) WHERE label IS NOT NULL",
         "CREATE TABLE blobs (id INTEGER PRIMARY KEY, value BLOB NOT NULL)",
@@ -40,7 +40,7 @@ JOB_MIGRATIONS: list[Migration] = [
     ),
 ]
 
-_TOUCH = "UPDATE entries SET used = ? WHERE key = ?"
+_TOUCH = "UPDATE entries SET used = ?, hits = hits + ? WHERE key = ?"
 
 
 def _number(connection: sqlite3.Connection, query: str) -> int:
@@ -62,7 +62,7 @@ class SqliteShelf:
             if row and touch:
                 # A full disk can still be read.
                 with suppress(sqlite3.OperationalError):
-                    connection.execute(_TOUCH, (time.time(), key))
+                    connection.execute(_TOUCH, (time.time(), 0, key))
         return unseal(key, row[0]) if row else None
 
     def put(self, key: str, value: bytes, owner: str = "", label: str | None = None) -> None:
@@ -81,16 +81,16 @@ class SqliteShelf:
 
     def touch(self, key: str) -> bool:
         with self._database.reading() as connection:
-            return connection.execute(_TOUCH, (time.time(), key)).rowcount > 0
+            return connection.execute(_TOUCH, (time.time(), 1, key)).rowcount > 0
 
     def delete(self, key: str) -> bool:
         with self._database.reading() as connection:
             return connection.execute("DELETE FROM entries WHERE key = ?", (key,)).rowcount > 0
 
-    def recent(self, owner: str, before: float, limit: int) -> list[tuple[float, str]]:
+    def recent(self, owner: str, before: float, limit: int) -> list[tuple[float, str, int]]:
         with self._database.reading() as connection:
             return connection.execute(
-                "SELECT used, label FROM entries WHERE label IS NOT NULL AND owner = ?"
+                "SELECT used, label, hits FROM entries WHERE label IS NOT NULL AND owner = ?"
                 " AND used > ? AND used < ? ORDER BY used DESC LIMIT ?",
                 (owner, time.time() - self._max_age_s, before, limit),
             ).fetchall()
