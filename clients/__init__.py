@@ -3,9 +3,19 @@
 Importing a hook's module imports no compiler: only installing the hook does.
 """
 
-from . import mosaic_gpu
+from . import mosaic_gpu, mosaic_tpu, triton
 from .client import Client
 from .errors import InputError, LayoutConflict, NoAnswer
-from .hook import install
+from .hook import TilesatWarning, install
 
-__all__ = ["Client", "InputError", "LayoutConflict", "NoAnswer", "install", "mosaic_gpu"]
+__all__ = [
+    "Client",
+    "InputError",
+    "LayoutConflict",
+    "NoAnswer",
+    "TilesatWarning",
+    "install",
+    "mosaic_gpu",
+    "mosaic_tpu",
+    "triton",
+]

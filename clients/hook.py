@@ -63,10 +63,13 @@ class Hook(Installed):
         except (InputError, NoAnswer) as error:
             self.give_up(error)
             return None
-        for warning in result.warnings:
-            warnings.warn(f"tilesat: {warning}", TilesatWarning, stacklevel=2)
-        self.results.append(result)
+        self.accept(result)
         return result
+
+    def accept(self, result: Result) -> None:
+        for warning in result.warnings:
+            warnings.warn(f"tilesat: {warning}", TilesatWarning, stacklevel=3)
+        self.results.append(result)
 
     def give_up(self, error: Exception) -> None:
         if self.on_error == "raise":

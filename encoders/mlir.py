@@ -18,6 +18,7 @@ from .graph import Block, Graph, Op, Type, Value, parse_type, split_commas
 from .source import Limits
 
 _PARSER_FILE = "-"
+_UNVERIFIED = "tilesat_unverified."
 _GENERIC_OP = re.compile(r'^ *(?:%[^"\n]* = )?"[\w.$]+"\([^)]*\)(?:\[[^\]]*\])?( <\{.*)?', re.M)
 _PROPERTIES_END = re.compile(r'"(?:[^"\\]|\\.)*"|[{}]')
 
@@ -77,14 +78,31 @@ class _Attributes(Mapping[str, str]):
         return len(self._handle.attributes)
 
 
-def _properties(rest_of_line: str) -> dict[str, str]:
+def _split_properties(rest_of_line: str) -> tuple[str, str]:
+    """Splits ` <{a = 1}> : ...` into `a = 1` and ` : ...`."""
     depth = 0
     for token in _PROPERTIES_END.finditer(rest_of_line):
         depth += (token[0] == "{") - (token[0] == "}")
         if not depth:
-            entries = [e.partition(" = ") for e in split_commas(rest_of_line[3 : token.start()])]
-            return {key.strip('"'): value or "unit" for key, _, value in entries}
-    return {}
+            return rest_of_line[3 : token.start()], rest_of_line[token.end() + 1 :]
+    return "", rest_of_line
+
+
+def _properties(rest_of_line: str) -> dict[str, str]:
+    entries = [entry.partition(" = ") for entry in split_commas(_split_properties(rest_of_line)[0])]
+    return {key.strip('"'): value or "unit" for key, _, value in entries}
+
+
+def _as_unregistered(op: re.Match[str]) -> str:
+    """The bindings always verify, so the op gets a name that no dialect claims. Its properties
+    become attributes, which edits can reach, unless regions stand between the two."""
+    line = op[0]
+    properties, rest = _split_properties(op[1] or "")
+    if properties and not rest.startswith(" ("):
+        head = line.removesuffix(op[1])
+        tail = f", {rest[2:]}" if rest.startswith(" {") else f"}}{rest}"
+        line = f"{head} {{{properties}{tail}"
+    return line if '"builtin.module"' in line else line.replace('"', f'"{_UNVERIFIED}', 1)
 
 
 class Module:
@@ -101,16 +119,20 @@ class Module:
         *,
         dialects: Sequence[str] = ("mosaic_gpu", "tpu"),
         foreign: bool = False,
+        verify: bool = True,
     ) -> "Module":
         """Parses and verifies in a fresh context, with jaxlib's upstream and Mosaic `dialects`.
 
         `foreign` admits ops of any other dialect, in generic form and unverified.
+        Without `verify`, every op of a generic text is read that way.
         """
         context = ir.Context()
         context.enable_multithreading(False)
         context.append_dialect_registry(_upstream_dialects())
         for dialect in dialects:
             import_module(f"jaxlib.mosaic.python.{dialect}").register_dialect(context)
+        if not verify and isinstance(source, str):
+            source, foreign = _GENERIC_OP.sub(_as_unregistered, source), True
         context.allow_unregistered_dialects = foreign
         try:
             return cls(ir.Module.parse(source, context), name, foreign=foreign)
@@ -174,7 +196,7 @@ class Module:
             return tuple(new)
 
         for index, (handle, attributes) in enumerate(zip(handles, self._attributes(), strict=True)):
-            op = Op(index, handle.name, None, attributes, read_frames)
+            op = Op(index, handle.name.removeprefix(_UNVERIFIED), None, attributes, read_frames)
             ops.append(op)
             if index:
                 op.parent, block = homes[handle.block]
@@ -256,8 +278,7 @@ class Module:
 
     def text(self, locations: bool = True) -> str:
         """Generic form, which is the only one that other versions of a compiler can read."""
-        return str(
-            self._module.operation.get_asm(
-                enable_debug_info=locations, print_generic_op_form=True, assume_verified=True
-            )
+        text: str = self._module.operation.get_asm(
+            enable_debug_info=locations, print_generic_op_form=True, assume_verified=True
         )
+        return text.replace(f'"{_UNVERIFIED}', '"') if self._foreign else text

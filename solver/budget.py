@@ -1,5 +1,6 @@
 """How much work Z3 may do for one request."""
 
+import re
 import time
 from typing import Any
 
@@ -30,4 +31,5 @@ class Budget:
 
 
 def _spent(solver: Any) -> int:
-    return int(dict(list(solver.statistics())).get("rlimit count", 0))
+    count = re.search(r":rlimit-count\s+(\d+)", str(solver.statistics()))
+    return int(count[1]) if count else 0

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator
 from functools import lru_cache
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 from ...solver.problem import CACHE_SIZE, Assignment, Variable
@@ -40,7 +41,7 @@ class Relayout(NamedTuple):
         """The last op before which a conversion comes ahead of every use."""
         paths = [[*reversed(list(op.ancestors())), op] for op, _ in self.uses]
         first = min(paths, key=lambda path: path[-1].index)
-        for outer, op in zip(first, first[1:], strict=False):
+        for outer, op in pairwise(first):
             block = next(b.ops for region in outer.regions for b in region if op in b.ops)
             if any(set(block).isdisjoint(path) for path in paths):
                 return outer

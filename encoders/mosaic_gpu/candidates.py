@@ -188,9 +188,11 @@ def gather(
     seeds: list[Layout] = [named.WGMMA, named.WGMMA_TRANSPOSED]
     if target.major >= 10 or tmem_types:
         seeds[:0] = named.TCGEN05, named.TCGEN05_TRANSPOSED
+    elif wide:
+        seeds += named.TCGEN05, named.TCGEN05_TRANSPOSED
     if min(widths) <= 8:
         seeds += named.WGMMA_8BIT, named.WGMMA_UPCAST_2X, named.WGMMA_UPCAST_4X
-    if tmem_types:
+    if tmem_types or wide:
         seeds.append(named.TMEM_NATIVE)
         moved = [op for op in ops if op.name.endswith(("async_load_tmem", "async_store_tmem"))]
         for type in dict.fromkeys(op.operands[-1].type for op in moved):

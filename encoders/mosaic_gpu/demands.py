@@ -3,6 +3,7 @@ values that must agree."""
 
 from collections import defaultdict
 from collections.abc import Iterator
+from itertools import islice
 from math import gcd
 
 from ...solver.presolve import Classes, Network, simplify
@@ -16,6 +17,7 @@ from .rules.shapes import slice_cuts
 from .synthesis import Demand, Traffic
 
 _ANCHORS = ("layout_cast", "custom_primitive", "wgmma.", "mma.", "tmem.transfer", "tma.indices")
+_SLICE = "_strided_slice"
 _MOST_TILES, _MOST_TRAFFIC, _LARGEST_SIDE = 4, 4, 1 << 11
 
 
@@ -31,7 +33,7 @@ def _buffer_options(m: Model, vectors: dict[Variable, Type]) -> dict[Variable, D
 
 
 def _largest_tiles(shapes: list[Shape]) -> list[Shape]:
-    """For each rank the tile that fits all the shapes, then each shape's own, highest rank first."""
+    """For each rank the tile that fits all shapes, then each shape's own. Highest rank first."""
     tiles = [tuple(gcd(n, _LARGEST_SIDE) for n in shape) for shape in shapes if shape]
     tiles = sorted(dict.fromkeys(tiles), key=len, reverse=True)
     ranks = dict.fromkeys(map(len, tiles))
@@ -43,7 +45,7 @@ def _group_demands(
     m: Model, types: list[Type], ops: list[Op], options: dict[Variable, Domain]
 ) -> Iterator[Demand]:
     shapes = [type.shape for type in types]
-    shapes += [slice_cuts(op) for op in ops if op.name.endswith("_strided_slice")]
+    shapes += [slice_cuts(op) for op in ops if op.name.endswith(_SLICE)]
     widths = [type.bits for type in types if type.bits > 1] or [32]
     vectors = [v for v in (1, 2, 4, 8, 16) if v * min(widths) >= 8]
     vectors = [v for v in vectors if v * max(widths) <= 8 * targets.VECTOR_BYTES] or vectors[:1]
@@ -77,7 +79,7 @@ def _group_demands(
 
 
 def demands(m: Model, ops: list[Op], anchored_too: bool) -> list[Demand]:
-    """A group that an annotation or an MMA ties to a layout can use no new one, short of a repair."""
+    """A group that an annotation or an MMA ties down can use no new layout, short of a repair."""
     vectors = {v: value.type for value, v in m.values.items() if value.type.kind == "vector"}
     for (op, position), variable in m.uses.items():
         if op.operands[position].type.kind == "vector":
@@ -101,7 +103,11 @@ def demands(m: Model, ops: list[Op], anchored_too: bool) -> list[Demand]:
             users[roots[variable]].append(op)
     skipped = set() if anchored_too else {roots[variable] for variable in anchors}
     options = _buffer_options(m, vectors)
-    groups = (root for root in types if root not in skipped)
-    return list(
-        dict.fromkeys(d for g in groups for d in _group_demands(m, types[g], users[g], options))
-    )
+    # One new layout that suits its slices lets a conflict name what ties the group down.
+    sliced = {root for root in skipped if any(op.name.endswith(_SLICE) for op in users[root])}
+    found: list[Demand] = []
+    for root in types:
+        if root in sliced or root not in skipped:
+            every = _group_demands(m, types[root], users[root], options)
+            found += islice(every, 1 if root in sliced else None)
+    return list(dict.fromkeys(found))

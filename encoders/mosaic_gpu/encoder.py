@@ -22,25 +22,28 @@ from .refs import Transforms, kind_of
 from .relayouts import buffer_bytes, in_registers
 from .repair import find_launch
 from .rules.matmul import protect_accumulators
+from .rules.views import buffer_name
 from .synthesis import synthesise
 from .targets import find_target
 
 _GENERIC = re.compile(r'"(builtin\.module|func\.func)"\(')
+_STRICT_CAST = re.compile(r'layout_cast".*\bstrict\b')
 _OTHER_VERSION = re.compile(r"unregistered operation|invalid properties|unknown attribute")
 _MALFORMED = (ValueError, KeyError, IndexError, ZeroDivisionError, StopIteration)
 
 
 def parse(source: str | bytes, name: str, target: str | None) -> Module:
-    """Generic text from another version of JAX is read without the dialect, and keeps what the
-    installed one would refuse or silently drop."""
-    generic = isinstance(source, str) and _GENERIC.search(source)
-    if not (generic and re.search(r"\bstrict\b(?! = false)", str(source))):
+    """Two kinds of generic text are read unverified: that of another version of JAX, which the
+    installed one would refuse or silently strip, and a fragment with no gpu.launch."""
+    text = source if isinstance(source, str) and _GENERIC.search(source) else ""
+    if not ("strict" in text and _STRICT_CAST.search(text)):
         try:
             return Module.parse(source, name, dialects=["mosaic_gpu"])
         except InputError as error:
-            if not (generic and _OTHER_VERSION.search(error.detail)):
+            is_fragment = '"gpu.launch"' not in text and error.code != "unknown_dialect"
+            if not text or not (is_fragment or _OTHER_VERSION.search(error.detail)):
                 raise
-    return Module.parse(source, name, dialects=[], foreign=True)
+    return Module.parse(text, name, dialects=["mosaic_gpu"], verify=False)
 
 
 def encode(graph: Graph, wishes: Wishes) -> Encoding:
@@ -77,8 +80,12 @@ class Space(Enum):
     NAMED = auto()
     SYNTHESISED = auto()
     REPAIRED = auto()
+    REPAIRED_AND_SYNTHESISED = auto()
     FRAGMENT = auto()
     """A module with no gpu.launch is never lowered, so the lowering's limits need not stop it."""
+
+
+_REPAIRING = (Space.REPAIRED, Space.REPAIRED_AND_SYNTHESISED)
 
 
 class MosaicGpuEncoding(Encoding):
@@ -103,7 +110,7 @@ class MosaicGpuEncoding(Encoding):
             *(s.annotation for s in stated if not isinstance(s.annotation, ValueError)),
         ]
         with _reading(ops) as current:
-            if space is Space.REPAIRED and (launch := find_launch(list(graph.ops))):
+            if space in _REPAIRING and (launch := find_launch(list(graph.ops))):
                 types = {v.type for op in ops for v in op.results if v.type.kind == "vector"}
                 sizes = (buffer_bytes(type.shape, type.bits) for type in types if type.bits >= 4)
                 self.launch, mode = (
@@ -127,6 +134,8 @@ class MosaicGpuEncoding(Encoding):
     def widened(self) -> Encoding | None:
         if self.space is Space.NAMED:
             return self._over(Space.SYNTHESISED)
+        if self.space is Space.REPAIRED:
+            return self._over(Space.REPAIRED_AND_SYNTHESISED)
         if self.space is not Space.SYNTHESISED:
             return None
         if not any(op.name == "gpu.launch" for op in self.graph.ops):
@@ -134,8 +143,10 @@ class MosaicGpuEncoding(Encoding):
         return self._over(Space.REPAIRED) if self.wishes.repair else None
 
     def _over(self, space: Space) -> Encoding:
-        found = map(synthesise, demands(self.model, self.ops, space is Space.REPAIRED))
-        extra = [*self.extra, *filter(None, found)]
+        extra = list(self.extra)
+        if space in (Space.SYNTHESISED, Space.REPAIRED_AND_SYNTHESISED):
+            wanted = demands(self.model, self.ops, anchored_too=space is not Space.SYNTHESISED)
+            extra += filter(None, map(synthesise, wanted))
         return MosaicGpuEncoding(self.graph, self.wishes, self.ops, space, extra)
 
     def edits(self, assignment: Assignment) -> list[Edit]:
@@ -156,10 +167,11 @@ class MosaicGpuEncoding(Encoding):
             yield Notice("not_lowerable", message)
         for relayout in annotate.relayouts(self.model, assignment) if self.launch else ():
             if self.launch and relayout.smem_bytes:
+                size = relayout.smem_bytes * self.launch.warpgroups
                 yield Notice(
                     "repair",
                     f"converted {relayout.value.type} from {relayout.source} to {relayout.target}"
-                    f" through {relayout.smem_bytes * self.launch.warpgroups} bytes of shared memory",
+                    f" through {size} bytes of shared memory",
                     relayout.uses[0][0],
                 )
 
@@ -189,6 +201,7 @@ class MosaicGpuEncoding(Encoding):
     def advice(self, constraint: Constraint, assignment: Assignment) -> str | None:
         if constraint.origin.rule != "with_transforms":
             return None
+        op = self.graph.ops[constraint.origin.op]
         parts = str(assignment[constraint.scope[0]]).split(" + ")
         spelled = "" if parts == ["no transforms"] else ", ".join(parts) + "," * (len(parts) == 1)
-        return f"give the buffer transforms=({spelled})"
+        return f"give {buffer_name(op.operands[0], self.model)} transforms=({spelled})"

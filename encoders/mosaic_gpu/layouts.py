@@ -7,6 +7,7 @@ import json
 import re
 from enum import Enum
 from functools import lru_cache
+from itertools import pairwise
 from math import prod
 from typing import NamedTuple
 
@@ -252,7 +253,7 @@ def _is_well_formed(layout: Tiled) -> bool:
     tiles = layout.tiles
     if not tiles or not all(tile and min(tile) > 0 for tile in tiles):
         return False
-    if not all(divides(inner, outer) for outer, inner in zip(tiles, tiles[1:], strict=False)):
+    if not all(divides(inner, outer) for outer, inner in pairwise(tiles)):
         return False
     used = [d for d in layout.warps + layout.lanes if d <= 0] + [layout.vector_dim]
     if len(set(used)) < len(used) or not all(-len(layout.dims) <= d < 0 for d in used):

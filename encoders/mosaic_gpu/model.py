@@ -85,6 +85,7 @@ class Model:
         """Pairs that control flow makes one value."""
         self.accumulators: dict[Value, Op] = {}
         """What a wgmma may still be writing to, and that wgmma."""
+        self.buffers: dict[Value, int] = {}
         self.aliases: dict[tuple[str, int], Variable] = {}
         self.transfers: dict[Op, tuple[Variable, Variable | None, Site]] = {}
         """Each load and store, with its layout, its transforms and its Site."""
@@ -140,7 +141,7 @@ class Model:
         return SPLAT in self.problem.domains[self.of(value)].index
 
     def use(self, op: Op, position: int, like: Variable | None = None) -> Variable:
-        """The layout in which `op` takes an operand: `like`, if given. A vector may be converted."""
+        """The layout in which `op` takes an operand: `like`, if given. Vectors may convert."""
         value = op.operands[position]
         source = self.of(value)
         is_vector = kind_of(value.type) is Kind.VECTOR

@@ -68,7 +68,7 @@ def _two_power(multiple: int) -> int:
 
 class Offsets:
     def __init__(self) -> None:
-        self._congruences: dict[tuple[Value, bool], Congruence] = {}
+        self._congruences: dict[tuple[Value, bool, int], Congruence] = {}
         self._starts: dict[Value, Start] = {}
 
     def congruence(
@@ -77,12 +77,10 @@ class Offsets:
         """With `as_jax`, only the multiples that the lowering can prove too."""
         if isinstance(value, int):
             return Congruence(value, 0)
-        key = _outside(value), as_jax
-        if as_jax or key not in self._congruences:
-            known = self._derive(*key, depth) if depth and key[0].type.kind == "scalar" else UNKNOWN
-            if known == UNKNOWN and depth < _DEPTH:
-                return known
-            self._congruences[key] = known
+        key = _outside(value), as_jax, depth
+        if key not in self._congruences:
+            is_integer = depth and key[0].type.kind == "scalar"
+            self._congruences[key] = self._derive(*key) if is_integer else UNKNOWN
         return self._congruences[key]
 
     def _derive(self, value: Value, as_jax: bool, depth: int) -> Congruence:

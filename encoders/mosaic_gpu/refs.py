@@ -137,7 +137,7 @@ def permuted(transforms: Transforms, order: Shape) -> Transforms | None:
 
 
 def collapsed(transforms: Transforms, shape: Shape, groups: Shape) -> Transforms | None:
-    """The transforms after merging runs of `groups` axes. A merged tile must be one run in memory."""
+    """The transforms after merging runs of `groups` axes. A merged tile must be contiguous."""
     tiling, sizes, merged = list(transforms.tiling), list(shape), list[int]()
     for count in reversed(groups):
         if not tiling:

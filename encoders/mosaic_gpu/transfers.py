@@ -1,4 +1,4 @@
-"""Loads and stores between registers and memory: which the lowering can emit, and what they cost."""
+"""Transfers between registers and memory: which the lowering can emit, and what they cost."""
 
 from collections.abc import Iterable
 from functools import lru_cache
@@ -183,7 +183,7 @@ def _is_vectorised(dims: list[Factors], contiguous: int, vector: int) -> bool:
 def _priced(
     lanes: NDArray[np.int64], count: int, width: int, site: Site, batch: int = 1
 ) -> tuple[int, int]:
-    """The cost and the excess of `count` accesses like the first, whose byte addresses are given."""
+    """The cost and the excess of `count` accesses like the first, given its byte addresses."""
     piece = min(width & -width, targets.VECTOR_BYTES)
     count *= width // piece
     if site.shared:
@@ -263,7 +263,7 @@ def _misalignment(site: Site, transforms: Transforms, alignment: int) -> Congrue
 
 
 def starts_a_swizzle(transforms: Transforms, site: Site) -> bool:
-    """The lowering swizzles from the view's start, and TMA and the tensor cores from the buffer's."""
+    """The lowering swizzles from the view's start; TMA and the tensor cores from the buffer's."""
     period = ATOM_ROWS * transforms.swizzle
     return not period or _misalignment(site, transforms, period) == (0, 8 * period)
 

@@ -139,7 +139,7 @@ def copy(op: Op, m: Model) -> None:
         if length != -1
     )
     message = (
-        f"a copy must start at a tile's edge, and this one's start is only known to be a multiple of"
+        f"a copy must start at a tile's edge, and its start is only known to be a multiple of"
         f" {multiples}; pl.multiple_of can vouch for a dynamic index"
     )
     m.require(op, buffer, relation(cuts_between_tiles, multiples), "tma.aligned", message)

@@ -18,8 +18,8 @@ from ..layouts import (
 from ..model import Model, rule
 from ..refs import Kind, kind_of
 
-_ARITH = """addf addi andi bitcast cmpf cmpi divf divsi divui floordivsi maximumf maxsi maxui minimumf
-minsi minui mulf muli negf ori remf remsi remui select shli shrsi shrui subf subi xori"""
+_ARITH = """addf addi andi bitcast cmpf cmpi divf divsi divui floordivsi maximumf maxsi maxui
+minimumf minsi minui mulf muli negf ori remf remsi remui select shli shrsi shrui subf subi xori"""
 _MATH = (
     "absf absi atan2 copysign cos ctlz erf exp exp2 log log2 round roundeven rsqrt sin sqrt tanh"
 )
@@ -83,7 +83,7 @@ def splat(op: Op, m: Model) -> None:
 
 @rule("llvm.mlir.undef")
 def undefined(op: Op, m: Model) -> None:
-    m.define(op.result)
+    m.define(op.result, splat=True)
 
 
 def _vector_runs_along_rows(layout: Layout, shape: Shape) -> bool:

@@ -22,7 +22,7 @@ def reduces_to(source: Layout, result: Layout, axes: Shape) -> bool:
 
 
 def _spans(layout: Layout, rank: int, axis: int) -> bool:
-    """The lowering looks for the axis among the tile's, without allowing for untiled axes before."""
+    """The lowering looks for the axis among the tile's, and ignores untiled axes before them."""
     if not isinstance(layout, Tiled):
         return True
     if axis >= len(layout.tile):

@@ -7,6 +7,8 @@ from ...graph import Op
 from ..layouts import SPLAT, Layout, Shape, Strided, Tiled, divides
 from ..model import Model, rule
 
+_AT_AN_EDGE = "needs a tiled layout with a tile's edge there (WGMMA's tiles are 64x8)"
+
 
 def _survives_reshape(layout: Layout, before: Shape, after: Shape) -> bool:
     if not isinstance(layout, Tiled):
@@ -51,7 +53,7 @@ def slice_(op: Op, m: Model) -> None:
     layout = m.define(op.result)
     m.use_reshaped(op, 0, layout)
     _require_unit_strides(op, m, layout)
-    message = f"a slice at {op.integers('offsets')} needs a tiled layout with a tile edge there"
+    message = f"a slice at {op.integers('offsets')} {_AT_AN_EDGE}"
     m.require(op, layout, relation(_cuts_between_tiles, slice_cuts(op)), "slice.tiles", message)
 
 
@@ -61,7 +63,7 @@ def update_slice(op: Op, m: Model) -> None:
     m.use_reshaped(op, 0, layout)
     m.use(op, 1, layout)
     _require_unit_strides(op, m, layout)
-    message = f"an update at {op.integers('offsets')} needs a tiled layout with a tile edge there"
+    message = f"an update at {op.integers('offsets')} {_AT_AN_EDGE}"
     m.require(op, layout, relation(_cuts_between_tiles, slice_cuts(op)), "slice.tiles", message)
     holds = relation(_cuts_between_tiles, slice_cuts(op), len(op.result.type.shape))
     m.lowering_requires(op, layout, holds, "slice.rank", "an update needs every axis tiled")

@@ -3,7 +3,7 @@
 from math import gcd
 
 from ....solver.problem import Variable, relation
-from ...graph import Op
+from ...graph import Op, Value
 from ..attributes import cast_target, permutation, reassociation
 from ..layouts import Shape, Tmem, divides
 from ..model import Model, rule
@@ -22,6 +22,7 @@ def buffer(op: Op, m: Model) -> None:
     if op.operands and kind_of(op.operands[0].type):
         m.use(op, 0)
     layout = m.define(op.result)
+    m.buffers[op.result] = len(m.buffers) + 1
     if "alias_id" in op.attributes:
         first = m.aliases.setdefault((op.name, op.integer("alias_id")), layout)
         m.equal(op, first, layout, "buffer.alias", "these are the same buffer")
@@ -34,7 +35,15 @@ def same_view(op: Op, m: Model) -> None:
 
 @rule("mosaic_gpu.with_transforms", "mosaic_gpu.tmem_layout_cast")
 def annotated_view(op: Op, m: Model) -> None:
-    m.annotated(op, _view(op, m), cast_target(op), op.name.partition(".")[2], "the buffer's type")
+    what = f"the type of {buffer_name(op.operands[0], m)}"
+    m.annotated(op, _view(op, m), cast_target(op), op.name.partition(".")[2], what)
+
+
+def buffer_name(view: Value, m: Model) -> str:
+    """A kernel's buffers are often declared on one line, so only their order tells them apart."""
+    while view not in m.buffers and not view.is_argument and view.owner.operands:
+        view = view.owner.operands[0]
+    return f"buffer {m.buffers[view]} ({view.type})" if view in m.buffers else "the buffer"
 
 
 def cuts_between_tiles(layout: Transforms | Tmem, multiples: Shape) -> bool:

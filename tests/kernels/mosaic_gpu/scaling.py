@@ -7,7 +7,7 @@ from .cases import L, f16, f32, gmem_case, smem_case, with_witness
 from .pieces import SQUARE, along_rows, as_wgmma, dot, product, softmax, transposed
 
 
-def _unrolled_attention(steps):
+def unrolled_attention(steps):
     def body(q, k, v, o):
         total, mass = jnp.zeros(SQUARE, f32), jnp.zeros((64,), f32)
         peak = jnp.full((64,), -1e30, f32)
@@ -68,7 +68,7 @@ def _symmetrize_with_bystanders(count):
 
 
 for _factor in (1, 3, 10, 30):
-    _unrolled_attention(4 * _factor)
+    unrolled_attention(4 * _factor)
     _unrolled_rows(4 * _factor)
 for _count in (1, 2):
     _symmetrize_with_bystanders(_count)

@@ -129,7 +129,7 @@ def pretending_a_gpu():
     versions = types.SimpleNamespace(cuda_runtime_get_version=lambda: 13000)
     with (
         mock.patch.object(type(jax.devices()[0]), "core_count", 132, create=True),
-        mock.patch.object(jax, "device_count", lambda: 2),
+        mock.patch.multiple(jax, device_count=lambda: 2, local_device_count=lambda: 2),
         mock.patch.object(library("attention"), "cuda_versions", versions),
     ):
         yield

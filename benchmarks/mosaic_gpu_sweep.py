@@ -1,0 +1,139 @@
+"""Compiles generated kernels with tilesat and with stock and, on a GPU, runs them.
+
+Exits with 1 if stock compiles a kernel that tilesat does not, if the lowering rejects one of our
+answers, or if one computes a wrong result.
+"""
+
+import argparse
+import contextlib
+import multiprocessing
+import os
+import signal
+import sys
+import warnings
+from collections import Counter, defaultdict
+from pathlib import Path
+
+import pebble
+
+sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
+os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+
+
+class OutOfTime(BaseException):
+    pass
+
+
+@contextlib.contextmanager
+def cpu_limit(seconds):
+    def expire(*_):
+        raise OutOfTime
+
+    signal.signal(signal.SIGPROF, expire)
+    signal.setitimer(signal.ITIMER_PROF, seconds, 0.2)
+    try:
+        yield
+    finally:
+        signal.setitimer(signal.ITIMER_PROF, 0)
+
+
+def with_stock(text, seconds):
+    from kernels.mosaic_gpu.lowering import lower_annotated, stock_answer
+
+    from tilesat.clients import Client
+
+    try:
+        with cpu_limit(seconds):
+            answer = stock_answer(text)
+        lower_annotated(answer)
+    except OutOfTime:
+        return "out of time"
+    except Exception:
+        return "fails"
+    report = Client().check(answer, cache=False)
+    return f"illegal ({report.conflict.constraints[0].rule})" if report.conflict else "compiles"
+
+
+def on_the_gpu(case, repair):
+    import jax
+    import numpy as np
+
+    from tilesat.clients import mosaic_gpu
+
+    inputs = case.inputs()
+    with mosaic_gpu.install(on_error="raise", repair=repair):
+        actual = np.asarray(case.build()(*inputs), np.float32)
+    with jax.default_device(jax.devices("cpu")[0]):
+        expected = np.asarray(jax.jit(case.reference)(*map(np.asarray, inputs)), np.float32)
+    return "right" if np.array_equal(actual, expected) else "WRONG"
+
+
+def attempt(seed, options):
+    import jax
+    from kernels.mosaic_gpu.families import reached
+    from kernels.mosaic_gpu.generator import generate
+    from kernels.mosaic_gpu.lowering import lower_annotated, modules_of
+
+    from tilesat.clients import Client, LayoutConflict
+
+    warnings.simplefilter("ignore")
+    case, detail, pairs = generate(seed), "", set()
+    try:
+        (text,) = modules_of(case.build(), jax.eval_shape(case.inputs))
+    except Exception as error:
+        return "not traced", "-", repr(error)[:100], pairs
+    try:
+        result = Client().solve(text, repair=options.repair)
+        pairs = reached(result.module)
+        if options.run:
+            ours = on_the_gpu(case, options.repair)
+        else:
+            ours = "compiles" if lower_annotated(result.module) else ""
+    except LayoutConflict as conflict:
+        ours = "unsat"
+        detail = " ".join(step.rule for step in conflict.result.conflict.constraints)
+    except Exception as error:
+        ours, detail = "REJECTED", repr(error)[:300]
+        if "CUDA_ERROR" in detail:  # The context is lost, and so would every later kernel be.
+            print(seed, detail, flush=True)
+            os._exit(1)
+    if options.run or options.repair:
+        return ours, "-", detail, pairs
+    patience = options.stock_seconds * (5 if ours == "unsat" else 1)
+    stock = with_stock(text, patience)
+    return "LOST" if (ours, stock) == ("unsat", "compiles") else ours, stock, detail, pairs
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--first", type=int, default=0)
+    parser.add_argument("--count", type=int, default=40)
+    parser.add_argument("--jobs", type=int, default=os.cpu_count())
+    parser.add_argument("--run", action="store_true", help="run on the GPU, instead of stock")
+    parser.add_argument("--repair", action="store_true", help="solve with repair=True")
+    parser.add_argument("--stock-seconds", type=float, default=1.0, help="5x where we find unsat")
+    parser.add_argument("--verbose", action="store_true")
+    options = parser.parse_args()
+    outcomes, families = Counter(), defaultdict(set)
+    seeds = range(options.first, options.first + options.count)
+    with pebble.ProcessPool(options.jobs, context=multiprocessing.get_context("spawn")) as pool:
+        futures = [pool.schedule(attempt, [seed, options], timeout=120) for seed in seeds]
+        for seed, future in zip(seeds, futures, strict=True):
+            try:
+                ours, stock, detail, pairs = future.result()
+            except Exception as error:
+                ours, stock, detail, pairs = "CRASHED", "-", repr(error), set()
+            outcomes[ours, stock] += 1
+            for rule, family in pairs:
+                families[rule].add(family)
+            if ours.isupper() or (options.verbose and (detail or "illegal" in stock)):
+                print(f"seed {seed}: tilesat {ours}, stock {stock}: {detail}", flush=True)
+    for rule, found in sorted(families.items()):
+        print(f"{rule:22}{' '.join(sorted(found))}")
+    for (ours, stock), count in sorted(outcomes.items()):
+        print(f"{count:6}  tilesat {ours}, stock {stock}")
+    return any(ours.isupper() for ours, _ in outcomes)
+
+
+if __name__ == "__main__":
+    sys.exit(main())
