@@ -1,10 +1,11 @@
 """Verifies and prices the layouts that a module already has, whoever chose them."""
 
+from contextlib import suppress
 from dataclasses import replace
 
 from ..encoders.encoding import Encoding
 from ..encoders.errors import InputError
-from ..solver.problem import Assignment, Constraint, Origin, convertible, relation
+from ..solver.problem import Assignment, Constraint, Origin, Problem, convertible, relation
 from ..solver.verify import total_cost, violations
 from .places import Places
 from .pricing import charges
@@ -33,6 +34,12 @@ def broken(encoding: Encoding, stated: Assignment) -> list[Constraint]:
     return sorted(found, key=lambda constraint: constraint.origin.op)
 
 
+def _hopeless(problem: Problem, constraint: Constraint) -> bool:
+    """Whether it fails for every layout, so that the stated one is not to blame."""
+    scope, holds, _ = constraint
+    return len(scope) == 1 and not any(map(holds, problem.domains[scope[0]].values))
+
+
 def _violation(places: Places, constraint: Constraint, stated: Assignment) -> ConflictStep:
     scope, holds, origin = constraint
     layouts = [str(stated[v]) for v in scope]
@@ -40,6 +47,8 @@ def _violation(places: Places, constraint: Constraint, stated: Assignment) -> Co
     what = f"the {subject.value.type} value" if subject else "it"
     if holds.function is convertible:
         message = f"no conversion takes {what} from {layouts[0]} to {layouts[1]}"
+    elif origin.rule != CANDIDATE_RULE and _hopeless(places.encoding.problem, constraint):
+        message = origin.message
     elif len(scope) == 1:
         message = f"{origin.message}, but {what} has {layouts[0]}"
     else:
@@ -57,9 +66,8 @@ def _violation(places: Places, constraint: Constraint, stated: Assignment) -> Co
 def _conflict(places: Places, wrong: list[Constraint], stated: Assignment) -> Conflict:
     steps = [_violation(places, constraint, stated) for constraint in wrong]
     steps = list({(step.op_index, step.message): step for step in steps}.values())
-    rules = "a rule" if len(steps) == 1 else f"{len(steps)} rules"
-    summary = f"the module's layouts break {rules}"
-    summary += f"{' of' if len(steps) == 1 else ', first of'} {places.mention(steps[0].op_index)}"
+    count = "a violation" if len(steps) == 1 else f"{len(steps)} violations, the first"
+    summary = f"{count} in {places.mention(steps[0].op_index)}"
     return Conflict(summary=summary, constraints=steps)
 
 
@@ -70,13 +78,19 @@ def judge(run: Run, encoding: Encoding) -> tuple[Result, Assignment]:
     problem, places = encoding.problem, Places(run, encoding)
     with run.phase("solve"):
         best = run.optimum(encoding, problem, incumbent=None if wrong else stated)
+        comparable = best.assignment
+        if best.status == "unsat":
+            # Solving may also rewrite what checking holds fixed, such as an op's flags.
+            with suppress(InputError):
+                free = run.encode(replace(run.wishes, checking=False))
+                best = run.optimum(free, free.problem)
     judged = replace(best, assignment=None if wrong else stated, cost=None)
     result = run.result(encoding, judged)
     result.status, result.optimum = "invalid" if wrong else "valid", best.cost
     with run.phase("explain"):
         if all(c.origin.rule != CANDIDATE_RULE for c in wrong):
             result.cost = total_cost(problem, stated)
-            result.charges = charges(places, stated, best.assignment)
+            result.charges = charges(places, stated, comparable)
         if wrong:
             result.conflict = _conflict(places, wrong, stated)
         if result.conflict and best.cost is not None:

@@ -111,7 +111,9 @@ class _Teller:
             origin = origin._replace(message=origin.message + self._outcome(link))
         if through := [op for op in self._through(link) if op != origin.op]:
             passing = f"the layout carries through {self._names(through)}, and "
-            origin = origin._replace(message=passing + origin.message)
+            # Another step already shows the op at the run's end: this one can show a line more.
+            op = through[-1] if origin.op in self.named else origin.op
+            origin = origin._replace(message=passing + origin.message, op=op)
         return self._spoken(origin)
 
     def _outcome(self, link: Link) -> str:

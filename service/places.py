@@ -13,6 +13,8 @@ from ..solver.problem import Variable
 from .run import Run
 
 _GENERIC_OP = re.compile(r'\s*(?:%[^"]* = )?"[\w.$]+"\(')
+_MOST_HOPS = 4
+_BUFFERS = ("memref", "!ttg.memdesc")
 
 
 def op_lines(text: str, ops: int) -> list[int] | None:
@@ -39,15 +41,19 @@ class Locations:
         lines, starts = self._text.split("\n"), op_lines(self._text, len(self.ops)) or ()
         return [Location(self._name, n, lines[n - 1].index('"') + 1) for n in starts]
 
+    def _first_use(self, op: Op) -> Location | None:
+        for _ in range(_MOST_HOPS):
+            users = [user for result in op.results for user, _ in result.uses]
+            location = next(filter(None, (user.location for user in users)), None)
+            if location or not users:
+                return location
+            op = users[0]
+        return None
+
     def location(self, index: int) -> Location | None:
-        """An op at `loc(unknown)` is placed in the module, or else where its result is used."""
+        """An op at `loc(unknown)` is placed where it is first used, or else in the module."""
         op = self.ops[index]
-        if location := op.location:
-            return location
-        if self._own:
-            return self._own[index]
-        users = (user.location for result in op.results for user, _ in result.uses)
-        return next(filter(None, users), None)
+        return op.location or self._first_use(op) or (self._own[index] if self._own else None)
 
     def fields(self, index: int) -> dict[str, Any]:
         """Those of `schemas.Place`."""
@@ -70,11 +76,18 @@ class Places(Locations):
 
     def mention(self, index: int) -> str:
         """`the layout_cast at kernels.py:12`."""
-        location = self.location(index)
-        where = f"at {short_location(location)}" if location else f"(op {index})"
-        return f"the {short_name(self.ops[index])} {where}"
+        return f"the {short_name(self.ops[index])} {self._where(index)}"
+
+    def _where(self, index: int) -> str:
+        op, location = self.ops[index], self.location(index)
+        if location is None:
+            return f"(op {index})"
+        borrowed = op.location is None and self._first_use(op) is not None
+        return f"{'used at' if borrowed else 'at'} {short_location(location)}"
 
     def mention_value(self, value: Value) -> str:
+        if value.type.kind in _BUFFERS:
+            return f"the {value.type} buffer {self._where(value.owner.index)}"
         role = "argument" if value.is_argument else "result"
         return f"the {value.type} {role} of {self.mention(value.owner.index)}"
 

@@ -46,7 +46,10 @@ def select(places: Places, wanted: str) -> list[Value]:
         return value.owner.frames or tuple(filter(None, [places.location(value.owner.index)]))
 
     if found := [v for v in values if any(_is_at(f, file, line, column) for f in frames(v))]:
-        return found[-MOST_VALUES:]
+        # A line's constants have no choice, and nobody asks about them.
+        domains = encoding.problem.domains
+        free = {s.value.id for v, s in encoding.variables() if not s.user and len(domains[v]) > 1}
+        return ([value for value in found if value.id in free] or found)[-MOST_VALUES:]
     known = dict.fromkeys(f"{f.file}:{f.line}" for value in values for f in frames(value))
     nearest = sorted(known, key=lambda where: abs(int(where.rpartition(":")[2]) - line))[:5]
     detail = f"no value with a layout is defined at {wanted}"
@@ -132,7 +135,7 @@ class _Answerer:
 
 def _verdict(answer: Why, others: optimize.Status) -> str:
     if others == "unsat":
-        return "no other layout is legal" if answer.ruled_out else "it is the only candidate"
+        return "no other candidate is legal" if answer.ruled_out else "it is the only candidate"
     if answer.runner_up is None or answer.runner_up.extra_cost is None:
         return "time ran out before another legal layout was found"
     other, extra = answer.runner_up.layout, answer.runner_up.extra_cost

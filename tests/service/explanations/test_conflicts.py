@@ -1,3 +1,4 @@
+import re
 import subprocess
 import sys
 
@@ -32,7 +33,7 @@ def test_a_conflict_is_a_chain_from_the_annotation_to_the_clash():
         (2, "cast asks for strided4"),
         (5, "reducing needs a tiled layout"),
         (
-            5,
+            4,
             "the layout carries through exp and neg, "
             "and no conversion leads from strided4 to a tiled layout",
         ),
@@ -46,7 +47,7 @@ def test_a_conflict_is_a_chain_from_the_annotation_to_the_clash():
 def test_a_run_of_any_length_is_one_step():
     run = [f"v{n + 1} = exp v{n}" for n in range(150)]
     result = solve(["v0 = matmul", *run, "z = flatten v150"])
-    assert [line for line, _ in told(result)] == [1, 152, 152]
+    assert [line for line, _ in told(result)] == [1, 152, 151]
     assert "150 ops (exp)" in told(result)[2][1]
 
 
@@ -62,11 +63,18 @@ def test_a_long_chain_that_is_no_run_keeps_its_ends():
 def test_a_module_without_locations_points_at_its_own_lines():
     result = solve(STRIDED_REDUCTION, file=None, name="dump.mlir")
     places = [(step.location.file, step.location.line) for step in result.conflict.constraints]
-    assert places == [("dump.mlir", 3), ("dump.mlir", 6), ("dump.mlir", 6)]
+    assert places == [("dump.mlir", 3), ("dump.mlir", 6), ("dump.mlir", 5)]
 
 
-def test_an_op_at_an_unknown_location_points_at_its_own_line():
+def test_an_op_at_an_unknown_location_points_at_its_first_use():
     text = module(*STRIDED_REDUCTION).replace('"kernel.py":2:4', "unknown")
+    result = engine.solve(request(text))
+    assert str(result.conflict.constraints[0].location) == "kernel.py:3:4"
+    assert fixes(result)[0].startswith("remove the cast used at kernel.py:3")
+
+
+def test_a_module_whose_locations_are_all_unknown_points_at_its_own_lines():
+    text = re.sub(r'"kernel.py":\d+:4', "unknown", module(*STRIDED_REDUCTION))
     result = engine.solve(request(text, name="dump.mlir"))
     assert str(result.conflict.constraints[0].location) == "dump.mlir:3:8"
 

@@ -39,7 +39,7 @@ def test_a_value_that_is_not_there_is_refused(value, cause):
 
 def test_a_forced_layout_is_traced_to_the_constraints_that_force_it():
     answer = why(module("a = matmul", "b = turn a"), value=1)
-    assert answer.summary.endswith("has columns: no other layout is legal")
+    assert answer.summary.endswith("has columns: no other candidate is legal")
     assert [step.rule for step in answer.constraints] == ["matmul.layout", "turn"]
     assert (answer.runner_up, answer.ruled_out) == (None, ["strided2", "strided4", "rows"])
 
