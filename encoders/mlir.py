@@ -5,6 +5,7 @@ MLIR can crash on hostile input, so a process that serves HTTP never calls into 
 
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from functools import cache, cached_property
 from importlib import import_module
 from typing import Any
@@ -264,6 +265,8 @@ class Module:
         like, place = self._ops[edit.like], ir.InsertionPoint(self._ops[edit.before])
         attributes = {name: attribute(text) for name, text in edit.attributes.items()}
         if edit.name is not None:
+            with suppress(ValueError):  # Loads the op's dialect, unless it is a foreign one.
+                self._module.context.get_dialect_descriptor(edit.name.partition(".")[0])
             return ir.Operation.create(
                 edit.name, types, operands, attributes, loc=like.location, ip=place
             )

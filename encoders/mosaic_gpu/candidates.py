@@ -200,6 +200,8 @@ def gather(
             seeds += [layout for layout in shaped if layout.vector * type.bits == 32]
             if type.shape[1] % 16 == 0 and type.shape[1] > 16:
                 seeds.append(named.m64_collective(type.shape[1]))
+    if wide:
+        seeds.append(named.EVERYWHERE)
     demanded = [layout for layout in wanted if isinstance(layout, Tiled | Strided)]
 
     broadcasts = [op for op in ops if op.name == "mosaic_gpu.broadcast_in_dim"] if wide else []

@@ -19,6 +19,7 @@ from ..graph import Op, Type, Value
 from . import targets
 from .candidates import Pool
 from .layouts import SPLAT, Tiled, Tmem
+from .named import EVERYWHERE
 from .offsets import Offsets
 from .refs import Kind, kind_of
 from .relayouts import buffer_bytes, in_registers, in_registers_or_smem
@@ -29,8 +30,7 @@ type Rule = Callable[[Op, "Model"], None]
 
 RULES: dict[str, Rule] = {}
 ONLY_SPLAT = domain((SPLAT,))
-_EVERYWHERE = Tiled(((1,),), (4,), (32,), -1)
-_STAND_INS = domain((_EVERYWHERE,)), domain((Tmem(_EVERYWHERE),))
+_STAND_INS = domain((EVERYWHERE,)), domain((Tmem(EVERYWHERE),))
 _LOOPS = ("scf.for", "scf.while")
 _RELAYOUT = "only a few pairs of layouts have a conversion in registers"
 

@@ -30,6 +30,8 @@ TCGEN05_TRANSPOSED = _transposed(128)
 TMEM_NATIVE = tmem_native(2)
 TMA_INDICES = Tiled(((16,), (4,)), (-2,), (32,), -1)
 TMA_INDICES_4 = Tiled(((4,),), (4,), (32,), -1)
+EVERYWHERE = Tiled(((1,),), (4,), (32,), -1)
+"""Every thread holds every element, which fits any shape."""
 
 SCALES = Tmem(Tiled(((128, 4), (32, 1)), (4,), (-2,), -3))
 B_SCALES_M64_COLLECTIVE = Tmem(Tiled(((256, 4), (128, 4), (32, 4)), (2, -6), (-2,), -1))

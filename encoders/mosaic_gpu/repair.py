@@ -78,14 +78,14 @@ class RoundTrips:
         trip = round_trip(source, target, type.shape, type.bits)
         assert trip is not None
         transforms = f"[{transforms_attribute(trip.transforms)}]"
-        thread = add(before, "gpu.thread_id", [], "index", dimension="#gpu<dim x>")
-        threads = add(before, "arith.constant", [], "index", value=f"{THREADS} : index")
-        warpgroup = add(before, "arith.divui", [thread, threads], "index")
-        buffer = self._buffer(before, value, warpgroup, transforms)
+        thread = add(before, "nvvm.read.ptx.sreg.tid.x", [], "i32")
+        threads = add(before, "arith.constant", [], "i32", value=f"{THREADS} : i32")
+        warpgroup = add(before, "arith.divui", [thread, threads], "i32")
+        index = add(before, "arith.index_cast", [warpgroup], "index")
+        buffer = self._buffer(before, value, index, transforms)
         # Barrier 0 is the block's. JAX gives each warpgroup the one after its own number.
-        number = add(before, "arith.index_cast", [warpgroup], "i32")
         one = add(before, "arith.constant", [], "i32", value="1 : i32")
-        barrier = add(before, "arith.addi", [number, one], "i32")
+        barrier = add(before, "arith.addi", [warpgroup, one], "i32")
         common = {"optimized": "false", "in_transforms": transforms}
         stored, loaded = (f"[{to_attribute(side, type.shape)}]" for side in (source, target))
         self._synchronise(before, barrier)

@@ -131,7 +131,14 @@ class Chain:
         shared = choose() < 0.7 and shape[-1] * bits % 128 == 0 and max(shape) <= 256
         shared &= prod(shape) * bits <= 2**18
         widths = [w for w in (128, 64, 32) if shape[-1] * bits % (8 * w) == 0]
-        if shared and widths and len(shape) > 1 and shape[-2] % 8 == 0 and choose() < 0.15:
+        if (
+            shared
+            and widths
+            and not window
+            and len(shape) > 1
+            and shape[-2] % 8 == 0
+            and choose() < 0.15
+        ):
             transforms = swizzled(dtype, self.random.choice(widths))
         return Buffer(shape, dtype, shared, transposed, window, transforms)
 
@@ -248,7 +255,9 @@ class Chain:
         if size:
             start = size * self.random.randrange(self.shape[axis] // size)
             shape = (*self.shape[:axis], size, *self.shape[axis + 1 :])
-            self.add(lambda _, x: lax.slice_in_dim(x, start, start + size, axis=axis), 1, shape)
+            first = [start * (a == axis) for a in range(len(shape))]
+            last = [begin + n for begin, n in zip(first, shape, strict=True)]
+            self.add(lambda _, x: lax.slice(x, first, last), 1, shape)
 
     def concatenate(self):
         if prod(self.shape) <= 4096:

@@ -1,0 +1,52 @@
+"""Solved kernels compute their references on a Hopper GPU, by way of a running server."""
+
+import jax
+import numpy as np
+import pytest
+from kernels.mosaic_gpu import CASES, HOPPER, REPAIRABLE, names_in, solvable
+from kernels.mosaic_gpu.generator import generate
+from kernels.mosaic_gpu.lowering import without_casts
+
+from tilesat.clients import LayoutConflict, TilesatWarning, mosaic_gpu
+
+pytestmark = [
+    pytest.mark.gpu,
+    pytest.mark.skipif(
+        getattr(jax.devices()[0], "compute_capability", None) != "9.0", reason="needs a Hopper GPU"
+    ),
+]
+
+
+def assert_matches_reference(case, url, **options):
+    inputs = case.inputs()
+    with mosaic_gpu.install(url, on_error="raise", **options) as hook:
+        actual = np.asarray(case.build()(*inputs), np.float32)
+    assert len(hook.results) == 1
+    with jax.default_device(jax.devices("cpu")[0]):
+        expected = np.asarray(jax.jit(case.reference)(*map(np.asarray, inputs)), np.float32)
+    np.testing.assert_allclose(actual, expected, rtol=case.tolerance, atol=case.tolerance)
+
+
+@pytest.mark.parametrize("name", solvable(HOPPER))
+def test_a_solved_kernel_matches_its_reference(name, server_url):
+    assert_matches_reference(CASES[name], server_url)
+
+
+@pytest.mark.parametrize("name", names_in("realistic", arch=HOPPER))
+def test_a_realistic_kernel_matches_with_its_casts_removed(name, server_url):
+    with without_casts():
+        assert_matches_reference(CASES[name], server_url)
+
+
+@pytest.mark.parametrize("name", REPAIRABLE)
+def test_a_repaired_kernel_matches_its_reference(name, server_url):
+    with pytest.warns(TilesatWarning, match="bytes of shared memory"):
+        assert_matches_reference(CASES[name], server_url, repair=True)
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_a_generated_kernel_is_exact(seed, server_url):
+    try:
+        assert_matches_reference(generate(seed), server_url)
+    except LayoutConflict:
+        pytest.skip("this seed's hints conflict")
