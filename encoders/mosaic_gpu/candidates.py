@@ -9,7 +9,19 @@ from ...solver.problem import CACHE_SIZE, Domain, domain
 from ..graph import Op, Type
 from . import named, targets
 from .attributes import Annotation, annotations, permutation, reassociation
-from .layouts import SPLAT, Layout, Shape, Strided, Tiled, Tmem, fits, with_axis, without_axes
+from .layouts import (
+    NAMES,
+    SPLAT,
+    Layout,
+    Shape,
+    Strided,
+    Tiled,
+    Tmem,
+    elements_per_thread,
+    fits,
+    with_axis,
+    without_axes,
+)
 from .refs import (
     ATOM_ROWS,
     PLAIN,
@@ -27,6 +39,7 @@ from .refs import (
 from .targets import Target
 
 _REDUCING = ("vector.multi_reduction", "mosaic_gpu.broadcast_in_dim", "mosaic_gpu.async_load_tmem")
+_MOST_WITH_COPIES = 256
 _COPIES = ("mosaic_gpu.async_load", "mosaic_gpu.async_store", "mosaic_gpu.async_prefetch")
 
 
@@ -52,17 +65,20 @@ class Pool(NamedTuple):
 @lru_cache(CACHE_SIZE)
 def _register_domain(pool: Domain, demanded: Domain, type: Type, splat: bool, wide: bool) -> Domain:
     shape = type.shape
-    fitting: list[Layout] = [layout for layout in pool.values if fits(layout, shape)]
-    if not wide:
-        # A one-dimensional layout on a matrix makes whole warps repeat each other's work.
-        least = min(len(shape), 2)
-        fitting = [
-            layout
-            for layout in fitting
-            if not isinstance(layout, Tiled)
-            or len(layout.tile) >= least
-            or layout in demanded.index
-        ]
+
+    def is_sensible(layout: Tiled) -> bool:
+        if len(layout.tile) >= min(len(shape), 2) and (layout.copies == 1 or layout in NAMES):
+            return True
+        # Copies, and above all a row's layout on a matrix, multiply what each thread holds.
+        affordable = layout.copies == 1 or elements_per_thread(layout, shape) <= _MOST_WITH_COPIES
+        return affordable and (wide or len(layout.tile) >= min(len(shape), 2))
+
+    fitting = [
+        layout
+        for layout in pool.values
+        if fits(layout, shape)
+        and (not isinstance(layout, Tiled) or layout in demanded.index or is_sensible(layout))
+    ]
     return domain((SPLAT, *fitting) if splat else tuple(fitting))
 
 
@@ -172,16 +188,20 @@ def _related_transforms(written: list[Transforms], ops: Iterable[Op]) -> list[Tr
 
 
 def gather(
-    ops: list[Op], target: Target, extra: Iterable[Annotation] = (), wide: bool = False
+    ops: list[Op],
+    target: Target,
+    stated: Iterable[Annotation],
+    offered: Iterable[Tiled],
+    wide: bool,
 ) -> Pool:
-    """`extra` adds candidates. `wide` adds the rarely useful ones."""
+    """`stated` and `offered` add candidates, and `wide` adds the rarely useful ones."""
     types = dict.fromkeys([v.type for op in ops for v in op.results])
     widths = tuple(dict.fromkeys(t.bits for t in types if t.kind == "vector" and t.bits > 1)) or (
         32,
     )
     tmem_types = [t for t in types if kind_of(t) is Kind.TMEM]
     names = {op.name for op in ops}
-    wanted = [*(a for op in ops for a in (*annotations(op), *_demands(op))), *extra]
+    wanted = [*(a for op in ops for a in (*annotations(op), *_demands(op))), *stated]
     tmem = [layout for type in tmem_types for layout in _tmem_layouts(type)]
     tmem += [layout for layout in wanted if isinstance(layout, Tmem)]
 
@@ -202,6 +222,7 @@ def gather(
                 seeds.append(named.m64_collective(type.shape[1]))
     if wide:
         seeds.append(named.EVERYWHERE)
+    seeds += offered
     demanded = [layout for layout in wanted if isinstance(layout, Tiled | Strided)]
 
     broadcasts = [op for op in ops if op.name == "mosaic_gpu.broadcast_in_dim"] if wide else []

@@ -13,7 +13,7 @@ from ..errors import InputError
 from ..graph import Graph, Op, Value
 from ..mlir import Module
 from . import annotate
-from .attributes import CASTS, Annotation
+from .attributes import CASTS
 from .candidates import gather
 from .demands import demands
 from .layouts import SPLAT, Strided, Tiled
@@ -97,7 +97,7 @@ class MosaicGpuEncoding(Encoding):
         wishes: Wishes,
         ops: list[Op],
         space: Space,
-        extra: Sequence[Annotation] = (),
+        extra: Sequence[Tiled] = (),
     ) -> None:
         target = find_target(wishes.target, graph.ops[0])
         super().__init__(graph, str(target))
@@ -105,10 +105,7 @@ class MosaicGpuEncoding(Encoding):
         self.launch = None
         mode = Mode(checking=wishes.checking, lowering=space is not Space.FRAGMENT)
         stated = list(annotate.read_stated(ops)) if wishes.checking else []
-        extra = [
-            *extra,
-            *(s.annotation for s in stated if not isinstance(s.annotation, ValueError)),
-        ]
+        written = [s.annotation for s in stated if not isinstance(s.annotation, ValueError)]
         with _reading(ops) as current:
             if space in _REPAIRING and (launch := find_launch(list(graph.ops))):
                 types = {v.type for op in ops for v in op.results if v.type.kind == "vector"}
@@ -117,7 +114,7 @@ class MosaicGpuEncoding(Encoding):
                     launch,
                     replace(mode, spare_smem=launch.largest_trip(target, sizes)),
                 )
-            pool = gather(ops, target, extra, wide=space is not Space.NAMED)
+            pool = gather(ops, target, written, extra, wide=space is not Space.NAMED)
             self.model = m = Model(self.problem, pool, target, mode)
             for op in ops:
                 current.append(op)
