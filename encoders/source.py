@@ -8,6 +8,7 @@ from itertools import pairwise
 import numpy as np
 
 from .errors import InputError
+from .graph import Type
 
 BYTECODE_MAGIC = b"ML\xefR"
 
@@ -107,3 +108,12 @@ def _check_aliases(structure: str, limit: int) -> None:
             detail = f"the alias {name[:100]} expands to more than the limit of {limit} bytes"
             raise InputError("too_complex", detail)
         sizes[name] = size
+
+
+def check_shape(kind: Type) -> Type:
+    """No chip has the registers, or the addresses, for more; and rules count in 64 bits."""
+    bits = 26 if kind.kind == "vector" else 48
+    if abs(kind.size) > 1 << bits:
+        detail = f"{kind.text[:200]} has more than the limit of 2^{bits} elements"
+        raise InputError("huge_shape", detail)
+    return kind

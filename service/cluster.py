@@ -8,7 +8,6 @@ import asyncio
 import json
 import logging
 import secrets
-import signal
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -24,7 +23,7 @@ from .problems import Problem
 from .settings import Settings
 from .store.interface import StoreError
 from .store.redis import NAMESPACE, as_store_error, connect
-from .workers import GRACE_S, busy, crashed, timed_out, too_complex, waited_too_long
+from .workers import GRACE_S, busy, crashed, timed_out, waited_too_long
 
 MAX_SENDS = 4
 
@@ -186,6 +185,4 @@ def _result(report: dict[str, Any], call: Call) -> str:
         raise timed_out(call.timeout_s)
     if kind != "WorkerLostError":
         raise _Lost(f"its node reports {kind}")
-    if f"signal {signal.SIGPROF.value} " in message:
-        raise too_complex()
     raise _Crashed(message.strip("[]'")[:200])

@@ -2,17 +2,14 @@
 
 import logging
 import resource
-import signal
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from ..encoders import dialects
 from ..encoders.errors import InputError
-from ..encoders.source import BYTECODE_MAGIC
 from ..solver.verify import WrongAnswerError
 from .cache import answer
 from .calls import Call
-from .run import Run
+from .screen import screen_bytecode
 from .settings import Settings
 from .store import open_store
 from .store.interface import Shelf
@@ -50,27 +47,6 @@ def named_failures() -> Iterator[None]:
             raise InputError("out_of_memory", detail) from None
         detail = f"tilesat cannot handle this module ({type(error).__name__}: {error})"
         raise InputError("solver_failed", detail[:1000]) from error
-
-
-def screen_bytecode(call: Call) -> None:
-    """Ends this process if reading and printing the module takes far longer than its size warrants.
-
-    Text is measured before it is parsed. Bytecode cannot be, and a few hundred bytes of it can
-    stand for terabytes of attributes.
-    """
-    content = call.request.content
-    if isinstance(content, str) or not content.startswith(BYTECODE_MAGIC):
-        return
-    if dialect := call.request.dialect or dialects.detect(content):
-        dialects.compiler(dialect)
-    signal.setitimer(signal.ITIMER_PROF, 1.0 + 4e-6 * len(content))
-    try:
-        Run(call.engine_request(), call.limits).module.text()
-    except (UnicodeError, TypeError) as error:
-        # The bindings cannot return a name or a message that is not UTF-8.
-        raise InputError("parse_error", f"the bytecode is corrupt: {error}"[:300]) from None
-    finally:
-        signal.setitimer(signal.ITIMER_PROF, 0)
 
 
 def perform(call: Call) -> str:

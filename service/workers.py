@@ -34,11 +34,6 @@ def timed_out(timeout_s: float) -> InputError:
     return InputError("timeout", f"no answer within the limit of {timeout_s:g} s")
 
 
-def too_complex() -> InputError:
-    detail = "the bytecode is corrupt, or expands out of all proportion to its size"
-    return InputError("too_complex", detail)
-
-
 def crashed(how: str) -> InputError:
     detail = f"the module crashed its worker twice ({how}); it is corrupt, or needs too much memory"
     return InputError("worker_crashed", detail)
@@ -177,8 +172,6 @@ class Workers:
                     detail = "the request needs more memory than a worker may use"
                     raise InputError("out_of_memory", detail) from None
                 except pebble.ProcessExpired as error:
-                    if error.exitcode == -signal.SIGPROF:
-                        raise too_complex() from None
                     failure = crashed(f"exit status {error.exitcode}")
                     _log.info("a worker died with exit status %s", error.exitcode)
                 except BrokenProcessPool:
