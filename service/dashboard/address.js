@@ -1,0 +1,17 @@
+// The part of the address after "#", which holds all that a link must bring back.
+
+import { query } from "./api.js";
+
+export function current() {
+  const [path, ...rest] = location.hash.slice(1).split("?");
+  const parameters = Object.fromEntries(new URLSearchParams(rest.join("?")));
+  return { path: path.split("/").filter(Boolean), parameters };
+}
+
+export const link = (path, parameters = {}) => `#/${path.join("/")}${query(parameters)}`;
+
+/** Changes parameters in place: the page is not drawn again, and the history does not grow. */
+export function remember(changes) {
+  const { path, parameters } = current();
+  history.replaceState(null, "", link(path, { ...parameters, ...changes }));
+}

@@ -1,0 +1,70 @@
+// A stored solve, perhaps with other options laid over it (a trial), and questions about it.
+
+import { current, link } from "../address.js";
+import { Refusal, get, post, solvePath } from "../api.js";
+import { Model } from "./model.js";
+
+let latest = null;
+
+function readTrial(text) {
+  try {
+    return text ? { ...JSON.parse(text) } : null;
+  } catch {
+    throw new Refusal({ code: "bad_link", detail: "This link is damaged: its options are not JSON." });
+  }
+}
+
+class Solve {
+  /** Null until `view` has been awaited. */
+  model = null;
+  #viewed = null;
+
+  constructor(id, stored, tried) {
+    Object.assign(this, { id, stored, tried, trial: readTrial(tried), result: stored.result });
+    this.options = { ...stored.request.options, ...this.trial };
+  }
+
+  ask(verb, options) {
+    const asked = { ...this.options, smt2: false, edits: false, ...options };
+    return post(`v1/${verb}`, { ...this.stored.request, options: asked });
+  }
+
+  /** The server keeps no view: this solves again, or takes that from the cache. */
+  async view() {
+    this.#viewed ??= this.ask(this.stored.summary.verb, { view: true });
+    const result = await this.#viewed.catch((error) => {
+      this.#viewed = null;
+      throw error;
+    });
+    if (result.view) this.model ??= new Model(result.view, this.stored.sources);
+    // After a time-out, or under newer rules, the second answer can differ from the stored one.
+    const { cost, status } = this.stored.result;
+    this.differs = !this.trial && (result.cost !== cost || result.status !== status);
+    if (this.trial || this.differs) this.result = result;
+  }
+
+  picture = (asked) => post(`${solvePath(this.id)}/picture`, { ...asked, options: this.trial ?? {} });
+
+  link(tab, parameters = {}) {
+    const { value, op } = current().parameters;
+    const kept = "value" in parameters ? {} : { value, op };
+    return link(["solves", this.id, tab], { ...kept, ...parameters, try: this.tried });
+  }
+
+  tryLink(options, ...tab) {
+    return link(["solves", this.id, ...tab], { value: current().parameters.value, try: JSON.stringify(options) });
+  }
+}
+
+/** Going from tab to tab asks the server nothing again. */
+const opened = (id, tried) => (latest?.id === id && latest.tried === tried ? latest : null);
+
+export async function open(id, tried) {
+  const solve = opened(id, tried) ?? new Solve(id, latest?.id === id ? latest.stored : await get(solvePath(id)), tried);
+  if (solve.trial) await solve.view();
+  return (latest = solve);
+}
+
+export function forget() {
+  latest = null;
+}

@@ -1,0 +1,1 @@
+"""Layouts as data to draw: who holds each element, and shared memory by bank."""

@@ -1,0 +1,175 @@
+"""The picture of one value of a solve. A server calls `draw` in a worker."""
+
+from collections.abc import Hashable
+from dataclasses import dataclass
+from functools import lru_cache
+
+import numpy as np
+
+from ...encoders import pictures
+from ...encoders.encoding import Encoding
+from ...encoders.errors import InputError
+from ...encoders.graph import Value
+from ...solver.problem import Assignment
+from ..calls import Call
+from ..places import Places
+from ..run import Run
+from ..schemas import Force
+from ..steering import laid_out, unknown_layouts
+from ..tasks import named_failures, screen_bytecode
+from . import banks
+from .schemas import WINDOW, Access, Banks, Holders, Level, PictureRequest, ValuePicture
+
+WRAP = 64
+"""The columns in which a tensor of one axis is drawn."""
+LARGEST_BUFFER, LARGEST_TENSOR = 1 << 21, 1 << 40
+"""In elements. No chip's shared memory holds as many."""
+_BUFFERS = ("memref", "!ttg.memdesc")
+
+
+@dataclass(frozen=True)
+class _Solved:
+    run: Run
+    encoding: Encoding
+    assignment: Assignment | None
+    painter: pictures.Painter
+
+
+@lru_cache(1)
+def _solved(call: Call) -> _Solved:
+    """People look at one value after another, so a worker keeps its last solve."""
+    screen_bytecode(call)
+    run = Run(call.engine_request(), call.limits, checking=call.verb == "check")
+    if run.checking:
+        encoding = run.encode()
+        return _Solved(run, encoding, encoding.stated(), pictures.painter(run.dialect))
+    encoding, solution = run.search(run.encode())
+    return _Solved(run, encoding, solution.assignment, pictures.painter(run.dialect))
+
+
+def _layout(solved: _Solved, value: int, name: str | None) -> Hashable:
+    encoding = solved.encoding
+    variables = laid_out(encoding, value)
+    if name is None:
+        if solved.assignment is None:
+            raise InputError("unknown_layout", "the module has no answer: name a layout to draw")
+        return solved.assignment[variables[0]]
+    # A value's uses may take it in layouts that it cannot have itself.
+    variables += [v for v, (held, user) in encoding.variables() if user and held.id == value]
+    for variable in variables:
+        if (found := encoding.candidate(variable, name)) is not None:
+            return found
+    raise next(unknown_layouts(encoding, [Force(value=value, layout=name)]))
+
+
+def _holders(
+    solved: _Solved, value: Value, layout: Hashable, asked: PictureRequest
+) -> Holders | None:
+    shape, size = value.type.shape, value.type.size
+    if min(shape, default=1) < 1 or size > LARGEST_TENSOR:
+        return None
+    columns = shape[-1] if len(shape) > 1 else WRAP if size % WRAP == 0 else size
+    if asked.row >= size // columns or asked.column >= columns:
+        detail = f"the window starts outside the {size // columns} rows and {columns} columns"
+        raise InputError("bad_request", detail)
+    down = np.arange(asked.row, min(asked.row + WINDOW, size // columns))
+    across = np.arange(asked.column, min(asked.column + WINDOW, columns))
+    held = solved.painter.holders(layout, value.type, (down[:, None] * columns + across).ravel())
+    if held is None:
+        return None
+    return Holders(
+        grid=(size // columns, columns),
+        origin=(asked.row, asked.column),
+        window=(len(down), len(across)),
+        levels=[Level(name=name, size=n, values=at.tolist()) for name, n, at in held.levels],
+        copies=[list(copy) for copy in held.copies],
+    )
+
+
+def _views(buffer: Value) -> set[Value]:
+    """The buffer, and all that is cut from it."""
+    found, pending = {buffer}, [buffer]
+    while pending:
+        for op, _ in pending.pop().uses:
+            views = {r for r in op.results if r.type.kind in _BUFFERS and not op.regions} - found
+            found |= views
+            pending += views
+    return found
+
+
+def _banks(solved: _Solved, value: Value, layout: Hashable, asked: PictureRequest) -> Banks | None:
+    encoding, chosen, painter = solved.encoding, solved.assignment, solved.painter
+    is_buffer = value.type.kind in _BUFFERS
+    answer = chosen[laid_out(encoding, value.id)[0]] if chosen else None
+    # Only a solve could say what another layout makes of the buffer's views.
+    views = _views(value) if is_buffer and layout == answer else set()
+    made = [
+        each
+        for each in (painter.transfers(encoding) if chosen else ())
+        if each.buffer in views or value in (*each.op.operands, *each.op.results)
+    ]
+    picked = next((each for each in made if asked.access in (None, each.op.index)), None)
+    if picked is None and asked.access is not None:
+        detail = f"op {asked.access} does not move value {value.id} through shared memory"
+        raise InputError("bad_request", detail)
+
+    def under(variable: int) -> Hashable:
+        """The answer's layout, unless another was asked for in its place."""
+        assert chosen is not None
+        return layout if chosen[variable] == answer else chosen[variable]
+
+    buffer, kept = (picked.buffer, under(picked.memory)) if picked else (value, layout)
+    drawable = min(buffer.type.shape, default=0) > 0 and buffer.type.size <= LARGEST_BUFFER
+    memory = painter.memory(encoding, kept, buffer) if drawable and (picked or is_buffer) else None
+    if memory is None:
+        return None
+    moves = picked and painter.moves(encoding, picked, under(picked.registers), kept)
+    store, width = bool(picked and picked.store), banks.width_of(memory, moves)
+    count, elements = memory.model.phases(width, store).banks, np.arange(buffer.type.size)
+    before, after = (
+        banks.placement(memory, place(elements), moves, store, count)
+        for place in (memory.plain, memory.placed)
+    )
+    places = Places(solved.run, encoding)
+    return Banks(
+        buffer=buffer.id,
+        shape=list(buffer.type.shape),
+        layout=str(kept),
+        bits=memory.bits,
+        model=memory.model.name,
+        banks=count,
+        accesses=[
+            Access(
+                op_index=each.op.index,
+                op=each.op.name,
+                store=each.store,
+                location=places.location(each.op.index),
+                layout=str(under(each.registers)),
+            )
+            for each in made
+        ],
+        access=picked.op.index if picked else None,
+        width=width,
+        instructions=len(moves.elements) if moves else 0,
+        matrix=bool(moves and moves.matrix),
+        note=moves.note if moves and any(i.conflicting for i in after.instructions) else None,
+        before=before,
+        after=after,
+    )
+
+
+def draw(call: Call, asked: PictureRequest) -> str:
+    """A ValuePicture, as JSON."""
+    with named_failures():
+        solved = _solved(call)
+        if solved.assignment is None and solved.run.budget.exhausted:
+            _solved.cache_clear()
+        layout = _layout(solved, asked.value, asked.layout)
+        drawn = solved.encoding.graph.values[asked.value]
+        return ValuePicture(
+            value=drawn.id,
+            shape=list(drawn.type.shape),
+            layout=str(layout),
+            holders=_holders(solved, drawn, layout, asked),
+            banks=_banks(solved, drawn, layout, asked),
+        ).model_dump_json()
