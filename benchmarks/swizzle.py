@@ -99,7 +99,7 @@ def main():
         runs = [timed(rng.choice([8, 16, 32]), accesses, 1) for accesses in problems]
         times = [milliseconds for _, milliseconds in runs]
         print(
-            f"{size} random blocked layouts, vectors free: median {statistics.median(times):.0f} ms, "
+            f"{size} random blocked layouts: median {statistics.median(times):.0f} ms, "
             f"worst {max(times):.0f} ms, {sum(best.proved for best, _ in runs)} of {count} proved"
         )
     return failed

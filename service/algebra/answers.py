@@ -17,7 +17,7 @@ from ...solver.layouts.cute.tuples import show
 from ...solver.layouts.expression import evaluate, read_access, read_shared
 from ...solver.layouts.linear import LinearLayout
 from ...solver.layouts.shared import SharedLayout, Tile, plain
-from ...solver.layouts.swizzle import NoLayout, synthesize
+from ...solver.layouts.swizzle import NoLayout, Synthesis, synthesize
 from .limits import check_layout, check_swizzle
 from .schemas import (
     AccessReport,
@@ -126,7 +126,8 @@ def _instead_in_pallas(tile: Tile, accesses: Sequence[Access], model: BankModel)
     return note
 
 
-def swizzle(request: SwizzleRequest) -> SwizzleResult:
+def search(request: SwizzleRequest) -> tuple[list[Access], BankModel, Synthesis]:
+    """The accesses, writes first, and the best layout for them."""
     check_swizzle(request)
     with _refusals(""):
         model = bank_model(request.target)
@@ -136,11 +137,17 @@ def swizzle(request: SwizzleRequest) -> SwizzleResult:
         for number, text in enumerate(texts, 1):
             with _refusals(f"{'write' if store else 'read'} {number}", text):
                 accesses.append(read_access(text, tile, store, model.lanes, request.warps))
-    with _refusals("before", request.before or ""):
-        before = plain(tile) if request.before is None else read_shared(request.before, tile)
     with _refusals(""):
         problem = tile.shape, tile.element_bits, accesses, request.family, model
         best = synthesize(*problem, order=tile.order, budget=Budget(request.timeout_s))
+    return accesses, model, best
+
+
+def swizzle(request: SwizzleRequest) -> SwizzleResult:
+    accesses, model, best = search(request)
+    tile = best.layout.tile
+    with _refusals("before", request.before or ""):
+        before = plain(tile) if request.before is None else read_shared(request.before, tile)
         costs_before = [_cost_before(access, before, model) for access in accesses]
     texts = [*request.writes, *request.reads]
     reports = [

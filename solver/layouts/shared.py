@@ -165,11 +165,13 @@ def _triton_family(tile: Tile) -> Iterator[SharedLayout]:
                 yield triton(tile, vec, per_phase, max_phase)
 
 
-def _cute_family(tile: Tile) -> Iterator[SharedLayout]:
+def cute_family(tile: Tile, changing: range | None = None) -> Iterator[SharedLayout]:
+    """`changing` is the offset bits that a swizzle may XOR into."""
     yield plain(tile)
     offsets, total = tile.plain(), tile.bits
-    for bits in range(1, total // 2 + 1):
-        for base in range(total - 2 * bits + 1):
+    changing = range(total) if changing is None else changing
+    for bits in range(1, len(changing) + 1):
+        for base in range(changing.start, changing.stop - bits + 1):
             for shift in range(bits, total - bits - base + 1):
                 swizzled = _swizzled(offsets, bits, base, shift)
                 yield SharedLayout(tile, swizzled, "cute", (bits, base, shift))
@@ -191,7 +193,7 @@ FAMILIES: dict[str, Callable[[Tile], Iterator[SharedLayout]]] = {
     "tma": _tma_family,
     "wgmma": _wgmma_family,
     "triton": _triton_family,
-    "cute": _cute_family,
+    "cute": cute_family,
     "padding": _padding_family,
 }
 """Every member that fits a tile, the simplest or smallest first."""

@@ -2,9 +2,10 @@
 
 >>> from tilesat.solver.layouts.distributed import spread
 >>> rows, columns = (spread((32, 32), 1, axis, axis, lanes=32, warps=1) for axis in (1, 0))
->>> best = synthesize((32, 32), 32, [Access(rows, store=True), Access(columns)])
+>>> accesses = [Access(rows, store=True, vector=1), Access(columns, vector=1)]
+>>> best = synthesize((32, 32), 32, accesses)
 >>> best.layout.kind, best.layout.parameters, best.wavefronts, best.proved
-('triton', (1, 1, 32), 64, True)
+('cute', (5, 0, 5), 64, True)
 """
 
 import time
@@ -16,13 +17,10 @@ from ..budget import Budget
 from .access import Access, Cost, Price, ideal_cost, measure, total
 from .banks import NVIDIA, WIDTHS, WORD_BYTES, BankModel
 from .gf2 import log2
-from .shared import FAMILIES, SharedLayout, Tile, plain
+from .shared import FAMILIES, SharedLayout, Tile, cute_family, plain
 from .tidy import tidy
 
 __all__ = ["Access", "NoLayout", "Synthesis", "synthesize"]
-
-_FAMILIAR = ("tma", "triton", "cute")
-"""Where a member of one of these is as cheap as Z3's layout, it is the answer."""
 
 
 class NoLayout(ValueError):
@@ -76,9 +74,15 @@ def synthesize(
             f"no {family} layout gives every access its vector: "
             "the vectors must all run through the same neighbours in memory"
         )
-    costs = tuple(filter(None, (measure(access, layout, model) for access in accesses)))
+    costs = _costs(accesses, layout, model)
     price = total(access.price(cost) for access, cost in zip(accesses, costs, strict=True))
     return Synthesis(layout, costs, price.wavefronts, bound or price.wavefronts)
+
+
+def _costs(accesses: Sequence[Access], layout: SharedLayout, model: BankModel) -> tuple[Cost, ...]:
+    costs = tuple(filter(None, (measure(access, layout, model) for access in accesses)))
+    assert len(costs) == len(accesses), "the search broke up a vector"
+    return costs
 
 
 def _validate(tile: Tile, accesses: Sequence[Access], model: BankModel) -> None:
@@ -101,16 +105,18 @@ def _any_linear(
     outcome, contest = search(tile, accesses, model, budget), _Contest(tile, accesses, model)
     if outcome.bound is None:
         return None, None
+    line_bits, vector = log2(model.most_banks * WORD_BYTES * 8 // tile.element_bits), 1
     if outcome.layout:
         contest.enter(outcome.layout)
-    for member in chain.from_iterable(FAMILIES[name](tile) for name in _FAMILIAR):
+        vector = max(cost.vector for cost in _costs(accesses, outcome.layout, model))
+    # A layout with a name is easier to use, so one that is as cheap as Z3's is preferred.
+    for member in chain(FAMILIES["tma"](tile), cute_family(tile, range(log2(vector), line_bits))):
         if contest.enter(member) and contest.price and contest.price.wavefronts == outcome.bound:
             break
     if contest.best is None:
         raise TimeoutError("the search ran out of time before it found a layout")
     if contest.best.kind != "linear":
         return contest.best, outcome.bound
-    line_bits = log2(model.most_banks * WORD_BYTES * 8 // tile.element_bits)
     return tidy(contest.best, line_bits, contest.enter), outcome.bound
 
 

@@ -23,7 +23,12 @@ def _divide(layout: Layout, tile: Layout) -> Layout:
 
 
 def _repeat(tile: Layout, arrangement: Layout) -> Layout:
-    return make_layout(tile, compose(Layout.of_modes(gaps(tile)), arrangement))
+    try:
+        places = Layout.of_modes(gaps(tile))
+    except ValueError:
+        # With no complement to slot them into, the copies follow one another.
+        places = Layout(1, tile.cosize())
+    return make_layout(tile, compose(places, arrangement))
 
 
 def logical_divide[L: AnyLayout](layout: L, tiler: Tiler) -> L:
