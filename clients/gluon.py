@@ -27,7 +27,7 @@ __all__ = ["MatmulLayouts", "dot", "dot_scaled", "matmul_layouts"]
 _COUNTED = "warps_per_cta" in gl.amd.AMDWMMALayout.__dataclass_fields__
 _UNIT_SCALE = 127
 """An e8m0 scale is a bare exponent with this bias."""
-_MOST_THREADS = 1024
+_MOST_THREADS, _MOST_ELEMENTS = 1 << 10, 1 << 20
 _ELEMENTS = {
     "fp64": "f64",
     "fp32": "f32",
@@ -90,6 +90,10 @@ def matmul_layouts(
     hardware = chip(str(getattr(target, "arch", target)))
     if len(shape) != 3 or not all(map(_is_power_of_two, shape)):
         raise InputError("bad_shape", f"the shape must be M, N and K, powers of two, not {shape}")
+    m, n, k = shape
+    if max(m * n, m * k, k * n) > _MOST_ELEMENTS:
+        detail = f"a Gluon tensor has at most {_MOST_ELEMENTS:,} elements, and {shape} needs more"
+        raise InputError("bad_shape", detail)
     if not _is_power_of_two(num_warps) or num_warps * hardware.lanes > _MOST_THREADS:
         most = _MOST_THREADS // hardware.lanes
         detail = f"num_warps must be a power of two up to {most}, not {num_warps}"
@@ -103,7 +107,6 @@ def matmul_layouts(
         detail = f"a scaled dot needs a format for both operands: {', '.join(cores.FORMATS)}"
         raise InputError("bad_type", detail)
     result = _ACCUMULATORS.get(a, "f32") if acc_type is None else _element(acc_type)
-    m, n, k = shape
     bits, block = (8, cores.SCALE_BLOCK) if scaled else (element_bits(a), None)
     matmul = cores.Matmul(hardware, (m, n), k, (a, b), result, bits, block)
     right = cores.accumulators(matmul, num_warps, _COUNTED)
@@ -179,10 +182,11 @@ def _shared(layout: SharedLayout) -> Any:
     return gl.SharedLinearLayout(_lists(layout.linear.bases(OFFSET)))
 
 
-def _is_placed(a: Any, b: Any, acc: Any) -> bool:
-    """Whether the author gave all three their layouts, which then stand as they are."""
+def _is_placed(a: Any, b: Any, acc: Any, *scales: Any) -> bool:
+    """Whether the author gave every tensor its layout, which then stands as it is."""
+    others = [getattr(getattr(x, "type", None), "layout", None) for x in (acc, *scales)]
     operands = all(isinstance(x.type.layout, gl.DotOperandLayout) for x in (a, b))
-    return operands and acc is not None and not isinstance(acc.type.layout, gl.AutoLayout)
+    return operands and acc is not None and not any(isinstance(x, gl.AutoLayout) for x in others)
 
 
 def _free(tensor: Any, semantic: Any) -> Any:
@@ -244,7 +248,7 @@ def dot_scaled(
     Scales are e8m0 bytes, M (or N) by K / 32. A scalar stands for all of them, and None for one.
     """
     acc = core._unwrap_if_constexpr(acc)
-    if _is_placed(a, b, acc):
+    if _is_placed(a, b, acc, a_scale, b_scale):
         mfma = isinstance(acc.type.layout, gl.amd.AMDMFMALayout)
         native = gl.amd.cdna4.mfma_scaled if mfma else gl.amd.gfx1250.wmma_scaled
         return native(a, a_scale, a_format, b, b_scale, b_format, acc, _semantic=_semantic)

@@ -1,4 +1,4 @@
-"""The square MFMA and WMMA instructions: which lane and register holds which element.
+"""MFMA and WMMA, but for the 4x64 shapes: which lane and register holds which element.
 
 Written from what is published about the instructions, and never compared with a chip. The tests
 that stock Triton's own kernels come out right under it are what support it.
@@ -42,8 +42,10 @@ def _scaled(data, kind, scales, select, size, lanes):
 def multiply(name, operands, lanes):
     """Each operand is given as numbers and as bytes. Returns the accumulator's new registers."""
     size, columns, depth = map(int, re.search(r"(\d+)x(\d+)x(\d+)", name).groups())
-    assert size == columns > 4, f"{name} is not emulated"
     numbers, data = zip(*operands, strict=True)
+    if (size, columns) == (32, 16):
+        return _two_tiles(numbers, data)
+    assert size == columns > 4, f"{name} is not emulated"
     fields = [int(x[0, 0]) for x in numbers]
     halves_repeat = False
     if name.startswith("mfma.scale"):
@@ -60,7 +62,20 @@ def multiply(name, operands, lanes):
     if halves_repeat:
         assert all((x[..., :depth] == x[..., depth:]).all() for x in (a, b))
     product = a[..., :depth] @ b[..., :depth].transpose(0, 2, 1)
-    lane, register = np.arange(lanes)[:, None], np.arange(c.shape[1])
-    run = 1 if halves_repeat or "f64" in name else 4 if lanes == 64 else 8
+    return _accumulate(c, product, 1 if halves_repeat or "f64" in name else 256 // lanes, lanes)
+
+
+def _two_tiles(numbers, data):
+    """gfx1250's 32x16 instruction for e2m1: each half of A's registers is one tile's."""
+    b = _scaled(data[1], 4, data[9], int(numbers[7][0, 0]), 16, 32).transpose(0, 2, 1)
+    halves = enumerate(zip(np.hsplit(data[0], 2), np.hsplit(numbers[3], 2), strict=True))
+    return np.hstack(
+        [_accumulate(c, _scaled(a, 4, data[6], half, 16, 32) @ b, 8, 32) for half, (a, c) in halves]
+    )
+
+
+def _accumulate(c, product, run, lanes):
+    """A lane holds one column, in runs of `run` rows."""
+    size, lane, register = product.shape[1], np.arange(lanes)[:, None], np.arange(c.shape[1])
     row = register % run + (lane // size + register // run * (lanes // size)) * run
     return c + product[:, row, lane % size].reshape(c.shape)

@@ -248,11 +248,13 @@ class Block:
             return from_numbers(
                 self.threads[:, None] // (self.lanes if "wave" in name else 1), kind
             )
+        if name.startswith("llvm.bitreverse"):
+            return sum((values[0] >> n & 1) << width(kind) - 1 - n for n in range(width(kind)))
         if name.startswith("workgroup.id"):
             return self.splat(0)
         if name.startswith("readfirstlane"):
             return values[0][first]
-        if name.startswith("make.buffer.rsrc"):
+        if name.startswith(("make.buffer.rsrc", "llvm.canonicalize")):
             return values[0]
         if name.startswith("raw.ptr.buffer"):
             *data, base, offset, more, _ = values

@@ -21,7 +21,10 @@ from tilesat.encoders.triton.amd.chips import SCALED, chip
 from tilesat.encoders.triton.amd.layouts import Mfma, Wmma
 
 COUNTED = "warps_per_cta" in gl.amd.AMDWMMALayout.__dataclass_fields__
-CHIPS = [chip(name) for name in "gfx90a gfx942 gfx950 gfx1100 gfx1200 gfx1250 gfx1250".split()]
+CHIPS = [
+    chip(name)
+    for name in ["gfx90a", "gfx942", "gfx950", "gfx1100", "gfx1200", "gfx1250", "gfx1250"]
+]
 K_WIDTHS = {"WMMA1": [8, 16], "WMMA2": [4, 8, 16], "WMMA3": [2, 8, 16]}
 LEVELS = {"register": "reg", "lane": "lane", "warp": "warp", "block": "block"}
 

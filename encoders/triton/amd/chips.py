@@ -94,6 +94,8 @@ class Chip:
     lds_bytes: int = 64 << 10
     copy_bytes: tuple[int, ...] = ()
     """What a lane can copy from global memory to LDS, where a wave must write one run."""
+    transposed_bytes: tuple[tuple[int, int], ...] = ()
+    """An element's bits, and what a lane fetches of such elements in a transposing read."""
 
     def shapes(self, a: str, b: str, accumulator: str) -> list[InstructionShape]:
         return [i.shape for i in self.instructions if i[1:] == (a, b, accumulator)]
@@ -102,11 +104,11 @@ class Chip:
 _FAMILIES = {
     "gfx90a": Chip("CDNA2", 64, "MFMA", 2, _CDNA2, copy_bytes=(4,)),
     "gfx94[0-2]": Chip("CDNA3", 64, "MFMA", 3, _CDNA3, copy_bytes=(4,)),
-    "gfx950": Chip("CDNA4", 64, "MFMA", 4, _CDNA4, 160 << 10, copy_bytes=(16, 4)),
+    "gfx950": Chip("CDNA4", 64, "MFMA", 4, _CDNA4, 160 << 10, (16, 4), ((8, 8), (16, 8))),
     r"gfx10[13]\d": Chip("RDNA1 and RDNA2", 32),
     r"gfx11[05]\d": Chip("RDNA3", 32, "WMMA", 1, _RDNA3),
     r"gfx120\d": Chip("RDNA4", 32, "WMMA", 2, _RDNA4),
-    r"gfx125\d": Chip("gfx1250", 32, "WMMA", 3, _GFX1250, 320 << 10),
+    r"gfx125\d": Chip("gfx1250", 32, "WMMA", 3, _GFX1250, 320 << 10, (), ((8, 8), (16, 16))),
 }
 TESTED = ("gfx942", "gfx950", "gfx1100", "gfx1200", "gfx1250")
 

@@ -1,5 +1,6 @@
 """The rules of `tt.dot` and `tt.dot_scaled` on AMD's matrix cores."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import product
@@ -22,9 +23,10 @@ from .spelling import read, write
 _OFFERED = 8
 """Accumulators offered for an AutoLayout, beside those that the module already names."""
 _NAMES = "AB"
+_ZERO = re.compile(r"dense<0(\.0+e\+00)?>")
 _INPUT_PRECISIONS = ("tf32", "tf32x3", "ieee", "bf16x3", "bf16x6")
 _FORMATS = ("e4m3", "e5m2", "e2m3", "e3m2", "e2m1", "bf16", "fp16")
-_LAST_COUNTED_RELEASE = (3, 6)
+_OLDEST_RELEASE = (3, 6)
 
 
 def _member(op: Op, attribute: str, members: Sequence[str], default: str = "") -> str:
@@ -44,7 +46,17 @@ def dot(op: Op, m: Model) -> None:
     fast = _member(op, "inputPrecision", _INPUT_PRECISIONS, "ieee") == "tf32"
     if fast and types == ("f32", "f32") and hardware.shapes("tf32", "tf32", "f32"):
         types = ("tf32", "tf32")
-    matmul = Matmul(hardware, accumulator.shape, a.shape[-1], types, accumulator.element, a.bits)
+    start = op.operands[2].owner
+    matmul = Matmul(
+        hardware,
+        accumulator.shape,
+        a.shape[-1],
+        types,
+        accumulator.element,
+        a.bits,
+        from_zero=start.name == "arith.constant" and bool(_ZERO.match(start.attributes["value"])),
+        doubled=types[0] == "tf32" and m.release <= _OLDEST_RELEASE,
+    )
     stated = layout_of(op.result)
     if stated.name == "ttg.blocked" or (stated.is_auto and not _accumulators(op, m, matmul)):
         _multiply_on_vector_units(op, m, matmul)
@@ -150,7 +162,7 @@ def _is_counted(op: Op, m: Model) -> bool:
     """Whether WMMA is to be spelled as Triton 3.6 does."""
     stated = read(layout_of(op.result))
     named = (one for one in ([stated] if stated else _named(m)) if isinstance(one, Wmma))
-    return next((one.counted for one in named), m.release <= _LAST_COUNTED_RELEASE)
+    return next((one.counted for one in named), m.release <= _OLDEST_RELEASE)
 
 
 def _accumulators(op: Op, m: Model, matmul: Matmul) -> list[Accumulator]:
@@ -187,23 +199,27 @@ def _multiply(op: Op, m: Model, matmul: Matmul, scales: dict[int, int]) -> None:
         m.require(op, variables, "amd.scale.layout", message, _follows, *arguments)
     m.charge(op, (accumulator,), "amd.matrix", "the matrix instructions", _work, matmul)
 
-    # Stock tunes its buffers and its schedule to its matrix layouts, so those stay if right.
     settled = stated is not None and _is_right(stated, matmul)
     choices = [stated] if stated and settled else _accumulators(op, m, matmul)
-    k_width = m.stated[operands[0]].get("kWidth")
-    written = [v for v in (m.stated[operand].get("kWidth") for operand in operands) if v]
+    written = [m.stated[operand] for operand in operands]
     m.offer(accumulator, [write(choice) for choice in choices])
     for choice, index in product(choices, (0, 1)):
         legal = cores.k_widths(choice, matmul)
-        widths = [*legal[:2], *(width for width in written if width in legal)]
-        if settled and not m.gluon and k_width in legal:
-            widths = [k_width]
+        best = cores.k_widths(choice, replace(matmul, from_zero=False))[:2]
+        widths = [*best, *(one["kWidth"] for one in written if one.get("kWidth") in legal)]
         parent = cores.parent(choice, index, matmul)
         m.offer(operands[index], [dot_operand(write(parent), index, width) for width in widths])
         if index in scale_of:
             m.offer(scale_of[index], [_scale(parent, index, shapes[index], matmul.k)])
+    # Triton fits its buffers and its loop's schedule to its matrix layouts, so right ones stay.
     if settled and not m.gluon:
-        m.hold(op, accumulator, "amd.stock", "the accumulator keeps the layout that Triton chose")
+        own = m.stated[accumulator]
+        fits = _same_k_width(*written) and all(
+            _has_parent(own, operand, index, matmul) and _has_k_width(own, operand, matmul)
+            for index, operand in enumerate(written)
+        )
+        for variable in (accumulator, *operands) if fits else (accumulator,):
+            m.hold(op, variable, "amd.stock", "a dot keeps the layouts that Triton chose")
 
 
 def _require_instruction(op: Op, m: Model, matmul: Matmul, accumulator: Variable) -> None:

@@ -43,6 +43,10 @@ class Matmul:
     """Of an element of either operand's tensor."""
     scale_block: int | None = None
     """How many values share a scale, unless all of them do."""
+    from_zero: bool = False
+    """Whether the accumulator starts as a constant zero."""
+    doubled: bool = False
+    """Whether Triton lowers it as if k_width were twice what it is, as 3.6 does for tf32."""
 
     @property
     def is_scaled(self) -> bool:
@@ -111,21 +115,25 @@ def k_widths(accumulator: Accumulator, matmul: Matmul) -> tuple[int, ...]:
     if matmul.scale_block or matmul.is_packed(0) != matmul.is_packed(1):
         return (SCALED_K_WIDTH,)
     if isinstance(accumulator, Mfma):
-        legal = _mfma_k_widths(accumulator, k, depth, tf32=matmul.types[0] == "tf32")
+        legal = _mfma_k_widths(accumulator, k, depth, matmul.doubled)
     else:
         legal = _wmma_k_widths(accumulator, k, depth)
     # One read of LDS should fill as much as it can. RDNA3's order is the same under either width.
     best = 16 if accumulator.version == 1 else _WIDEST_READ_BITS // matmul.bits
-    return tuple(sorted(legal, key=lambda width: (width > best, abs(width - best))))
+    legal.sort(key=lambda width: (width > best, abs(width - best)))
+    # Past K, MFMA's lanes hold copies. Triton then divides the sum, accumulator and all.
+    m, n, _ = accumulator.instruction
+    if matmul.from_zero and accumulator.core == "MFMA" and m == n and not matmul.doubled:
+        legal += [width for width in _K_WIDTHS if width not in legal]
+    return tuple(legal)
 
 
-def _mfma_k_widths(layout: Mfma, k: int, depth: int, tf32: bool) -> list[int]:
+def _mfma_k_widths(layout: Mfma, k: int, depth: int, doubled: bool) -> list[int]:
     m, n, _ = layout.instruction
     groups = layout.lanes // min(m, n)
     if m != n:
         return [depth // groups]
-    # Past K the lanes hold copies. Triton then divides the result, with what it was added to.
-    return [width for width in _K_WIDTHS if width * groups * (2 if tf32 else 1) <= k]
+    return [width for width in _K_WIDTHS if width * groups * (2 if doubled else 1) <= k]
 
 
 def _wmma_k_widths(layout: Wmma, k: int, depth: int) -> list[int]:

@@ -104,7 +104,7 @@ def copy_to_lds(op: Op, m: Model) -> None:
     vectors = [width // known.bytes for width in widths if known.bytes <= width]
     found = [(_in_rows(_rows(buffer), shape, n, lanes, m.warps(op)), n) for n in vectors]
     layouts = tuple(one for one, n in found if costs.vector(one, known) == n <= longest)
-    m.offer(variable, layouts)
+    m.offer(variable, [one for one, _ in found])
     message = (
         f"a copy to LDS on {m.target.name} needs {' or '.join(map(str, widths))} aligned bytes "
         "from each lane, which are adjacent in both memories"

@@ -1,25 +1,26 @@
 """AMD's chips as targets of the Triton encoder."""
 
-from functools import cache
+from functools import cache, partial
 
 from ....solver.layouts.banks import bank_model
 from ..targets import Target, Work
 from .chips import Chip, chip
+from .lds import transposed_read
 
-# Not fitted: no AMD GPU was at hand. They lean against LDS, through which shuffles also go
-# (ds_bpermute), so that an answer does not buy wider global accesses with more of it.
+# Not fitted: no AMD GPU was at hand. They are estimates: the address unit
+# takes a wave's lanes four at a time, and many shuffles are LDS instructions.
 WEIGHTS = Work(
     arithmetic=4,
-    loads=16,
-    load_lines=8,
+    loads=40,
+    load_lines=12,
     load_sectors=4,
-    stores=16,
-    store_lines=8,
+    stores=40,
+    store_lines=12,
     store_sectors=16,
-    shuffles=48,
+    shuffles=32,
     barriers=120,
-    shared_accesses=36,
-    wavefronts=6,
+    shared_accesses=24,
+    wavefronts=4,
     crowding=4,
     traffic=60,
     matrix=8,
@@ -33,13 +34,16 @@ def target(name: str) -> Target:
 
 @cache
 def _target(found: Chip) -> Target:
+    banks = bank_model(found.name)
     return Target(
         name=found.name,
         vendor="amd",
         lanes=found.lanes,
-        banks=bank_model(found.name),
+        banks=banks,
         shared_bytes=found.lds_bytes,
         weights=WEIGHTS,
         margin=MARGIN,
         sector_bytes=64,
+        adds_exchanges=False,
+        transposed_read=partial(transposed_read, chip=found, banks=banks),
     )

@@ -1,9 +1,8 @@
 """One-block Gluon matmuls for AMD, with all, some or none of their layouts left to the solver."""
 
+from tilesat.clients.gluon import dot, dot_scaled
 from triton.experimental import gluon
 from triton.experimental.gluon import language as gl
-
-from tilesat.clients.gluon import dot, dot_scaled
 
 
 @gluon.jit
@@ -78,3 +77,13 @@ def buffered(a, b, c, M: gl.constexpr, N: gl.constexpr, K: gl.constexpr):
     w = gl.amd.cdna3.buffer_load(b, offsets(K, N))
     acc = dot(x, w, gl.amd.cdna3.buffer_load(c, offsets(M, N)))
     gl.amd.cdna3.buffer_store(acc, c, offsets(M, N))
+
+
+@gluon.jit
+def copied(x, y, M: gl.constexpr, N: gl.constexpr, SHARED: gl.constexpr, STEP: gl.constexpr):
+    """Through LDS by a direct copy, whose offsets have no layout."""
+    tile = gl.allocate_shared_memory(gl.float16, [M, N], SHARED)
+    gl.amd.cdna4.async_copy.buffer_load_to_shared(tile, x, offsets(M, N) * STEP)
+    gl.amd.cdna4.async_copy.commit_group()
+    gl.amd.cdna4.async_copy.wait_group(0)
+    store(y, tile.load(gl.AutoLayout()))

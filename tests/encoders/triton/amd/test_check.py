@@ -1,0 +1,105 @@
+"""`check` on Triton's own files, each with one mistake put in."""
+
+import inspect
+import re
+import subprocess
+import sys
+from functools import cache
+
+import pytest
+from kernels.triton import CASES
+
+from tilesat.clients import Client
+from tilesat.encoders.triton.bridge import inline_aliases
+
+
+@cache
+def ttgir(name):
+    return inline_aliases(CASES[name].compile().asm["ttgir"])
+
+
+def types_of_dot(text):
+    line = next(line for line in text.splitlines() if " tt.dot" in line)
+    return re.findall(r"tensor<(\w+), (#.*?\}>)>", line)
+
+
+def a_scale_in_bs_layout(text):
+    _, (_, a_scale), _, (_, b_scale), _ = types_of_dot(text)
+    return text.replace(a_scale, b_scale)
+
+
+def another_parent(text):
+    (_, a), *_ = types_of_dot(text)
+    return text.replace(a, re.sub("(isTransposed?) = true", r"\1 = false", a))
+
+
+def k_width(new, index="[01]"):
+    return lambda text: re.sub(rf"(opIdx = {index}, .*?kWidth = )\d+", rf"\g<1>{new}", text)
+
+
+def half_the_scales(text):
+    """Each tensor that was 64x4 becomes 64x2, and so do the ranges that index it."""
+    text = re.sub(r"<(64x|1x|)4x", r"<\g<1>2x", text).replace("end = 4 :", "end = 2 :")
+    return text.replace("[0, 2]", "[0, 0]")
+
+
+MISTAKES = [
+    ("gluon_mfma_scaled", a_scale_in_bs_layout, "amd.scale.layout", "from A's, not from B's"),
+    ("gluon_wmma_scaled", a_scale_in_bs_layout, "amd.scale.layout", "from A's, not from B's"),
+    (
+        "gluon_wmma_v2",
+        lambda text: text.replace("gfx1200", "gfx1100"),
+        "amd.version",
+        "on gfx1100 the accumulator must be a WMMA layout of version 1",
+    ),
+    (
+        "gluon_wmma_v3",
+        lambda text: text.replace("[16, 16, 32]", "[16, 16, 64]"),
+        "amd.instruction",
+        "needs the instruction shape 16x16x32",
+    ),
+    ("gluon_wmma_v2", another_parent, "amd.operand.parent", "A must be dot operand 0"),
+    ("gluon_mfma_scaled", another_parent, "amd.operand.parent", "A must be dot operand 0"),
+    (
+        "gluon_wmma_scaled",
+        lambda text: text.replace("[16, 16, 64]", "[16, 16, 128]"),
+        "amd.operand.parent",
+        "e2m1 packs two values a byte",
+    ),
+    ("gluon_mfma_scaled", k_width(8), "amd.k_width", "k_width must be 16"),
+    ("gluon_wmma_v1", k_width(4), "amd.k_width", "k_width must be 8 or 16"),
+    ("gluon_wmma_v2", k_width(4, index=1), "amd.k_width.same", "A and B must have one k_width"),
+    ("gluon_wmma_scaled", half_the_scales, "dot.scale_shape", "must be 64x4"),
+]
+
+
+@pytest.mark.parametrize(("name", "mistake", "rule", "reason"), MISTAKES)
+def test_a_mistake_is_rejected_with_its_line_and_its_reason(name, mistake, rule, reason):
+    result = Client().check(mistake(ttgir(name)))
+    assert result.status == "invalid"
+    first, *others = result.conflict.constraints
+    assert (first.rule, {other.rule for other in others} - {rule}) == (rule, set())
+    assert reason in first.message
+    lines, start = inspect.getsourcelines(CASES[name].fn.fn)
+    assert first.location.file.endswith("gluon_amd.py")
+    assert (
+        "mma" in lines[first.location.line - start]
+        or "acc" in lines[first.location.line - start - 1]
+    )
+
+
+@pytest.mark.parametrize("name", ["gluon_mfma_scaled", "gluon_wmma_scaled", "gluon_wmma_v1"])
+def test_the_files_are_valid_as_they_are(name):
+    assert Client().check(ttgir(name)).status == "valid"
+
+
+def test_the_command_exits_with_1_and_shows_the_line(tmp_path):
+    path = tmp_path / "kernel.ttgir"
+    path.write_text(CASES["gluon_wmma_v2"].compile().asm["ttgir"].replace("gfx1200", "gfx1100"))
+    program = "from tilesat.clients.cli import main; main()"
+    done = subprocess.run(
+        [sys.executable, "-c", program, "check", path], capture_output=True, text=True
+    )
+    assert done.returncode == 1
+    assert re.search(r"gluon_amd\.py:\d+", done.stdout + done.stderr)
+    assert "rdna4.wmma(x, w, acc)" in done.stdout + done.stderr

@@ -1,0 +1,41 @@
+import importlib.util
+import re
+from pathlib import Path
+
+import numpy as np
+import pytest
+from amd_oracle import emulator
+
+from tilesat.clients import triton
+
+ROOT = Path(__file__).parents[4]
+
+
+def run(path, name):
+    spec = importlib.util.spec_from_file_location(name, path)
+    spec.loader.exec_module(module := importlib.util.module_from_spec(spec))
+    return module
+
+
+@pytest.fixture(scope="module")
+def example():
+    return run(ROOT / "examples/amd_matmul.py", "amd_matmul")
+
+
+@pytest.mark.parametrize("chip", ["gfx942", "gfx950", "gfx1100", "gfx1200", "gfx1250"])
+def test_the_kernel_with_no_layout_compiles_and_is_right(example, chip, capsys):
+    assert "Layout" not in example.matmul.src + example.tile.src
+    with triton.install(on_error="raise"):
+        compiled = example.compile_for(chip, example.matmul, **example.BLOCK)
+    example.report(chip, compiled)
+    assert re.match(rf"{chip} +matmul +v_(mfma|wmma)_f32", capsys.readouterr().out)
+    rng = np.random.default_rng(0)
+    a, b = (rng.integers(-3, 4, shape).astype(np.float16) for shape in ((128, 192), (192, 128)))
+    emulator.run(compiled, a, b, c := np.zeros((128, 128), np.float32), 128, 192)
+    assert np.array_equal(c, a.astype(float) @ b.astype(float))
+
+
+def test_the_staged_kernel_compiles_with_no_hook(example):
+    layouts = example.matmul_layouts("gfx1200", (128, 128, 64), "fp16")
+    compiled = example.compile_for("gfx1200", example.staged_matmul, **example.BLOCK, L=layouts)
+    assert compiled.asm["hsaco"][:4] == b"\x7fELF"
