@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import select
 import subprocess
 import sys
@@ -93,7 +94,8 @@ class Compiler:
                 self.close()
                 return Schedule(error=f"libtpu took more than {self._timeout_s:g} s")
             if not (line := child.stdout.readline()):
-                last_words = self._log.read_text(errors="replace")[-2000:]
+                log = self._log.read_text(errors="replace")
+                last_words = re.sub(r"(?m)^\s*@ .*\n", "", log)[-2000:]  # without stack frames
                 self.close()
                 return Schedule(error=f"libtpu's process ended ({child.returncode}): {last_words}")
         answer = json.loads(line)

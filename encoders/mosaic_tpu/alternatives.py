@@ -21,7 +21,13 @@ _TOLERANCE = 1.1
 
 _CROSS_LANE = ("lane_shift", "lane_gather", "lane_reduce")
 _ARITHMETIC = ("compute", "transcendental", "load", "store")
-_MIXES = ((_CROSS_LANE, 4), (_CROSS_LANE, 0.25), (_ARITHMETIC, 0.25), (_ARITHMETIC, 4))
+_SHUFFLES = ("select", "sublane_shift")
+_RETILING = ("retile", "memory_wait")
+_MIXES = [
+    (kinds, factor)
+    for kinds in (_CROSS_LANE, _ARITHMETIC, _SHUFFLES, _RETILING)
+    for factor in (4, 0.25)
+]
 
 
 def _differs(layout: Hashable, other: Hashable) -> bool:
@@ -54,7 +60,7 @@ def alternatives(model: Model, best: Assignment, count: int) -> list[Assignment]
     """`best`, then rivals in order of cost. They differ in their pins or their scratch tilings."""
     found = {_effect(model, best): best}
     ceiling = _TOLERANCE * total_cost(model.problem, model.baseline or best)
-    for _, problem in zip(range(3 * count - 3), _variations(model, best), strict=False):
+    for _, problem in zip(range(4 * (count - 1)), _variations(model, best), strict=False):
         other = optimize.solve(problem, Budget(rlimit=RLIMIT), incumbent=best).assignment
         if other is not None and total_cost(model.problem, other) <= ceiling:
             found.setdefault(_effect(model, other), other)

@@ -18,10 +18,14 @@ from .layouts import MINOR, NO_DIMENSION, SECOND_MINOR, Form, Layout, dense_row,
 from .pins import pinned_layout
 from .relayouts import keeps_data, relayout
 from .rules.registry import Plan, plan_for
+from .rules.reshapes import RESHAPES
 from .targets import LANES, SUBLANES, Work
 
 POOL_SIZE = 10
 """Layouts added to a pool stop at this many. Stock's own are always in it."""
+
+LARGEST_RESCUE = 512
+"""Registers that a refused reshape may spread its result over, if it would not need more anyway."""
 
 
 class Choice(NamedTuple):
@@ -99,6 +103,17 @@ def _plain_layouts(form: Form) -> Iterator[Layout]:
         yield dense_row(aligned.bits)
     elif len(form.shape) > 1 and form.shape[-2] < SUBLANES and form.shape[-1] > LANES:
         yield aligned.retiled(max(1 << (form.shape[-2] - 1).bit_length(), aligned.packing))
+
+
+def _rescues(step: Step, value: Value) -> Iterator[Layout]:
+    """With its last dimension down the sublanes, any vector can be reshaped, if wastefully."""
+    column = native(Form.of(value.type))._replace(implicit=MINOR)
+    plan = plan_for(step.transfer.infer, (column,)) if step.op.name in RESHAPES else None
+    if plan and plan.result and step.result:
+        after = Form.of(step.result.type)
+        most = max(LARGEST_RESCUE, native(after).vregs(after.shape))
+        if plan.result.vregs(after.shape) <= most:
+            yield column
 
 
 def _origins(wanted: Layout, stock: Plan) -> Iterator[Layout]:
@@ -192,8 +207,7 @@ class Space:
         for step, choice in self.stock_choices.items():
             for number, value in enumerate(step.operands):
                 if choice is None:
-                    down_sublanes = native(Form.of(value.type))._replace(implicit=MINOR)
-                    self._pools[value][down_sublanes] = None
+                    self._pools[value].update(dict.fromkeys(_rescues(step, value)))
                 elif not self._is_splat(value):
                     self._pools[value][choice.takes[number]] = None
         for value in self.stock.layouts:

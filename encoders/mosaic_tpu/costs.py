@@ -4,7 +4,7 @@ from collections.abc import Hashable
 
 from ...solver.problem import Problem, Relation, relation
 from .candidates import Menu, can_pin
-from .layouts import Form, Layout
+from .layouts import Form, Layout, Shape
 from .relayouts import relayout
 from .targets import Work
 
@@ -27,15 +27,21 @@ def relayout_price(
     source: Layout,
     target: Layout,
     form: Form,
+    distinct: Shape,
     adapts: bool,
     stocks: tuple[tuple[Layout, Layout], ...],
     prices: Work,
 ) -> int | None:
-    """`stocks` are relayouts that libtpu makes by itself, and that no pin could."""
+    """`stocks` are relayouts that libtpu makes by itself, and that no pin could.
+
+    `distinct` is the shape before any broadcast: registers that are only copies move once.
+    """
     if not (source.fits(form) and target.fits(form)):
         return None
     if can_convert(source, target, form, adapts) or (source, target) in stocks:
-        return relayout(source, target, form).price(prices)
+        leading = len(form.shape) - source.rank
+        moved = form._replace(shape=distinct[:leading] + form.shape[leading:])
+        return relayout(source, target, moved).price(prices)
     return None
 
 

@@ -2,11 +2,11 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 
-from ...solver.problem import Assignment
+from ...solver.problem import Assignment, Variable
 from ..edits import Edit, SetAttributes
-from ..encoding import Encoding, Notice, Wishes
+from ..encoding import Encoding, Notice, Subject, Wishes
 from ..errors import InputError
 from ..graph import Graph, Value
 from ..mlir import Module
@@ -67,6 +67,21 @@ class TpuEncoding(Encoding):
     def stated(self) -> Assignment:
         return self.model.assignment(self._stated or annotate.read_stated(self.graph, self.stock))
 
+    def variables(self) -> Iterator[tuple[Variable, Subject]]:
+        values = [(variable, Subject(value)) for value, variable in self.model.values.items()]
+        uses = [
+            (variable, Subject(value, step.op))
+            for step, ports in self.model.ports.items()
+            for variable, value in zip(ports, step.operands, strict=False)
+        ]
+        scratch = [(variable, Subject(buffer)) for buffer, variable in self.model.scratch.items()]
+        yield from dict.fromkeys([*values, *scratch, *uses])
+
+    def obstacle(self, value: Value, source: Hashable, target: Hashable) -> str | None:
+        if isinstance(target, Layout) and None in (target.row, target.lane):
+            return "a pin can drop replication, but never add it"
+        return "a pin holds a mask only as 32-bit elements" if value.type.bits == 1 else None
+
     def notices(self, assignment: Assignment | None) -> Iterator[Notice]:
         for function in self.flow.sparsecore:
             message = "a SparseCore kernel has no vector layouts to choose, and is left as it is"
@@ -74,8 +89,8 @@ class TpuEncoding(Encoding):
         unknown = {s.op.name: s.op for s in reversed(self.flow.steps) if s.transfer.name == UNKNOWN}
         for name, op in reversed(unknown.items()):
             yield Notice("unknown_op", f"no rule covers this `{name}`: libtpu lays it out", op)
-        for step, plan in self.stock.plans.items():
-            if plan is None and assignment is not None and self._stated is None:
+        for step in self.stock.refused:
+            if assignment is not None and self._stated is None:
                 message = f"libtpu alone refuses this `{step.op.name}`, and other layouts rescue it"
                 yield Notice("rescued", message, step.op)
 

@@ -17,10 +17,13 @@ _MOST_FRESH_STARTS = 4
 """Each enclosing loop doubles the passes over a body. Past this, the last answer is the start."""
 
 
-def merged(layouts: Sequence[Layout], form: Form) -> Layout:
-    """Where paths disagree, libtpu falls back to aligned tiles."""
-    common = layouts[0] if len(layouts) == 1 else join(layouts[0], layouts[1], form.shape)
-    return common or native(form._replace(bits=layouts[0].bits))
+def merged(layouts: Sequence[Layout], merge: Merge) -> Layout | None:
+    """Where paths disagree libtpu falls back to aligned tiles, or aborts if the vector is 1-D."""
+    value = merge.values[0]
+    form = Form(value.type.shape, layouts[0].bits)
+    if common := layouts[0] if len(layouts) == 1 else join(layouts[0], layouts[1], form.shape):
+        return common
+    return native(form) if len(form.shape) > 1 or value.owner.name == "scf.while" else None
 
 
 class Inference:
@@ -33,7 +36,8 @@ class Inference:
         self.layouts: dict[Value, Layout] = {}
         self.arrivals: dict[Step, tuple[Any, ...]] = {}
         self.plans: dict[Step, Plan | None] = {}
-        """None where libtpu refuses. The pass then goes on as if the result were aligned."""
+        self.refused: dict[Step, None] = {}
+        """In either pass over a loop. The inference goes on as if the result were aligned."""
         self._starts: Counter[Loop] = Counter()
 
     def run(self, items: Sequence[Item] | None = None) -> "Inference":
@@ -60,11 +64,17 @@ class Inference:
     def step(self, step: Step) -> None:
         self.arrivals[step] = self.arriving(step)
         self.plans[step] = plan = plan_for(step.transfer.infer, self.arrivals[step])
+        if plan is None:
+            self.refused[step] = None
         if step.result:
             self.layouts[step.result] = (plan and plan.result) or native(Form.of(step.result.type))
 
     def meeting(self, merge: Merge) -> Layout:
-        return merged([self.arriving(e)[0] for e in merge.edges], Form.of(merge.values[0].type))
+        layouts = [self.arriving(edge)[0] for edge in merge.edges]
+        if common := merged(layouts, merge):
+            return common
+        self.refused[merge.edges[0]] = None
+        return native(Form(merge.values[0].type.shape, layouts[0].bits))
 
     def settle(self, merge: Merge, layout: Layout) -> None:
         self.layouts.update(dict.fromkeys(merge.values, layout))

@@ -11,7 +11,7 @@ from . import buffers
 from .candidates import Choice, Menu, Space
 from .costs import can_convert, flat_price, op_price, relayout_price
 from .flow import Merge, Step
-from .layouts import Form, Layout, Tiles
+from .layouts import Form, Layout, Shape, Tiles
 from .rules.movement import SLICE
 from .targets import PRICES
 
@@ -55,7 +55,7 @@ class Model:
     @property
     def baseline(self) -> Assignment | None:
         """Every domain starts with stock's layout. There is none if stock refuses the module."""
-        if None in self.space.stock_choices.values():
+        if self.space.stock.refused:
             return None
         return [candidates.values[0] for candidates in self.problem.domains]
 
@@ -147,7 +147,7 @@ class Model:
             self._require(variable, [layout] if choice else [], _origin(step, choice is None))
         if choice and any(choice.work):
             amount = relation(flat_price, choice.work, self._prices)
-            self.problem.charge((variable,), amount, step.weight, _origin(step))
+            self.problem.charge((variable,), amount, step.weight, _bill(step))
 
     def _step(self, step: Step) -> None:
         menu, buffer = self.space.menus[step], step.transfer.buffer
@@ -167,7 +167,7 @@ class Model:
             self.values[step.result] = self._follower(step, key, _RESULT, Subject(step.result))
         if any(any(choice.work) for choice in menu.choices.values()):
             amount = relation(op_price, menu, self._prices)
-            self.problem.charge((key,), amount, step.weight, _origin(step))
+            self.problem.charge((key,), amount, step.weight, _bill(step))
         if stock := self.space.stock_choices[step]:
             said = menu.choices.get(self._said(step, 0)[0]) if self._stated else None
             self._hold_to_inference(step, key, said is None or said.plan[:2] == stock.plan[:2])
@@ -184,7 +184,7 @@ class Model:
             had = domains[source].values[0]
             wanted = dict.fromkeys(domains[self.ports[s][n]].values[0] for s, n in users)
             stocks = tuple((had, x) for x in wanted if not can_convert(had, x, form, adapts))
-            price = relation(relayout_price, form, adapts, stocks, self._prices)
+            price = relation(relayout_price, form, _distinct(value), adapts, stocks, self._prices)
             for step, number in users:
                 use = self.ports[step][number]
                 if number in step.pinned and space.stock_choices[step]:
@@ -193,7 +193,7 @@ class Model:
                     self._require(use, [domains[use].values[0]], origin)
                 is_free = len(domains[source]) == 1 and had.is_splat
                 if use != source and not is_free:
-                    message = f"the {value.type} operand is brought to the layout that the op takes"
+                    message = f"relayout of {value.type} for `{step.op.name}`"
                     origin = Origin("relayout", message, step.op.index)
                     self.problem.convert(source, use, price, step.weight, origin)
 
@@ -208,6 +208,20 @@ class Model:
             if step.result:
                 layouts[self.values[step.result]] = result
         return layouts
+
+
+def _distinct(value: Value) -> Shape:
+    op, shape = value.owner, value.type.shape
+    if value.is_argument or op.name != "vector.broadcast":
+        return shape
+    before = op.operands[0].type.shape
+    return (1,) * (len(shape) - len(before)) + before
+
+
+def _bill(step: Step) -> Origin:
+    vector = step.operands[0] if step.operands else step.result
+    assert vector
+    return Origin(step.transfer.name, f"`{step.op.name}` on {vector.type}", step.op.index)
 
 
 def _origin(step: Step, refuses: bool = False) -> Origin:

@@ -3,7 +3,7 @@
 from ...solver.problem import Assignment
 from .flow import Loop, Merge, Step
 from .inference import Inference, merged
-from .layouts import Form, Layout
+from .layouts import Layout
 from .model import Model
 from .rules.registry import plan_for
 
@@ -36,7 +36,7 @@ class _Steering(Inference):
     def merge(self, merge: Merge) -> None:
         wanted = self._wanted[merge.values[0]]
         for edge in merge.edges:
-            if self.meeting(merge) != wanted:
+            if merged([self.arriving(each)[0] for each in merge.edges], merge) != wanted:
                 self._pin(edge, wanted)
         super().merge(merge)
 
@@ -47,12 +47,13 @@ class _Steering(Inference):
         self.run(loop.body)
         for carry, layout in wanted.items():
             back = carry.edges[1]
-            if merged([layout, self.arriving(back)[0]], Form.of(carry.values[0].type)) != layout:
+            if merged([layout, self.arriving(back)[0]], carry) != layout:
                 self._pin(back, layout)
         unaided = Inference(self.flow, self.pins, self.tilings)
         unaided.layouts = dict(self.layouts)
         unaided.loop(loop)
-        if any(unaided.layouts[carry.values[0]] != layout for carry, layout in wanted.items()):
+        reached = {carry: unaided.layouts[carry.values[0]] for carry in wanted}
+        if unaided.refused or reached != wanted:
             for carry, layout in wanted.items():
                 self._pin(carry.edges[0], layout)
 

@@ -66,7 +66,10 @@ def _retile(source: Layout, like: Layout, shape: Shape) -> tuple[Layout, Work]:
         return target, Work(pack=source.vregs(shape) + target.vregs(shape))
     down = 1 if source.row is None else ceil_div(source.row % smaller + rows, smaller)
     along = 1 if source.lane is None else ceil_div(source.lane % LANES + columns, LANES)
-    return target, Work(retile=source.grid(shape)[0] * down * along * source.packing)
+    pieces = source.grid(shape)[0] * down * along * source.packing
+    if rows == 1:
+        return target, Work(sublane_shift=pieces, select=pieces * (like.tile_rows == smaller))
+    return target, Work(retile=pieces, memory_wait=int(like.tile_rows > smaller))
 
 
 def _turn(source: Layout, target: Layout, shape: Shape) -> tuple[Layout, Work]:
@@ -115,4 +118,5 @@ def relayout(source: Layout, target: Layout, form: Form) -> Work:
     if form.is_mask and any(work):
         # Mask registers cannot be shuffled: they become integers first, and are compared after.
         work = work.plus(Work(select=source.vregs(shape), compute=target.vregs(shape)))
-    return work.plus(resize)
+    crosses_lanes = work.lane_shift + work.lane_gather > 0
+    return work.plus(resize, Work(setup=int(any(work)), lane_wait=int(crosses_lanes)))

@@ -58,6 +58,12 @@ class Work(NamedTuple):
     lane_shift: int = 0
     lane_gather: int = 0
     lane_reduce: int = 0
+    setup: int = 0
+    """Not registers but relayouts: each that moves data builds its masks, and breaks a chain."""
+    lane_wait: int = 0
+    """Likewise: each that crosses lanes waits once for that unit."""
+    memory_wait: int = 0
+    """Likewise for each that older chips make by storing and loading again."""
 
     def plus(self, *others: "Work") -> "Work":
         return Work(*map(sum, zip(self, *others, strict=True)))
@@ -66,7 +72,13 @@ class Work(NamedTuple):
         return sum([count * price for count, price in zip(self, prices, strict=True)])
 
 
-PRICES = {name: Work(25, 75, 30, 50, 25, 15, 25, 60, 150, 200, 200) for name in CHIPS}
+PRICES = {
+    "v4": Work(17, 133, 33, 85, 20, 19, 26, 41, 155, 186, 194, 100, 250, 360),
+    "v5e": Work(17, 133, 33, 85, 20, 19, 26, 41, 155, 186, 194, 100, 250, 360),
+    "v5p": Work(17, 133, 33, 85, 20, 19, 26, 41, 155, 186, 194, 100, 250, 360),
+    "v6e": Work(14, 54, 25, 45, 24, 7, 21, 30, 127, 135, 192, 100, 256, 267),
+    "v7x": Work(14, 54, 25, 45, 24, 7, 21, 30, 127, 135, 192, 100, 256, 267),
+}
 """Hundredths of a bundle, as fitted by benchmarks/tpu_cost_model.py."""
 
 UNKNOWN_TRIP_COUNT = 8

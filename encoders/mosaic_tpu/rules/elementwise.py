@@ -35,17 +35,18 @@ _BF16_GENERATION = 6
 _EXACT_IN_ANY_WIDTH = frozenset(names("arith", "bitcast select"))
 
 
-def _at_width(layout: Layout, bits: int) -> Layout:
-    """A mask follows the width of the op that uses it, and keeps its place if it can."""
-    packing = 32 // bits
-    if layout.bits == bits:
-        return layout
-    return layout.retiled(min(max(layout.tile_rows, packing), SUBLANES * packing), bits)
+def _like(mask: Layout, other: Layout) -> Layout:
+    """A mask of another width keeps its offsets, and takes the width and tiling of its partner."""
+    if mask.bits == other.bits:
+        return mask
+    return mask.retiled(other.tile_rows, other.bits)._replace(tile_lanes=other.tile_lanes)
 
 
 def _common(layouts: tuple[Layout, ...], form: Form) -> Layout:
     bits = layouts[0].bits if form.is_mask else form.bits
-    return meet([_at_width(layout, bits) for layout in layouts], form.shape)
+    fitting = [layout for layout in layouts if layout.bits == bits]
+    partner = meet(fitting or [layouts[0].natively_tiled(bits)], form.shape)
+    return meet([_like(layout, partner) for layout in layouts], form.shape)
 
 
 def _pointwise(layouts: tuple[Layout, ...], form: Form, each: Work) -> Plan:

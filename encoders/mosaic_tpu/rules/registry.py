@@ -29,7 +29,7 @@ class Transfer(NamedTuple):
     buffer: Value | None = None
     """A scratch buffer whose tiling is open. Its Tiles follow the operands' layouts."""
     order: Relation | None = None
-    """Maps the first operand's layout to what fixes the order of rounding, which must not change."""
+    """From the first operand's layout to what fixes the order of rounding, which must stay."""
     refusal: str = ""
     """Why some layouts are refused."""
     annotation: bool = False

@@ -119,8 +119,8 @@ def _refusal(source: Form, after: Shape) -> str:
             " 32-bit numbers or for a vector that already lies down the sublanes"
         )
     return (
-        f"reshaping {shapes} regroups elements within rows of 128 lanes, which libtpu does in no"
-        " layout: pad the last dimension to a multiple of 128, or reshape outside the kernel"
+        f"reshaping {shapes} regroups elements within rows of 128 lanes, which libtpu does only"
+        " for small vectors, an element at a time: pad the last dimension to a multiple of 128, or reshape outside the kernel"
     )
 
 

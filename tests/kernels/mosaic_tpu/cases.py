@@ -8,6 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 from jax.experimental import pallas as pl
+from jax.experimental.pallas import tpu as pltpu
 
 from tilesat.clients.libtpu.calls import rewriting
 from tilesat.encoders.mosaic_tpu.targets import CHIPS
@@ -37,11 +38,14 @@ class Case:
             return traced.lower(lowering_platforms=("tpu",))
 
     def kernels(self, chip):
-        """Each Mosaic kernel as it enters the program, after any hook that is installed later."""
+        """Each Mosaic kernel as JAX makes it."""
         seen = []
         with rewriting(lambda kernel: seen.append(kernel) or kernel):
             self.lower(chip)
         return seen
+
+    def outputs(self):
+        return jax.tree.leaves(jax.eval_shape(self.build(), *self.inputs))
 
     def random_inputs(self, seed=0):
         rng = np.random.default_rng(seed)
@@ -72,6 +76,26 @@ class Cases(dict):
         def register(function):
             self[function.__name__] = whole_block(function, *inputs)
             return function
+
+        return register
+
+    def with_refs(self, inputs, out_shape, *scratch, scalars=0):
+        """Registers a kernel over refs. Its first inputs are `scalars` in scalar memory."""
+
+        def register(kernel):
+            spaces = [pltpu.SMEM] * scalars + [pltpu.VMEM] * (len(inputs) - scalars)
+
+            def build(interpret=False):
+                return pl.pallas_call(
+                    kernel,
+                    out_shape=out_shape,
+                    in_specs=[pl.BlockSpec(memory_space=space) for space in spaces],
+                    scratch_shapes=scratch,
+                    interpret=interpret,
+                )
+
+            self[kernel.__name__] = Case(build, inputs)
+            return kernel
 
         return register
 
