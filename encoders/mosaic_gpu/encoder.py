@@ -17,10 +17,11 @@ from .attributes import CASTS
 from .candidates import gather
 from .demands import demands
 from .layouts import SPLAT, Strided, Tiled
-from .model import RULES, Mode, Model
+from .model import Mode, Model
 from .refs import Transforms, kind_of
 from .relayouts import buffer_bytes, in_registers
 from .repair import find_launch
+from .rules import RULES
 from .rules.matmul import protect_accumulators
 from .rules.views import buffer_name
 from .synthesis import synthesise

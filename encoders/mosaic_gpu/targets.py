@@ -14,7 +14,7 @@ SECTOR, SECTOR_BYTES = 2, 32
 """Global memory moves whole sectors. On an H200, touching twice as many takes twice as long."""
 SHUFFLE = 4
 BARRIER = 20
-TMA_ROWS = 8
+TMA_ROWS = 2
 """A TMA copy pays one slot for this many rows of up to 128 bytes."""
 UNPROVEN_ALIGNMENT = 1000
 """Keeps vectors at stock's width where nothing proves that wider ones are aligned."""

@@ -3,7 +3,7 @@
 from tilesat.encoders.mlir import Module
 from tilesat.encoders.mosaic_gpu.attributes import parse, written
 from tilesat.encoders.mosaic_gpu.layouts import NAMES, SPLAT, Strided
-from tilesat.encoders.mosaic_gpu.model import RULES
+from tilesat.encoders.mosaic_gpu.rules import RULES
 from tilesat.encoders.source import Limits
 
 

@@ -70,9 +70,9 @@ def parsed(text):
         yield ir.Module.parse(text)
 
 
-def stock_answer(text, arch=HOPPER):
+def stock_answer(text, arch=HOPPER, **options):
     with parsed(text) as module, pretending(arch):
-        STOCK_INFERENCE(module, arch=CAPABILITIES[arch])
+        STOCK_INFERENCE(module, arch=CAPABILITIES[arch], **options)
         return generic_text(module)
 
 

@@ -7,7 +7,7 @@ from jax.experimental import pallas as pl
 from jax.experimental.pallas import mosaic_gpu as plgpu
 
 from .cases import PARAMS, L, add, f16, f32, gmem_case, i32, smem_case
-from .pieces import SQUARE, TILE, along_rows, as_wgmma, dot, product
+from .pieces import SQUARE, TILE, along_rows, as_wgmma, dot, product, transposed
 
 
 @gmem_case([(SQUARE, f16)], (SQUARE, f16), lambda x: x + 1, group="trap")
@@ -30,6 +30,13 @@ def halves_of_a_swizzle(x, o):
     for rows in (pl.ds(4 * part, 4) for part in range(4)):
         v = x[rows]
         o[rows] = v - along_rows(v.max(axis=1), v.shape)
+
+
+@smem_case([(SQUARE, f32)], ((2, 64, 64), f32), lambda x: jnp.stack([x.T, x.T]), group="trap")
+def shared_conversion(x, o):
+    v = plgpu.layout_cast(transposed(x)[...], L.WGMMA_TRANSPOSED)
+    o[0] = v
+    o[1] = v
 
 
 def _two_warpgroups():

@@ -1,0 +1,123 @@
+"""JAX's own lowering accepts what the hook gives it. CI also runs this file on the newer JAX."""
+
+import os
+
+import jax
+import pytest
+from jax.experimental.mosaic import gpu
+from jax.experimental.mosaic.gpu import layout_inference
+from kernels.mosaic_gpu import CASES, names_in, solvable
+from kernels.mosaic_gpu.families import reached
+from kernels.mosaic_gpu.generator import generate
+from kernels.mosaic_gpu.lowering import (
+    STOCK_INFERENCE,
+    lower,
+    lower_case,
+    module_of,
+    modules_of,
+    parsed,
+    stock_answer,
+    without_casts,
+)
+from kernels.mosaic_gpu.shipped import calls, pretending_a_gpu
+
+from tilesat.clients import LayoutConflict, NoAnswer, TilesatWarning, install, mosaic_gpu
+
+NOBODY = "http://127.0.0.1:1"
+
+
+@pytest.fixture
+def hook():
+    with mosaic_gpu.install(on_error="raise") as installed:
+        yield installed
+
+
+def statuses(hook):
+    return {result.status for result in hook.results}
+
+
+@pytest.mark.parametrize("name", [*solvable(), "unrolled_rows_40", "unrolled_rows_120"])
+def test_the_lowering_accepts_a_solved_kernel(name, hook):
+    lower_case(CASES[name])
+    assert statuses(hook) == {"optimal"}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["unrolled_attention_40", "unrolled_attention_120"])
+def test_the_lowering_accepts_a_long_unrolled_kernel(name, hook):
+    lower_case(CASES[name])
+    assert statuses(hook) == {"optimal"}
+
+
+@pytest.mark.parametrize("name", names_in("realistic"))
+def test_the_lowering_accepts_a_realistic_kernel_with_its_casts_removed(name, hook):
+    with without_casts():
+        lower_case(CASES[name])
+    assert "mosaic_gpu.layout_cast" not in hook.results[0].module
+
+
+@pytest.mark.parametrize("name", calls())
+def test_the_lowering_accepts_a_kernel_that_ships_with_jax(name, hook):
+    function, arguments, arch = calls()[name]
+    with pretending_a_gpu():
+        lower(jax.jit(function), arguments, arch)
+    assert statuses(hook) == {"optimal"}
+
+
+@pytest.mark.slow
+def test_generated_kernels_lower_whenever_stock_solves_them_and_reach_every_family(hook):
+    for seed in range(20):
+        case = generate(seed)
+        try:
+            lower_case(case)
+        except LayoutConflict:
+            (text,) = modules_of(case.build(), jax.eval_shape(case.inputs))
+            with pytest.raises(ValueError, match=r"Failed to infer|failed to find"):
+                stock_answer(text, fuel=300)
+    families = {family for result in hook.results for _, family in reached(result.module)}
+    assert families >= {"splat", "strided", "named", "reduced", "synthesised"}
+
+
+@pytest.mark.parametrize("name", ["plain_softmax", "first_cast_wins", "tcgen05_attention"])
+def test_a_server_gives_the_same_layouts_as_this_process(name, hook, request):
+    # CI points this at a server that runs on the other version of JAX.
+    url = os.environ.get("TILESAT_TEST_SERVER") or request.getfixturevalue("server_url")
+    lower_case(CASES[name])
+    with mosaic_gpu.install(url, on_error="raise") as remote:
+        lower_case(CASES[name])
+    assert remote.results[0].cost == hook.results[0].cost
+    assert reached(remote.results[0].module) == reached(hook.results[0].module)
+
+
+def test_installing_and_uninstalling_both_make_jax_lower_again():
+    case = CASES["axpy"]
+    function, arguments = case.build(), jax.eval_shape(case.inputs)
+    stock = lower(function, arguments).as_text()
+    with install(on_error="raise") as hooks:
+        assert lower(function, arguments).as_text() != stock
+    lower(function, arguments)
+    assert len(hooks.results) == 1
+    assert layout_inference.infer_layout is gpu.infer_layout is STOCK_INFERENCE
+
+
+def test_a_conflict_raises_whatever_on_error_says():
+    with mosaic_gpu.install(on_error="stock"), pytest.raises(LayoutConflict, match="layout_cast"):
+        lower_case(CASES["conflicting_casts"])
+
+
+def test_pallas_finds_the_sentence_that_it_knows_a_conflict_by():
+    text = module_of("conflicting_casts")
+    sentence = pytest.raises(ValueError, match="Failed to infer a possible set of layouts")
+    with mosaic_gpu.install(on_error="raise"), parsed(text) as module, sentence:
+        gpu.infer_layout(module)
+
+
+def test_an_unreachable_server_warns_and_leaves_the_kernel_to_stock():
+    with mosaic_gpu.install(NOBODY) as hook, pytest.warns(TilesatWarning, match="infers"):
+        lower_case(CASES["axpy"])
+    assert hook.results == []
+
+
+def test_an_unreachable_server_raises_on_request():
+    with mosaic_gpu.install(NOBODY, on_error="raise"), pytest.raises(NoAnswer):
+        lower_case(CASES["axpy"])
