@@ -93,13 +93,13 @@ def _charges(charges: Sequence[Charge], modules: Modules | None) -> Iterator[str
         best = sum(charge.best_cost or 0 for charge in (first, *others))
         amount = f"cost {cost}" + (f" in {len(others) + 1} ops" if others else "")
         message = first.message
-        if not first.conversion:
+        if first.layouts and not first.conversion:
             message += f" ({', '.join(first.layouts)})"
         if first.best_layouts is not None and best != cost:
             amount += f", best {best}"
-            if not first.conversion:
+            if not first.conversion and first.best_layouts != first.layouts:
                 message += f"; the best has {', '.join(first.best_layouts)}"
-            elif not cost:
+            elif first.conversion and not cost:
                 message = f"no longer converts {' to '.join(first.best_layouts)}"
         items.append((first, f"{amount}: {message}"))
     return _some(items, modules)

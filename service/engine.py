@@ -8,6 +8,7 @@ from ..encoders.errors import InputError
 from ..encoders.source import Limits
 from ..solver import smt
 from ..solver.problem import Assignment
+from ..solver.verify import is_legal
 from .run import DEFAULT_TIMEOUT_S, Run
 from .schemas import Request, Result
 
@@ -31,6 +32,8 @@ def solve_run(run: Run) -> Result:
         if options.alternatives:
             with run.phase("alternatives"):
                 others = encoding.alternatives(solution.assignment, options.alternatives)
+                if options.force:  # Stock's answer, for one, knows nothing of the request.
+                    others = [other for other in others if is_legal(encoding.problem, other)]
                 result.alternatives = [run.alternative(encoding, other) for other in others]
         with run.phase("annotate"):
             edits = encoding.edits(solution.assignment)
@@ -91,7 +94,10 @@ def _explain(run: Run, encoding: Encoding, result: Result) -> None:
         places, core = Places(run, encoding), minimal_core(encoding.problem, run.budget)
         result.conflict = tell(places, core, run.budget)
     if core.minimal and not run.budget.exhausted:
-        result.conflict.fixes, result.conflict.all_fixes = fixes(run, encoding, core.constraints)
+        with run.phase("fixes"):
+            result.conflict.fixes, result.conflict.all_fixes = fixes(
+                run, encoding, core.constraints
+            )
     else:
         # `unsat` promises a minimal core. The steps found so far still conflict.
         result.status, result.conflict.all_fixes = "unknown", False
@@ -107,7 +113,13 @@ def _attach(run: Run, encoding: Encoding, assignment: Assignment | None, result:
 
         with run.phase("view"):
             places, priced = Places(run, encoding), result.cost is not None
-            result.view = view(places, run.module.text(locations=False), assignment, priced)
+            result.view = view(
+                places,
+                run.module.text(locations=False),
+                assignment,
+                priced,
+                run.request.options.set_aside,
+            )
     if run.budget.exhausted or (result.conflict and not result.conflict.all_fixes):
         result.stats["timed_out"] = True
     result.stats["seconds"] = run.seconds

@@ -70,9 +70,12 @@ class _Teller:
 
     def _layouts(self, variable: Variable) -> str:
         """What the rest of the chain leaves for a variable."""
-        values = self.chain.left[variable].values
-        if len(values) > 1 and (family := self.places.encoding.family(values)):
-            return family
+        encoding, left = self.places.encoding, self.chain.left[variable]
+        values = left.values
+        if len(values) > 1 and (family := encoding.family(values)):
+            others = (c for c in encoding.problem.domains[variable].values if c not in left.index)
+            if all(encoding.family((values[0], other)) != family for other in others):
+                return family
         names = [str(value) for value in values[:_MOST_NAMES]]
         if len(values) > _MOST_NAMES:
             names[-1] = f"{len(values) - _MOST_NAMES + 1} others"
@@ -117,10 +120,10 @@ class _Teller:
         return self._spoken(origin)
 
     def _outcome(self, link: Link) -> str:
-        """The layouts on each side of a rule, where the chain leaves few."""
+        """The layouts on each side of a rule, where the chain leaves no choice."""
         left, breaks = self.chain.left, link is self.chain.clash
         variables = self.chain.ends if breaks else link.variables
-        if len(variables) < 2 or any(len(left[v]) > _MOST_NAMES for v in variables):
+        if len(variables) < 2 or any(len(left[v]) > 1 for v in variables):
             return ""
         sides = [self._layouts(variable) for variable in variables]
         if breaks:

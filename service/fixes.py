@@ -11,6 +11,7 @@ from ..encoders.encoding import Encoding
 from ..encoders.errors import InputError
 from ..solver import optimize
 from ..solver.budget import RLIMIT_PER_SECOND, Budget
+from ..solver.conflict import is_conversion
 from ..solver.corrections import Correction, corrections
 from ..solver.problem import EQUAL, Assignment, Constraint, Origin, Problem
 from ..solver.verify import violations
@@ -22,6 +23,7 @@ from .steering import steer, variables_of
 
 MOST_CORRECTIONS = 3
 _MOST_NOTICES = 2
+_MOST_PHRASES = 4
 
 _PERMISSIONS = {
     "repair": "pass repair=True to convert through shared memory",
@@ -47,6 +49,12 @@ def _changes(run: Run, widest: Encoding, budget: Budget) -> list[Fix]:
     return [fix for _, fix in found]
 
 
+def _converts(problem: Problem, core: list[Constraint]) -> bool:
+    """Whether a conversion leads to or from any variable of the core."""
+    sides = {v for c in problem.constraints if is_conversion(c) for v in c.scope}
+    return not core or any(not sides.isdisjoint(constraint.scope) for constraint in core)
+
+
 def fixes(run: Run, widest: Encoding, core: list[Constraint]) -> tuple[list[Fix], bool]:
     """The fixes for an unsat encoding, and whether there was time to try everything.
 
@@ -55,8 +63,11 @@ def fixes(run: Run, widest: Encoding, core: list[Constraint]) -> tuple[list[Fix]
     budget = Budget((run.budget.deadline - time.monotonic()) / 2)
     annotated = any(constraint.origin.annotation for constraint in core)
     offered, unsolved = _changes(run, widest, budget) if annotated else [], []
+    # Repair does nothing for a core about what never converts, such as buffers. It can then only
+    # matter to a second conflict, which keeps a change to this one from being enough.
+    hopeless = not _converts(widest.problem, core) and (offered or not annotated)
     for option in _PERMISSIONS:
-        if getattr(run.wishes, option) or budget.exhausted:
+        if getattr(run.wishes, option) or budget.exhausted or (option == "repair" and hopeless):
             continue
         granted: dict[str, Any] = {option: True}
         try:
@@ -146,13 +157,16 @@ class _Editor:
                     removable = all(map(bypasses.get, group))
                     phrases.append(self._phrase(broken, assignment, removable))
                     forces += self._forces(broken, assignment)
+        phrases = list(dict.fromkeys(phrases))
+        if len(phrases) > _MOST_PHRASES:
+            phrases[_MOST_PHRASES:] = [f"{len(phrases) - _MOST_PHRASES} more (see its options)"]
         given = self.run.request.options
         options: dict[str, Any] = {
             "set_aside": sorted({*given.set_aside, *(op for group in groups for op in group)}),
             "force": [force.model_dump() for force in dict.fromkeys([*given.force, *forces])],
         }
         return Fix(
-            message="; and ".join(dict.fromkeys(phrases)),
+            message="; and ".join(phrases),
             location=self.places.location(groups[0][0]),
             cost=solution.cost,
             options=options,

@@ -17,9 +17,15 @@ def _items(places: Places, assignment: Assignment) -> Counter[_Item]:
     return items
 
 
+def _layouts(places: Places, item: _Item, assignment: Assignment) -> list[str]:
+    """An auxiliary variable holds no layout."""
+    scope, _, conversion = item
+    return [str(assignment[v]) for v in scope if conversion or places.subjects[v]]
+
+
 def _charge(places: Places, item: _Item, cost: int, assignment: Assignment) -> Charge:
     scope, origin, conversion = item
-    layouts, message = [str(assignment[v]) for v in scope], origin.message
+    layouts, message = _layouts(places, item, assignment), origin.message
     if conversion and cost:
         subject = places.subject(scope[0], origin.op)
         what = f"a {subject.value.type} value" if subject else "an operand"
@@ -55,8 +61,8 @@ def _beside(
     places: Places, items: list[_Item], assignment: Assignment, best: Assignment
 ) -> list[Charge]:
     ours, theirs, listed = _items(places, assignment), _items(places, best), []
-    for item in sorted(items, key=lambda i: (theirs[i] - ours[i], -ours[i], i[1].op)):
+    for item in sorted(items, key=lambda i: (theirs[i] - ours[i], not i[2], -ours[i], i[1].op)):
         charge = _charge(places, item, ours[item], assignment)
-        charge.best_cost, charge.best_layouts = theirs[item], [str(best[v]) for v in item[0]]
+        charge.best_cost, charge.best_layouts = theirs[item], _layouts(places, item, best)
         listed.append(charge)
     return listed

@@ -31,6 +31,7 @@ class Run:
         request, options = self.request, self.request.options
         self.budget = Budget(options.timeout_s or DEFAULT_TIMEOUT_S)
         self.seconds: dict[str, float] = {}
+        self._in_phase = False
         with self.phase("parse"):
             self.source = read_source(request.content, self.limits)
             self.dialect = request.dialect or self._detect_dialect()
@@ -42,8 +43,15 @@ class Run:
 
     @contextmanager
     def phase(self, name: str) -> Iterator[None]:
-        start = time.perf_counter()
-        yield
+        """A phase within another counts toward the outer one."""
+        if self._in_phase:
+            yield
+            return
+        start, self._in_phase = time.perf_counter(), True
+        try:
+            yield
+        finally:
+            self._in_phase = False
         self.seconds[name] = self.seconds.get(name, 0) + time.perf_counter() - start
 
     def _detect_dialect(self) -> dialects.Dialect:

@@ -157,6 +157,7 @@ class OpView(BaseModel):
     name: str
     parent: int | None
     location: Location | None
+    callers: list[Location] = []
     line: int | None = Field(description="Its line in the view's `ir`, from 1.")
     operands: list[int]
     results: list[int]

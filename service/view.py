@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 
+from ..encoders.graph import Op
 from ..solver.problem import Assignment, Scope, Variable
 from .places import Places, op_lines
 from .pricing import charges
@@ -15,7 +16,25 @@ def layout_name(variables: Sequence[Variable], assignment: Assignment | None) ->
     return ", ".join(dict.fromkeys(str(assignment[v]) for v in variables))
 
 
-def view(places: Places, ir: str, assignment: Assignment | None, priced: bool = True) -> View:
+def _op(op: Op, line: int | None, annotation: bool) -> OpView:
+    location, *callers = dict.fromkeys(op.user_frames or (op.location,))
+    return OpView(
+        index=op.index,
+        name=op.name,
+        parent=op.parent.index if op.parent else None,
+        location=location,
+        callers=list(filter(None, callers)),
+        line=line,
+        operands=[value.id for value in op.operands],
+        results=[value.id for value in op.results],
+        arguments=[a.id for region in op.regions for block in region for a in block.arguments],
+        annotation=annotation,
+    )
+
+
+def view(
+    places: Places, ir: str, assignment: Assignment | None, priced: bool, set_aside: Sequence[int]
+) -> View:
     """`ir` is the module before any edit, so that op indices hold for it."""
     encoding = places.encoding
     graph, problem, stock = encoding.graph, encoding.problem, encoding.baseline
@@ -50,22 +69,9 @@ def view(places: Places, ir: str, assignment: Assignment | None, priced: bool = 
         for variable in variables
         if (name := layout_name([variable], assignment)) and name != values[value].layout
     ]
-    annotated = {c.origin.op for c in problem.constraints if c.origin.annotation}
+    annotated = {c.origin.op for c in problem.constraints if c.origin.annotation}.union(set_aside)
     lines = op_lines(ir, len(graph.ops))
-    ops = [
-        OpView(
-            index=op.index,
-            name=op.name,
-            parent=op.parent.index if op.parent else None,
-            location=op.location,
-            line=lines[op.index] if lines else None,
-            operands=[value.id for value in op.operands],
-            results=[value.id for value in op.results],
-            arguments=[a.id for region in op.regions for block in region for a in block.arguments],
-            annotation=op.index in annotated,
-        )
-        for op in graph.ops
-    ]
+    ops = [_op(op, lines[op.index] if lines else None, op.index in annotated) for op in graph.ops]
     return View(
         ir=ir,
         ops=ops,

@@ -67,6 +67,8 @@ def _propagate(
     tiers = [waiting[not carries(constraint)] for constraint in constraints]
     for number in set(numbers).difference(current):
         tiers[number].add(number)
+    # Of the rules in a round, those nearest to where the narrowing began go first.
+    depth, rounds = [0] * len(domains), 0
     while current or any(waiting):
         for number, seen in [(n, tuple(domains[v] for v in constraints[n].scope)) for n in current]:
             scope, holds, _ = constraints[number]
@@ -77,14 +79,15 @@ def _propagate(
                 if narrowed is seen[position]:
                     continue
                 if len(after := intersection(before, narrowed)) < len(before):
-                    domains[variable] = after
+                    domains[variable], depth[variable] = after, rounds
                     trail.append(_Pruning(number, seen, position, before, after))
                     if not after.values:
                         return domains, trail
                     for other in watchers[variable]:
                         tiers[other].add(other)
         tier = waiting[0] or waiting[1]
-        current = sorted(tier)
+        current = sorted(tier, key=lambda n: (max([depth[v] for v in constraints[n].scope]), n))
+        rounds += 1
         tier.clear()
     return domains, trail
 

@@ -113,7 +113,7 @@ class Toy(Encoding):
             require(("exotic",), "this op needs the exotic layout")
 
     def family(self, candidates):
-        return "a tiled layout" if set(candidates) == set(TILED) else None
+        return "a tiled layout" if set(candidates) <= set(TILED) else None
 
     def widened(self):
         wider = (*LAYOUTS, "exotic")

@@ -96,8 +96,8 @@ def test_the_routes_take_the_module_as_the_body(server_url, files):
     report = post("check", "wrong").json()
     assert report["status"] == "invalid"
     assert report["conflict"]["constraints"][0]["location"]["line"] > 0
-    values = post("solve", "bare", view="true").json()["view"]["values"]
-    value = next(value["id"] for value in values if value["layout"] == "WGMMA")
+    ops = post("solve", "bare", view="true").json()["view"]["ops"]
+    value = next(op["operands"][0] for op in ops if op["name"] == "vector.multi_reduction")
     (why,) = post("why", "bare", value=value, layout="WG_STRIDED(vec_size=4)").json()["why"]
     assert why["what_if"]["status"] == "unsat"
     other = why["runner_up"]

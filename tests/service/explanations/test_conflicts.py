@@ -60,6 +60,16 @@ def test_a_long_chain_that_is_no_run_keeps_its_ends():
     assert {op for step in steps for op in step.ops} == set(range(1, 25))
 
 
+def test_of_many_ops_that_would_conflict_the_nearest_is_told():
+    lines = ["v0 = load"]
+    for n in range(10):
+        lines += [f"r{n} = turn v{n}", f"v{n + 1} = exp v{n}"]
+    result = solve([*lines, "z = pin.strided4 v10"])
+    assert [step.location.line for step in result.conflict.constraints if step.rule == "turn"] == [
+        20
+    ]
+
+
 def test_a_module_without_locations_points_at_its_own_lines():
     result = solve(STRIDED_REDUCTION, file=None, name="dump.mlir")
     places = [(step.location.file, step.location.line) for step in result.conflict.constraints]

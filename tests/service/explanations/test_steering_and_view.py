@@ -53,7 +53,15 @@ def test_a_module_that_would_contradict_its_own_annotation_is_withheld():
     assert (result.status, result.module, result.edits) == ("optimal", None, None)
     assert result.alternatives == []
     assert [warning.code for warning in result.warnings] == ["module_withheld"]
-    assert result.view.values[0].layout == "rows"
+    assert (result.view.values[0].layout, result.view.ops[1].annotation) == ("rows", True)
+
+
+def test_an_alternative_that_ignores_a_forced_layout_is_left_out(monkeypatch):
+    monkeypatch.setattr(
+        toy_compiler.Toy, "alternatives", lambda _, best, n: [best, ["columns"] * 2]
+    )
+    assert len(engine.solve(request(COPY, alternatives=2)).alternatives) == 2
+    assert len(engine.solve(request(COPY, alternatives=2, force="0=rows")).alternatives) == 1
 
 
 def test_the_view_links_ops_values_and_charges_to_the_ir():
