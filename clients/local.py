@@ -1,13 +1,14 @@
 """The engine on this machine, behind the same cache on disk that a server would keep."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 from ..service.calls import Call, Verb
 from ..service.problems import NO_ANSWER
 from ..service.schemas import Request, Result
 from ..service.settings import Settings
 from ..service.store import open_store
+from ..service.store.interface import StoreError
 from .errors import InputError, NoAnswer
 
 
@@ -44,11 +45,15 @@ class InWorkers:
         from ..service.workers import Workers
 
         self._settings = Settings(broker=None, workers=count, max_queue=1 << 20)
-        self._workers = Workers(self._settings)
+        self._workers, self._cache = Workers(self._settings), open_store(self._settings).cache
 
     def ask(self, verb: Verb, request: Request) -> Result:
         with _client_errors():
             call = Call.of(verb, request, self._settings)
+            # A hit needs no worker, and the first worker takes half a second to start.
+            with suppress(StoreError):
+                if request.options.cache and (hit := self._cache.get(call.exact_key, touch=True)):
+                    return Result.model_validate_json(hit)
             task = self._workers.submit(".tasks:perform", call, timeout_s=call.timeout_s)
             try:
                 result = task.result()

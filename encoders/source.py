@@ -2,10 +2,10 @@
 
 import codecs
 import re
+import unicodedata
+from collections.abc import Iterable
 from dataclasses import dataclass
-from itertools import pairwise
-
-import numpy as np
+from itertools import accumulate, pairwise
 
 from .errors import InputError
 from .graph import Type
@@ -16,10 +16,7 @@ _STRING_OR_COMMENT = re.compile(r'"[^"\\\n]*+(?:\\.[^"\\\n]*+)*+"?|//[^\n]*')
 _MODULE = re.compile(r'\n[ \t]*+(?:module[ @{]|(?:builtin\.module|"builtin\.module")[ (])')
 _ALIAS_DEFINITION = re.compile(r"\n[ \t]*+([#!][\w$-]++) *=([^\n]*)")
 _ALIAS = re.compile(r"[#!][\w$-]++")
-_BRACKETS = b"[{<]}>()"
-_NOT_BRACKETS = bytes(set(range(256)) - set(_BRACKETS))
-_DEPTH_CHANGE = np.zeros((256, 2), np.int8)
-_DEPTH_CHANGE[list(_BRACKETS)] = [(1, 0)] * 3 + [(-1, 0)] * 3 + [(0, 1), (0, -1)]
+_EVERY_BYTE = bytes(range(256))
 _LEAST_EXPANSION = 1 << 20
 """An alias may always stand for this many bytes, and in a larger module for the module's size."""
 
@@ -48,9 +45,11 @@ def read_source(module: str | bytes, limits: Limits) -> str | bytes:
     if "\r" in text:
         text = text.replace("\r\n", "\n").replace("\r", "\n")
     structure = _STRING_OR_COMMENT.sub("", text)
+    _check_characters(structure)
     # MLIR's parser recurses, and overflows its stack a few thousand levels down. Parentheses are
     # counted apart, because in generic form each region has one beside its brace.
-    brackets, parentheses = _depths(structure).max(axis=0, initial=0)
+    brackets = max(accumulate(_steps(structure)), default=0)
+    parentheses = max(accumulate(_steps(structure, b"(", b")")), default=0)
     if brackets > limits.nesting or parentheses > 2 * limits.nesting:
         raise InputError("too_deep", f"the module nests deeper than the limit of {limits.nesting}")
     _check_one_module(text)
@@ -72,11 +71,23 @@ def _decode(module: str | bytes) -> str:
         raise InputError("bad_encoding", detail) from None
 
 
-def _depths(structure: str) -> "np.ndarray[tuple[int, int], np.dtype[np.int32]]":
-    """After each bracket: how many brackets, and how many parentheses, are open."""
+def _check_characters(structure: str) -> None:
+    """MLIR says only "unexpected character", and the usual ones cannot be seen."""
+    if structure.isascii() and "\x1b" not in structure:
+        return
+    if stray := re.search(r"[^\0-\x7f]|\x1b", structure):
+        name = "a terminal's colour code" if stray[0] == "\x1b" else unicodedata.name(stray[0], "")
+        line = structure.count("\n", 0, stray.start()) + 1
+        detail = f"line {line} has U+{ord(stray[0]):04X} ({name or 'unnamed'}), which is not MLIR"
+        raise InputError("bad_encoding", detail)
+
+
+def _steps(structure: str, opening: bytes = b"[{<", closing: bytes = b"]}>") -> Iterable[int]:
+    """1 for each bracket that opens and -1 for each that closes."""
     data = structure.encode(errors="replace").replace(b"->", b"").replace(b">=", b"")
-    changes = _DEPTH_CHANGE[np.frombuffer(data.translate(None, _NOT_BRACKETS), np.uint8)]
-    return changes.cumsum(axis=0, dtype=np.int32)
+    table = bytes.maketrans(opening + closing, b"\x01" * len(opening) + b"\xff" * len(closing))
+    others = _EVERY_BYTE.translate(None, opening + closing)
+    return memoryview(data.translate(table, others)).cast("b")
 
 
 def _check_one_module(text: str) -> None:
@@ -84,8 +95,7 @@ def _check_one_module(text: str) -> None:
     starts = [found.start() for found in _MODULE.finditer(f"\n{text}")]
     depth, outermost = 0, starts[:1]
     for previous, start in pairwise(starts[:1000]):
-        depths = _depths(_STRING_OR_COMMENT.sub("", text[previous:start]))
-        depth += int(depths[-1, 0]) if len(depths) else 0
+        depth += sum(_steps(_STRING_OR_COMMENT.sub("", text[previous:start])))
         if depth <= 0:
             outermost.append(start)
     if len(outermost) > 1:

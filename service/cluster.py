@@ -142,9 +142,11 @@ class Cluster:
     def _look(self, flight: _Flight, call: Call) -> str | None:
         """The result, or None if it is still worth waiting for."""
         with as_store_error(), self._redis.pipeline() as look:
-            look.get(result_key(flight.task)).get(flight.key).llen(QUEUE).exists(ANY_NODE)
+            look.mget(result_key(flight.task), flight.key)
+            look.llen(QUEUE)
+            look.exists(ANY_NODE)
             look.exists(node_key(flight.node or ""))
-            stored, current, queued, any_node, its_node = look.execute()
+            (stored, current), queued, any_node, its_node = look.execute()
         report, lease_s = json.loads(stored or "{}"), self._settings.lease_s
         if report.get("status") in ("SUCCESS", "FAILURE", "REVOKED"):
             return _result(report, call)

@@ -16,7 +16,11 @@ _DAMAGED = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
 
 
 class Database:
-    """A `precious` file is synced at each commit. Any other is started anew if it is damaged."""
+    """A `precious` file is synced at each commit.
+
+    Any other is never synced, which would stall every cache hit. It survives a killed process, and
+    is started anew if a power cut damages it.
+    """
 
     def __init__(self, path: Path, migrations: Sequence[Migration], *, precious: bool) -> None:
         self._path, self._migrations, self._precious = path, migrations, precious
@@ -54,7 +58,7 @@ class Database:
         )
         try:
             connection.execute("PRAGMA journal_mode = WAL")
-            connection.execute(f"PRAGMA synchronous = {'FULL' if self._precious else 'NORMAL'}")
+            connection.execute(f"PRAGMA synchronous = {'FULL' if self._precious else 'OFF'}")
             connection.execute("PRAGMA journal_size_limit = 8388608")
             if self._version(connection) != len(self._migrations):
                 self._migrate(connection)

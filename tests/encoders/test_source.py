@@ -31,6 +31,13 @@ def test_a_byte_that_is_not_utf8_is_given_its_line():
     assert "line 3" in refusal(b"\n\n// caf\xe9\n" + CLEAN.encode()).detail
 
 
+@pytest.mark.parametrize(("stray", "name"), [("\xa0", "NO-BREAK SPACE"), ("\x1b[0m", "colour")])
+def test_an_invisible_character_is_named_unless_it_is_in_a_string_or_comment(stray, name):
+    assert read_source(f'"{stray}" // {stray}', Limits())
+    detail = refusal(f"module {{\n{stray}}}").detail
+    assert name in detail and "line 2" in detail
+
+
 @pytest.mark.parametrize("between", ["", "// -----\n", "// -----// IR Dump After cse //----- //\n"])
 @pytest.mark.parametrize("module", [CLEAN, '#a = 1\n"builtin.module"() ({\n}) : () -> ()\n'])
 def test_several_modules_are_refused_as_such(module, between):

@@ -46,6 +46,7 @@ MODULES = {
     "nested": (nested(5000), "too_deep", "limit of 200"),
     "many ops": (squares(ops=1000), "too_many_ops", "limit of 1000"),
     "oversized": (" " * (LIMIT + 1), "too_large", f"limit of {LIMIT}"),
+    "huge shape": (squares(shape="4611686018427387904x128"), "huge_shape", "limit of 2^"),
     "doubling aliases": (doubling_aliases(), "too_complex", "expands"),
 }
 
@@ -64,13 +65,6 @@ def test_a_parse_error_has_its_line_and_column(server):
 def test_bytecode_that_doubles_is_refused_without_waiting_for_the_time_limit(server):
     response = server.post(bytecode(doubling_aliases(26)), timeout_s=600)
     refused(server, response, "too_complex", "expands")
-
-
-@pytest.mark.parametrize("shape", ["1048576x1048576", "4611686018427387904x128", "0x128"])
-def test_a_huge_shape_is_refused_or_answered_in_time(server, shape):
-    reply = server.post(squares(shape=shape), timeout_s=20).json()
-    assert reply["status"] in (422, "optimal", "unsat"), reply
-    assert reply.get("code") not in ("solver_failed", "out_of_memory", "worker_crashed"), reply
 
 
 BODIES = {
@@ -126,12 +120,14 @@ def test_a_thousand_corruptions_of_bytecode_each_fail_alone_or_are_answered_righ
         assert body is not sound or reply["module"] == right
         outcomes[reply.get("code") or reply["status"]] += 1
         answers.add(reply.get("module"))
-    print(outcomes)
-    assert outcomes["parse_error"] and not outcomes.keys() & {"unknown", "timeout"}
+    assert outcomes["parse_error"] and not outcomes.keys() & {
+        "unknown",
+        "timeout",
+        "worker_crashed",
+    }
     # A changed name or line leaves a sound module, whose answer must stand up to `check`.
     checks = [server.post(module, "/v1/check", cache=False).json() for module in answers - {None}]
     verdicts = Counter(check.get("code") or check["status"] for check in checks)
-    print(verdicts)
     assert verdicts["valid"] and not verdicts["invalid"]
 
 
