@@ -124,6 +124,8 @@ def main():
             except Exception as error:
                 ours, stock, detail, pairs = "CRASHED", "-", repr(error), set()
             outcomes[ours, stock] += 1
+            if outcomes.total() % 250 == 0:
+                print(f"after {outcomes.total()}: {dict(outcomes)}", flush=True)
             for rule, family in pairs:
                 families[rule].add(family)
             if ours.isupper() or (options.verbose and (detail or "illegal" in stock)):

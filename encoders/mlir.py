@@ -9,6 +9,7 @@ from contextlib import suppress
 from functools import cache, cached_property
 from importlib import import_module
 from typing import Any
+from urllib.parse import unquote
 
 from jaxlib.mlir import ir, passmanager
 from jaxlib.mlir._mlir_libs import _jax_mlir_ext
@@ -16,8 +17,9 @@ from jaxlib.mlir._mlir_libs import _jax_mlir_ext
 from .edits import Edit, Erase, Insert, SetAttributes, SetOperand, SetType
 from .errors import InputError, Location
 from .graph import Block, Graph, Op, Type, Value, parse_type, split_commas
-from .source import Limits
+from .source import Limits, check_shape
 
+_ESCAPE = re.compile(r"\\([0-9A-F]{2})|\\\\|%")
 _PARSER_FILE = "-"
 _UNVERIFIED = "tilesat_unverified."
 _GENERIC_OP = re.compile(r'^ *(?:%[^"\n]* = )?"[\w.$]+"\([^)]*\)(?:\[[^\]]*\])?( <\{.*)?', re.M)
@@ -33,7 +35,10 @@ def _upstream_dialects() -> Any:
 
 def _frames(location: Any, name: str) -> Iterator[Location]:
     if isinstance(location, ir.FileLineColLoc):
-        file = name if location.filename == _PARSER_FILE else location.filename
+        # The bindings abort on a file name that is not UTF-8, but print it with escapes.
+        printed = str(location).removeprefix('loc("').rpartition('":')[0]
+        file = unquote(_ESCAPE.sub(lambda m: "%" + (m[1] or m[0][-1].encode().hex()), printed))
+        file = name if file == _PARSER_FILE else file
         if location.start_line:
             yield Location(file, location.start_line, location.start_col)
     elif isinstance(location, ir.NameLoc):
@@ -191,7 +196,7 @@ class Module:
                 handle = defined[position]
                 kind = types.get(mlir_type := handle.type)
                 if kind is None:
-                    kind = types[mlir_type] = parse_type(str(mlir_type))
+                    kind = types[mlir_type] = check_shape(parse_type(str(mlir_type)))
                 values[handle] = value = Value(len(values), kind, owner, position, is_argument, [])
                 new.append(value)
             return tuple(new)

@@ -5,7 +5,7 @@ from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-from .problem import EQUAL, Domain, Problem, Relation, Scope, Variable, relation
+from .problem import EQUAL, Domain, Problem, Relation, Scope, Variable, convertible, relation
 from .tables import Strength, amount_range, intersection, paid, supported
 
 type Term = tuple[Scope, Relation]
@@ -114,18 +114,20 @@ def _propagate(
 ) -> tuple[list[Term], list[Scope]] | None:
     """Narrows `domains` to arc consistency. Returns what still binds, and the equalities found."""
     watchers: defaultdict[Variable, list[int]] = defaultdict(list)
-    # Unary terms go first, so that the larger tables are built over what they leave.
+    # Unary terms go first, then conversions: the dearer tables are built over what they leave.
     queue: deque[int] = deque()
-    for number, (scope, _) in enumerate(terms):
+    dearer: list[int] = []
+    for number, (scope, holds) in enumerate(terms):
         if len(scope) == 1:
             queue.appendleft(number)
-        else:
-            queue.append(number)
-            for variable in scope:
-                watchers[variable].append(number)
+            continue
+        (queue if holds.function is convertible else dearer).append(number)
+        for variable in scope:
+            watchers[variable].append(number)
+    dearer.reverse()
     strengths: list[Strength | None] = [None] * len(terms)
-    while queue:
-        number = queue.popleft()
+    while queue or dearer:
+        number = queue.popleft() if queue else dearer.pop()
         scope, holds = terms[number]
         before = tuple([domains[v] for v in scope])
         outcome = supported(holds, before)

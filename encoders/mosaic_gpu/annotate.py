@@ -142,7 +142,8 @@ class Stated(NamedTuple):
         return (self.op.operands if self.side == "in" else self.op.results)[self.position]
 
     def variable(self, m: Model) -> Variable:
-        return m.uses[self.op, self.position] if self.side == "in" else m.values[self.value]
+        use = m.uses.get((self.op, self.position)) if self.side == "in" else None
+        return m.values[self.value] if use is None else use
 
 
 def read_stated(ops: list[Op]) -> Iterator[Stated]:
@@ -160,6 +161,14 @@ def read_stated(ops: list[Op]) -> Iterator[Stated]:
                     yield Stated(op, side, position, error)
 
 
+def earlier_answer(ops: list[Op]) -> list[Stated]:
+    """The layouts of a module that has been through inference, and none for any other."""
+    try:
+        return list(read_stated(ops))
+    except InputError:
+        return []
+
+
 def stated_assignment(m: Model, stated: list[Stated]) -> list[Any]:
     """A layout that cannot even be a candidate is a violation, with a candidate in its place."""
     domains = m.problem.domains
@@ -168,7 +177,7 @@ def stated_assignment(m: Model, stated: list[Stated]) -> list[Any]:
         variable, annotation = entry.variable(m), entry.annotation
         if not isinstance(annotation, ValueError) and annotation in domains[variable].index:
             assignment[variable] = annotation
-        else:
+        elif m.mode.checking:
             misfit = f"{annotation} does not fit {entry.value.type}"
             message = str(annotation) if isinstance(annotation, ValueError) else misfit
             m.one_of(entry.op, variable, (), "shape.fits", message)

@@ -7,6 +7,7 @@ from dataclasses import replace
 from enum import Enum, auto
 
 from ...solver.problem import Assignment, Constraint, Variable
+from ...solver.verify import is_legal
 from ..edits import Edit
 from ..encoding import Encoding, Notice, Subject, Wishes
 from ..errors import InputError
@@ -105,7 +106,9 @@ class MosaicGpuEncoding(Encoding):
         self.wishes, self.ops, self.space, self.extra = wishes, ops, space, extra
         self.launch = None
         mode = Mode(checking=wishes.checking, lowering=space is not Space.FRAGMENT)
-        stated = list(annotate.read_stated(ops)) if wishes.checking else []
+        stated = (
+            list(annotate.read_stated(ops)) if wishes.checking else annotate.earlier_answer(ops)
+        )
         written = [s.annotation for s in stated if not isinstance(s.annotation, ValueError)]
         with _reading(ops) as current:
             if space in _REPAIRING and (launch := find_launch(list(graph.ops))):
@@ -115,7 +118,9 @@ class MosaicGpuEncoding(Encoding):
                     launch,
                     replace(mode, spare_smem=launch.largest_trip(target, sizes)),
                 )
-            pool = gather(ops, target, written, extra, wide=space is not Space.NAMED)
+            pool = gather(
+                ops, target, written, extra, wide=space not in (Space.NAMED, Space.REPAIRED)
+            )
             self.model = m = Model(self.problem, pool, target, mode)
             for op in ops:
                 current.append(op)
@@ -125,7 +130,9 @@ class MosaicGpuEncoding(Encoding):
                     )
                 RULES[op.name](op, m)
             protect_accumulators(m)
-            self._stated = annotate.stated_assignment(m, stated) if wishes.checking else None
+            self._stated = annotate.stated_assignment(m, stated) if stated else None
+        if self._stated and not wishes.checking and is_legal(self.problem, self._stated):
+            self.baseline = self._stated
         self.subjects = {v: Subject(op.operands[i], op) for (op, i), v in m.uses.items()}
         self.subjects |= {variable: Subject(value) for value, variable in m.values.items()}
 
@@ -151,9 +158,9 @@ class MosaicGpuEncoding(Encoding):
         return annotate.edits(self.graph, self.ops, self.model, self.launch, assignment)
 
     def stated(self) -> Assignment:
-        if self._stated is None:
-            raise ValueError("only an encoding made for checking reads the module's layouts")
-        return self._stated
+        if self._stated is None and self.ops:
+            raise InputError("not_annotated", "the module has no layouts; solve it first")
+        return self._stated or []
 
     def notices(self, assignment: Assignment | None) -> Iterator[Notice]:
         if assignment is None:
@@ -187,6 +194,8 @@ class MosaicGpuEncoding(Encoding):
         return None
 
     def obstacle(self, value: Value, source: Hashable, target: Hashable) -> str | None:
+        if self.launch:
+            return None
         if target is SPLAT:
             return "only a uniform value can be a splat"
         if not (isinstance(source, Tiled) and isinstance(target, Tiled)):

@@ -42,8 +42,9 @@ class Target(NamedTuple):
 def find_target(requested: str | None, module: Op) -> Target:
     """The request's target, or else the module's, or else Hopper, as JAX assumes."""
     named = None
-    if "mosaic_gpu.arch_major" in module.attributes:
-        named = Target(*(module.integer(f"mosaic_gpu.arch_{part}") for part in ("major", "minor")))
+    parts = ("mosaic_gpu.arch_major", "mosaic_gpu.arch_minor")
+    if all(re.match(r"\d+ : i", module.attributes.get(part, "")) for part in parts):
+        named = Target(*map(module.integer, parts))
     if requested is None:
         return named or Target(9, 0)
     spelled = re.fullmatch(r"(?:sm|cuda)?[_:-]?(8|9|1[012])\.?(\d)[af]?", requested.strip().lower())

@@ -106,12 +106,16 @@ def _collides(starts: NDArray[np.int64], access: Access, bits: int, swizzle: int
     return bool((phase_and_bank[:, 1:] == phase_and_bank[:, :-1]).any())
 
 
-def _distinct_registers(access: Access, bits: int) -> Factors:
+def _distinct_offsets(registers: Factors, bits: int) -> NDArray[np.int64]:
     """Banks and swizzles repeat every 1024 bytes, and so do the conflicts."""
-    period = 8 * 1024 // bits
-    return tuple((min(n, period // gcd(period, stride)), stride) for n, stride in access.registers)
+    period, found = 8 * 1024 // bits, {0}
+    for size, stride in registers:
+        steps = range(min(size, period // gcd(period, stride)))
+        found = {(offset + step * stride) % period for offset in found for step in steps}
+    return np.array(sorted(found))
 
 
+@lru_cache(CACHE_SIZE)
 def _plan(access: Access, bits: int, swizzle: int) -> bool | None:
     """Whether lanes must take their registers in different orders to avoid bank conflicts.
 
@@ -123,14 +127,16 @@ def _plan(access: Access, bits: int, swizzle: int) -> bool | None:
         return None
     if 8 * _CHUNK_BYTES // bits % alignment and access.vector <= alignment:
         return None
-    distinct = _distinct_registers(access, bits)
-    if not _collides(np.unique(offsets(distinct))[:, None], access, bits, swizzle):
+    registers = access.registers
+    if not _collides(_distinct_offsets(registers, bits)[:, None], access, bits, swizzle):
         return False
     lanes = np.arange(WARP)
-    for number, (size, stride) in enumerate(access.registers):
+    for number, (size, stride) in enumerate(registers):
         if stride * bits % (8 * _BANKS * min(width, _BANK_BYTES)) == 0:
             continue
-        others = np.unique(offsets(distinct[:number] + distinct[number + 1 :]))[:, None, None]
+        others = _distinct_offsets(registers[:number] + registers[number + 1 :], bits)[
+            :, None, None
+        ]
         for group in (1, 2, 4, 8, 16):
             for stagger in range(1, size):
                 steps = (np.arange(size)[:, None] + stagger * (lanes // group % 2)) % size * stride

@@ -8,6 +8,7 @@ from ..model import Model, rule
 from ..refs import PLAIN, SWIZZLES, Kind, Transforms, kind_of
 from .matmul import smem_operand
 from .reductions import reduces_to
+from .views import tmem_buffer
 
 
 def _plain(op: Op, m: Model) -> None:
@@ -33,7 +34,7 @@ def allocate(op: Op, m: Model) -> None:
     packing = op.integer("packing") if "packing" in op.attributes else 1
     holds = relation(_fits_allocation, op.result.type.shape, packing)
     message = "the layout must fit the columns that were allocated"
-    m.lowering_requires(op, m.define(op.result), holds, "tmem.columns", message)
+    m.lowering_requires(op, tmem_buffer(op, m), holds, "tmem.columns", message)
 
 
 @rule("mosaic_gpu.tmem_dealloc")

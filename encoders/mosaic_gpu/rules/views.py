@@ -17,11 +17,22 @@ def _view(op: Op, m: Model) -> Variable:
     return source
 
 
+def _packs_columns(layout: Tmem, bits: int) -> bool:
+    return layout.tiled.vector in (1, 32 // bits)
+
+
+def tmem_buffer(op: Op, m: Model) -> Variable:
+    layout, holds = m.define(op.result), relation(_packs_columns, op.result.type.bits)
+    message = "a 32-bit column of tensor memory holds one element, or is full"
+    m.lowering_requires(op, layout, holds, "tmem.packing", message)
+    return layout
+
+
 @rule("mosaic_gpu.slice_smem", "mosaic_gpu.slice_tmem")
 def buffer(op: Op, m: Model) -> None:
     if op.operands and kind_of(op.operands[0].type):
         m.use(op, 0)
-    layout = m.define(op.result)
+    layout = tmem_buffer(op, m) if kind_of(op.result.type) is Kind.TMEM else m.define(op.result)
     m.buffers[op.result] = len(m.buffers) + 1
     if "alias_id" in op.attributes:
         first = m.aliases.setdefault((op.name, op.integer("alias_id")), layout)

@@ -90,7 +90,7 @@ def test_an_added_axis_reduces_away_again(layout, data):
     "text",
     [
         "#mosaic_gpu.TiledLayout<[[64, 8]], warp_dims = [-2], lane_dims = [-1], vector_dim = -1>",
-        "#mosaic_gpu.TiledLayout<[[128], [48]], warp_dims = [-2], lane_dims = [-1], vector_dim = -3>",
+        "#mosaic_gpu.TiledLayout<[[8], [3]], warp_dims = [-2], lane_dims = [-1], vector_dim = -3>",
         "#mosaic_gpu.WGStridedFragLayout<[128], 0>",
         "unit",
     ],
