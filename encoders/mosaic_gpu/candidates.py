@@ -22,6 +22,7 @@ from .layouts import (
     with_axis,
     without_axes,
 )
+from .offsets import Offsets
 from .refs import (
     ATOM_ROWS,
     PLAIN,
@@ -40,6 +41,7 @@ from .targets import Target
 
 _REDUCING = ("vector.multi_reduction", "mosaic_gpu.broadcast_in_dim", "mosaic_gpu.async_load_tmem")
 _MOST_WITH_COPIES = 256
+_CUTTING = ("memref.subview", "mosaic_gpu.async_load", "mosaic_gpu.async_store")
 _COPIES = ("mosaic_gpu.async_load", "mosaic_gpu.async_store", "mosaic_gpu.async_prefetch")
 
 
@@ -52,13 +54,15 @@ class Pool(NamedTuple):
     transforms: Domain
     tmem: Domain
     wide: bool
+    ragged: bool
+    """Whether some view or copy cuts between the 8 rows of a tile."""
 
     def of(self, type: Type, splat: bool = False) -> Domain:
         kind = kind_of(type)
         if kind is Kind.VECTOR:
             return _register_domain(self.registers, self.demanded, type, splat, self.wide)
         if kind is Kind.SMEM:
-            return _smem_domain(self.transforms, ref_of(type), self.wide)
+            return _smem_domain(self.transforms, ref_of(type), self.wide, self.ragged)
         return _tmem_domain(self.tmem, type.shape)
 
 
@@ -83,11 +87,11 @@ def _register_domain(pool: Domain, demanded: Domain, type: Type, splat: bool, wi
 
 
 @lru_cache(CACHE_SIZE)
-def _smem_domain(pool: Domain, ref: Ref, wide: bool) -> Domain:
+def _smem_domain(pool: Domain, ref: Ref, wide: bool, ragged: bool) -> Domain:
     options = [PLAIN]
     if len(ref.shape) >= 2:
         transposed = ref.minor_axis == -2
-        for rows in (ATOM_ROWS, 4, 2, 1) if wide else (ATOM_ROWS,):
+        for rows in (ATOM_ROWS, 4, 2, 1) if ragged else (ATOM_ROWS,):
             options += [atom(swizzle, ref.bits, transposed, rows) for swizzle in SWIZZLES]
         if wide:
             options.append(atom(16, ref.bits, transposed))
@@ -187,9 +191,15 @@ def _related_transforms(written: list[Transforms], ops: Iterable[Op]) -> list[Tr
     return found
 
 
+def _is_ragged(op: Op, offsets: Offsets) -> bool:
+    cuts = offsets.cuts(op)
+    return len(cuts) >= 2 and any(cut % ATOM_ROWS for cut in cuts[-2:])
+
+
 def gather(
     ops: list[Op],
     target: Target,
+    offsets: Offsets,
     stated: Iterable[Annotation],
     offered: Iterable[Tiled],
     wide: bool,
@@ -221,6 +231,8 @@ def gather(
             if type.shape[1] % 16 == 0 and type.shape[1] > 16:
                 seeds.append(named.m64_collective(type.shape[1]))
     if wide:
+        columns = dict.fromkeys(t.shape[-1] for t in types if t.kind == "vector" and t.shape[1:])
+        seeds += [named.m64_collective(n) for n in columns if n % 16 == 0 and n > 16]
         seeds.append(named.EVERYWHERE)
     seeds += offered
     demanded = [layout for layout in wanted if isinstance(layout, Tiled | Strided)]
@@ -235,4 +247,5 @@ def gather(
         domain(tuple(_related_transforms(transforms, ops) if transforms else ())),
         domain(tuple(tmem)),
         wide,
+        any(_is_ragged(op, offsets) for op in ops if op.name in _CUTTING),
     )

@@ -19,6 +19,7 @@ from .candidates import gather
 from .demands import demands
 from .layouts import SPLAT, Strided, Tiled
 from .model import Mode, Model
+from .offsets import Offsets
 from .refs import Transforms, kind_of
 from .relayouts import buffer_bytes, in_registers
 from .repair import find_launch
@@ -118,10 +119,9 @@ class MosaicGpuEncoding(Encoding):
                     launch,
                     replace(mode, spare_smem=launch.largest_trip(target, sizes)),
                 )
-            pool = gather(
-                ops, target, written, extra, wide=space not in (Space.NAMED, Space.REPAIRED)
-            )
-            self.model = m = Model(self.problem, pool, target, mode)
+            offsets, wide = Offsets(), space not in (Space.NAMED, Space.REPAIRED)
+            pool = gather(ops, target, offsets, written, extra, wide)
+            self.model = m = Model(self.problem, pool, target, mode, offsets)
             for op in ops:
                 current.append(op)
                 if op.name not in RULES:

@@ -73,9 +73,11 @@ def _has_copies(candidates: Domain) -> bool:
 
 
 class Model:
-    def __init__(self, problem: Problem, pool: Pool, target: Target, mode: Mode) -> None:
+    def __init__(
+        self, problem: Problem, pool: Pool, target: Target, mode: Mode, offsets: Offsets
+    ) -> None:
         self.problem, self.pool, self.target, self.mode = problem, pool, target, mode
-        self.offsets = Offsets()
+        self.offsets = offsets
         self.values: dict[Value, Variable] = {}
         self.uses: dict[tuple[Op, int], Variable] = {}
         """Every use of a vector. A reference's uses share its variable, except when checking."""

@@ -1,5 +1,6 @@
 """What is known about dynamic indices, and about where a view starts in its buffer."""
 
+from collections.abc import Iterator
 from math import gcd, lcm
 from typing import NamedTuple
 
@@ -69,6 +70,7 @@ def _two_power(multiple: int) -> int:
 class Offsets:
     def __init__(self) -> None:
         self._congruences: dict[tuple[Value, bool, int], Congruence] = {}
+        self._cuts: dict[Op, tuple[int, ...]] = {}
         self._starts: dict[Value, Start] = {}
 
     def congruence(
@@ -114,6 +116,14 @@ class Offsets:
             return Congruence(0, gcd(operand(-1).multiple, operand(-2).multiple))
         return UNKNOWN
 
+    def cuts(self, op: Op) -> tuple[int, ...]:
+        """For each axis of a subview or a copy, what both of its edges are multiples of."""
+        if op not in self._cuts:
+            self._cuts[op] = tuple(
+                gcd(size, self.congruence(offset).multiple) for size, offset in _extents(op)
+            )
+        return self._cuts[op]
+
     def start(self, ref: Value) -> Start:
         ref = _outside(ref)
         chain = []
@@ -139,6 +149,18 @@ class Offsets:
             else:
                 major = major.plus(self.congruence(offset).times(Congruence(stride, 0)))
         return Start(minor, major)
+
+
+def _extents(op: Op) -> Iterator[tuple[int, Value | int]]:
+    if op.name == "memref.subview":
+        sizes, whole = op.integers("static_sizes"), op.operands[0].type.shape
+        for size, limit, offset in zip(sizes, whole, subview_offsets(op), strict=True):
+            yield gcd(size, limit) if size >= 0 else 1, offset
+        return
+    indices = op.segments()[3 if op.name == "mosaic_gpu.async_load" else 2]
+    for length, index in zip(op.integers("slice_lengths"), indices, strict=True):
+        if length != -1:  # An indexed axis is not in the buffer, and a gather starts anywhere.
+            yield length, 0 if index.type.kind == "vector" else index
 
 
 def subview_offsets(subview: Op) -> list[Value | int]:

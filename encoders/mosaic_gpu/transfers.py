@@ -1,6 +1,6 @@
 """Transfers between registers and memory: which the lowering can emit, and what they cost."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import lru_cache
 from math import gcd, prod
 from typing import NamedTuple
@@ -93,17 +93,22 @@ def swizzled(addresses: NDArray[np.int64], swizzle: int) -> NDArray[np.int64]:
     return addresses ^ (addresses // 128 % max(swizzle // _CHUNK_BYTES, 1) * _CHUNK_BYTES)
 
 
-def _collides(starts: NDArray[np.int64], access: Access, bits: int, swizzle: int) -> bool:
-    """The lowering's test, over register offsets for each lane or for all. It treats transfers
+def _collision_test(
+    access: Access, bits: int, swizzle: int
+) -> Callable[[NDArray[np.int64]], NDArray[np.bool_]]:
+    """The lowering's test, for each row of register offsets, a lane a column. It treats transfers
     narrower than a bank as if banks were that narrow too."""
     width = access.vector * bits // 8
     unit, phases = min(width, _BANK_BYTES), max(width // _BANK_BYTES, 1)
-    addresses = swizzled((starts + offsets(access.lanes)) * bits // 8, swizzle)
-    banks = addresses % (_BANKS * _BANK_BYTES) // unit
+    lanes, phase = offsets(access.lanes), np.arange(WARP) * phases // WARP
     first_copy = offsets((size, int(stride == 0)) for size, stride in access.lanes) == 0
-    lanes = np.arange(WARP)
-    phase_and_bank = np.sort((lanes * phases // WARP * 128 + banks)[:, first_copy])
-    return bool((phase_and_bank[:, 1:] == phase_and_bank[:, :-1]).any())
+
+    def collides(starts: NDArray[np.int64]) -> NDArray[np.bool_]:
+        banks = swizzled((starts + lanes) * bits // 8, swizzle) % (_BANKS * _BANK_BYTES) // unit
+        phase_and_bank = np.sort((phase * 128 + banks)[:, first_copy])
+        return np.asarray((phase_and_bank[:, 1:] == phase_and_bank[:, :-1]).any(axis=1))
+
+    return collides
 
 
 def _distinct_offsets(registers: Factors, bits: int) -> NDArray[np.int64]:
@@ -127,24 +132,20 @@ def _plan(access: Access, bits: int, swizzle: int) -> bool | None:
         return None
     if 8 * _CHUNK_BYTES // bits % alignment and access.vector <= alignment:
         return None
-    registers = access.registers
-    if not _collides(_distinct_offsets(registers, bits)[:, None], access, bits, swizzle):
+    registers, collides = access.registers, _collision_test(access, bits, swizzle)
+    if not collides(_distinct_offsets(registers, bits)[:, None]).any():
         return False
-    lanes = np.arange(WARP)
+    # A plan has every other group of 1, 2, 4, 8 or 16 lanes run some steps ahead along one axis.
+    groups = np.arange(WARP) >> np.arange(5)[:, None] & 1
     for number, (size, stride) in enumerate(registers):
         if stride * bits % (8 * _BANKS * min(width, _BANK_BYTES)) == 0:
             continue
-        others = _distinct_offsets(registers[:number] + registers[number + 1 :], bits)[
-            :, None, None
-        ]
-        for group in (1, 2, 4, 8, 16):
-            for stagger in range(1, size):
-                steps = (np.arange(size)[:, None] + stagger * (lanes // group % 2)) % size * stride
-                # Most plans fail on the first registers already.
-                if not _collides(steps, access, bits, swizzle) and not _collides(
-                    (others + steps).reshape(-1, WARP), access, bits, swizzle
-                ):
-                    return True
+        others = _distinct_offsets(registers[:number] + registers[number + 1 :], bits)
+        plans = (np.arange(1, size)[:, None, None] * groups).reshape(-1, WARP)
+        for ahead in plans[~collides(plans * stride)]:  # Most fail on the first register.
+            steps = (np.arange(size)[:, None] + ahead) % size * stride
+            if not collides((others[:, None, None] + steps).reshape(-1, WARP)).any():
+                return True
     return None
 
 

@@ -1,6 +1,6 @@
 """Asynchronous copies between global and shared memory: TMA, and cp.async."""
 
-from math import gcd, prod
+from math import prod
 
 from ....solver.problem import Variable, relation
 from ...graph import Op, Value
@@ -133,11 +133,7 @@ def copy(op: Op, m: Model) -> None:
     gathers = any(index.type.kind == "vector" for index in indices)
     if gathers:
         _indices(op, m, indices)
-    multiples = tuple(
-        length if index.type.kind == "vector" else gcd(length, m.offsets.congruence(index).multiple)
-        for length, index in zip(op.integers("slice_lengths"), indices, strict=True)
-        if length != -1
-    )
+    multiples = m.offsets.cuts(op)
     message = (
         f"a copy must start at a tile's edge, and its start is only known to be a multiple of"
         f" {multiples}; pl.multiple_of can vouch for a dynamic index"

@@ -4,9 +4,9 @@ from collections import defaultdict
 
 from ....solver.problem import Variable, relation
 from ...graph import Op, Value
-from .. import named
+from .. import named, targets
 from ..candidates import mma_operands
-from ..layouts import SPLAT
+from ..layouts import SPLAT, Layout
 from ..model import Model, rule
 from ..refs import SWIZZLES, Transforms, atom, ref_of
 
@@ -57,6 +57,10 @@ def wgmma(op: Op, m: Model) -> None:
     m.lowering_requires(op, right, holds, "wgmma.k", message)
 
 
+def _filled_late(layout: Layout) -> int:
+    return targets.SERIALISED_WGMMA if layout is SPLAT else 0
+
+
 def protect_accumulators(m: Model) -> None:
     """A wgmma writes its registers until it is waited for, which a loop may do much later.
 
@@ -73,6 +77,9 @@ def protect_accumulators(m: Model) -> None:
         if value.owner is not op and not m.is_uniform(value):
             message = "an accumulator stays in WGMMA while a wgmma may be writing to it"
             m.one_of(op, m.of(value), (named.WGMMA, SPLAT), "wgmma.in_flight", message)
+        if value.owner.name == "mosaic_gpu.optimization_barrier":
+            message = "a splat accumulator is filled after the fence, which serialises the wgmmas"
+            m.charge(op, m.of(value), relation(_filled_late), "wgmma.fence", message)
         for other in neighbours[value]:
             if other not in m.accumulators:
                 m.accumulators[other] = op

@@ -78,10 +78,7 @@ def subview(op: Op, m: Model) -> None:
     offsets, sizes, ref = subview_offsets(op), op.integers("static_sizes"), ref_of(source.type)
     if set(op.integers("static_strides")) - {1}:
         m.one_of(op, layout, (), "subview.strides", "a view of this memory cannot skip elements")
-    multiples = tuple(
-        gcd(size, whole, m.offsets.congruence(offset).multiple) if size >= 0 else 1
-        for size, whole, offset in zip(sizes, ref.shape, offsets, strict=True)
-    )
+    multiples = m.offsets.cuts(op)
     where = ", ".join(str(offset) if isinstance(offset, int) else "?" for offset in offsets)
     message = f"a view at [{where}] must begin and end at the edges of tiles"
     if "?" in where:
