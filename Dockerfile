@@ -5,9 +5,10 @@ COPY solver solver
 COPY encoders encoders
 COPY service service
 COPY clients clients
-# The pins of the test suite, for only the packages that the service needs. pip compiles bytecode.
+# At the versions that the tests ran. Only Triton can read TTGIR in its custom form.
 RUN python -m venv /opt/tilesat \
-    && /opt/tilesat/bin/pip install --no-cache-dir --compile -c requirements.txt ".[cluster]"
+    && /opt/tilesat/bin/pip install --no-cache-dir --compile -c requirements.txt \
+        ".[cluster,triton]"
 
 FROM python:3.12-slim-bookworm
 COPY --from=build /opt/tilesat /opt/tilesat

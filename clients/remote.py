@@ -1,6 +1,7 @@
 """A server as the Client sees it: retries with back-off, and a deadline that no fault can pass."""
 
 import gzip
+import os
 import random
 from time import monotonic, sleep
 from urllib.parse import urlsplit
@@ -30,20 +31,32 @@ class Remote:
             if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
                 raise ValueError("it must be like http://127.0.0.1:8471")
             self._local = parts.hostname in ("127.0.0.1", "localhost", "::1")
-            self._http = httpx.Client(
-                base_url=url,
-                headers={"authorization": f"Bearer {token.strip()}"} if token else {},
-                # A proxy that is meant for the outside has no business with this machine's modules.
-                mounts={"all://" + httpx.URL(url).netloc.decode(): None} if self._local else None,
-                limits=httpx.Limits(max_connections=None, keepalive_expiry=30),
-            )
+            self._base, self._token = httpx.URL(url), (token or "").strip()
         except (ValueError, httpx.InvalidURL) as error:
             raise InputError("bad_url", f"{url!r} is not a server's URL: {error}") from None
         self.url = parts._replace(netloc=parts.netloc.rpartition("@")[2]).geturl().rstrip("/")
         self._refusing_until = self._silent_until = 0.0
+        if not all("!" <= character <= "~" for character in self._token):
+            raise InputError("bad_token", "a token is printable ASCII with no spaces")
+        self._by_process: dict[int, httpx.Client] = {}
+
+    @property
+    def _http(self) -> httpx.Client:
+        """Two processes on one inherited connection could each read the other's layouts."""
+        if (pid := os.getpid()) not in self._by_process:
+            http = httpx.Client(
+                base_url=self._base,
+                headers={"authorization": f"Bearer {self._token}"} if self._token else {},
+                # A proxy that is meant for the outside has no business with this machine's modules.
+                mounts={f"all://{self._base.netloc.decode()}": None} if self._local else None,
+                limits=httpx.Limits(max_connections=None, keepalive_expiry=30),
+            )
+            self._by_process.setdefault(pid, http)
+        return self._by_process[pid]
 
     def close(self) -> None:
-        self._http.close()
+        if http := self._by_process.pop(os.getpid(), None):
+            http.close()
 
     def send(self, method: str, path: str, body: bytes, patience_s: float) -> bytes:
         """The body of a successful response. Every request may safely be sent twice."""

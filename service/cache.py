@@ -57,7 +57,7 @@ def _solve_kernel(call: Call, cache: Shelf) -> tuple[Result, bool]:
         places = watch_locations(run)
         result = engine.solve_run(run)
         if in_time := _settled(result) and not run.budget.exhausted:
-            _put(cache, key, Portable.of(result, places()).model_dump_json())
+            _put(cache, key, Portable.of(result, places(result)).model_dump_json())
     if not call.request.options.edits:
         result.edits = None
         for alternative in result.alternatives:

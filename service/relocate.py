@@ -43,7 +43,7 @@ def _whereabouts(run: Run, indexes: Iterable[int]) -> list[Whereabouts]:
     ]
 
 
-def watch_locations(run: Run) -> Callable[[], list[Whereabouts]]:
+def watch_locations(run: Run) -> Callable[[Result], list[Whereabouts]]:
     """Starts to note which ops' locations are read. The function returned may follow the edits."""
     read = run.graph.ops[0].read_frames
     seen: dict[int, tuple[Location, ...]] = {}
@@ -54,10 +54,12 @@ def watch_locations(run: Run) -> Callable[[], list[Whereabouts]]:
             seen[index] = read(index)
         return seen.get(index, ())
 
-    def stop() -> list[Whereabouts]:
+    def stop(result: Result) -> list[Whereabouts]:
         nonlocal watching
-        watching = False
-        return _whereabouts(run, seen)
+        # Edits may have erased ops, and there are none in a conflict.
+        watching = result.conflict is not None
+        located = result.conflict or result.warnings or result.charges
+        return _whereabouts(run, list(seen)) if located else []
 
     for op in run.graph.ops:
         op.read_frames = read_frames
@@ -118,10 +120,12 @@ def rebuild(portable: Portable, run: Run) -> Result | None:
     pairs = []
     here = _whereabouts(run, [stored.op for stored in portable.places])
     for old, new in zip(portable.places, here, strict=True):
-        if old.located != new.located or (old.location is None) != (new.location is None):
+        if old.located != new.located:
             return None
         if old.location and new.location:
             pairs.append((old.location, new.location))
+        elif old.location or (new.location and result.conflict):
+            return None
     if pairs:
         try:
             result = _Move(run, pairs)(result)

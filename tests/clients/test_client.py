@@ -118,6 +118,14 @@ def test_a_large_module_is_compressed_for_another_machine():
     assert len(bodies[0]) < 1000 and gzip.decompress(bodies[0]) == body
 
 
+def test_a_forked_process_never_shares_its_parents_connections(monkeypatch):
+    server = remote.Remote(f"http://127.0.0.1:{free_port()}", None)
+    parents = server._http
+    assert server._http is parents
+    monkeypatch.setattr("os.getpid", lambda: -1)
+    assert server._http is not parents
+
+
 def test_a_proxy_never_sees_modules_for_this_machine(monkeypatch):
     with scripted(RESULT) as (url, _), scripted(RESULT) as (proxy, proxied):
         monkeypatch.setenv("http_proxy", proxy)

@@ -1,4 +1,5 @@
 import json
+import re
 import shutil
 import sqlite3
 import subprocess
@@ -67,6 +68,19 @@ def test_a_hit_from_elsewhere_is_just_what_a_solve_there_gives(solve, move, kern
     assert hit.cached and solve.solves == solves
     fresh = solve(move(numbered), name="second.mlir", cache=False, **options)
     assert substance(hit) == substance(fresh)
+
+
+@pytest.mark.parametrize("repair", [False, True])
+@pytest.mark.parametrize("name", ["layernorm", "strided_reduction"])
+def test_a_real_kernel_that_has_moved_is_a_hit(solve, name, repair):
+    from kernels.mosaic_gpu.lowering import module_of
+
+    here = module_of(name)
+    moved = re.sub(r'\.py":(\d+)', lambda line: f'_moved.py":{int(line[1]) + 1000}', here)
+    solve(here, repair=repair)
+    hit = solve(moved, repair=repair)
+    assert moved != here and hit.cached
+    assert substance(hit) == substance(solve(moved, repair=repair, cache=False))
 
 
 def test_a_conflict_from_the_cache_names_the_requesters_lines(solve):
