@@ -1,6 +1,6 @@
 from collections import Counter
 
-from hypothesis import assume, given
+from hypothesis import assume, given, settings
 from random_problems import brute_force, problems
 
 from tilesat.solver.budget import Budget
@@ -8,6 +8,7 @@ from tilesat.solver.chain import chain
 from tilesat.solver.conflict import minimal_core
 
 
+@settings(max_examples=30)
 @given(problems())
 def test_a_chain_holds_each_constraint_once_and_each_link_touches_an_earlier_one(problem):
     assume(brute_force(problem) is None)

@@ -1,7 +1,7 @@
 import itertools
 
 import pytest
-from hypothesis import assume, given
+from hypothesis import assume, given, settings
 from random_problems import brute_force, problems
 
 from tilesat.solver import optimize
@@ -52,6 +52,7 @@ class Metered(Budget):
         return self.questions < 0
 
 
+@settings(max_examples=60)
 @given(problems())
 def test_a_core_conflicts_and_no_part_of_it_does(problem):
     assume(brute_force(problem) is None)

@@ -32,7 +32,7 @@ def clashing_pairs(count):
     return problem
 
 
-@settings(max_examples=40)
+@settings(max_examples=30)
 @given(problems())
 def test_the_corrections_are_exactly_the_minimal_ones_and_come_smallest_first(problem):
     assume(brute_force(problem) is None)

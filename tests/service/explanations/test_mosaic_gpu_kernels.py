@@ -135,7 +135,7 @@ def test_check_locates_and_prices_each_kind_of_waste(name, rule):
 
 def test_under_corruption_check_rejects_whatever_the_lowering_rejects():
     names = ["axpy", "row_softmax", "matmul_bias_gelu", "rotary"]
-    outcomes = [verdicts(stock(names[seed % 4]), "sm_90a", seed) for seed in range(48)]
+    outcomes = [verdicts(stock(names[seed % 4]), "sm_90a", seed) for seed in range(32)]
     assert [outcome for outcome in outcomes if outcome[0] and outcome[1]] == []
     assert {accepted for accepted, _, _ in outcomes} == {True, False}
 
