@@ -11,7 +11,8 @@ rows of the matrix (`f`), and the elements that it puts at the lowest offsets (`
 Rows may come out dependent. Replacing those, to make the map invertible, only parts more lanes.
 """
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import combinations, takewhile
 
 from . import banks, gf2
 from .access import Access, Price, ideal_cost
@@ -202,6 +203,19 @@ class Formula:
                 self._lines.append(
                     f"(assert (=> {leads} (and {alone} {begun.get(i - 1, 'true')})))"
                 )
+
+    def evident_cores(self) -> Iterator[list[tuple[int, int]]]:
+        """Pairs of levels that clash on sight: the shorter of two vectors is the start of the
+        longer, so both accesses must have its register bases."""
+        for (a, first), (b, second) in combinations(enumerate(self._accesses), 2):
+            longest = 1 << len(set(first.registers) & set(second.registers))
+            core = [(x, self._levels_longer_than(x, longest) - 1) for x in (a, b)]
+            if all(level >= 0 for _, level in core):
+                yield core
+
+    def _levels_longer_than(self, a: int, vector: int) -> int:
+        longer = (min(options)[0] > vector for options in self._options[a].values())
+        return sum(takewhile(bool, longer))
 
     def level(self, a: int, index: int) -> str:
         """A constant which, if true, holds access `a` to `prices[a][index]` or less."""

@@ -44,7 +44,7 @@ class _Search:
         self.solver = z3.SimpleSolver(self.context)
         self.solver.set("relevancy", 0)
         self.flags: dict[tuple[int, int], z3.BoolRef] = {}
-        self.cores: list[_Core] = []
+        self.cores: list[_Core] = list(formula.evident_cores())
         self.model: z3.ModelRef | None = None
         self.lowest = (0,) * len(formula.prices)
         self.highest = tuple(len(prices) - 1 for prices in formula.prices)

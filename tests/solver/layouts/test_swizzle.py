@@ -98,6 +98,8 @@ def test_no_invertible_map_beats_the_answer_on_a_small_machine(seed):
     accesses = []
     for _ in range(rng.randint(2, 4)):
         layout = register_layout(rng, (4, 4), rng.choice([4, 8]), 1, rng.randint(0, 2))
+        # No vector may be wider than this machine's line of banks.
+        layout = layout.with_columns(register=layout.columns("register")[:2])
         accesses.append(
             Access(layout, vector=rng.choice([None, None, 1, 2]), weight=rng.randint(1, 3))
         )
