@@ -10,7 +10,9 @@ from typing import NamedTuple, Protocol, cast
 import numpy as np
 from numpy.typing import NDArray
 
+from ..solver.layouts import gf2
 from ..solver.layouts.banks import BankModel
+from ..solver.layouts.linear import LANE, REGISTER, LinearLayout
 from ..solver.problem import Variable
 from .dialects import Dialect
 from .encoding import Encoding
@@ -79,6 +81,28 @@ class Painter(Protocol):
 
 def painter(dialect: Dialect) -> Painter:
     return cast(Painter, import_module(f"{__package__}.{dialect}.pictures"))
+
+
+def images(columns: Sequence[int], points: Integers) -> Integers:
+    """A linear map over GF(2), of many points at once."""
+    found = np.zeros_like(points)
+    for bit, column in enumerate(columns):
+        found ^= (points >> bit & 1) * column
+    return found
+
+
+def linear_moves(layout: LinearLayout, memory: Memory, length: int) -> Integers:
+    """The `elements` of Moves, for vectors of `length` that lie together in memory."""
+    own = layout.compact().columns(REGISTER)
+    at = dict(zip(memory.placed(np.array(own, np.int64)) // memory.bits, own, strict=True))
+    vector = [at.get(1 << bit, 0) for bit in range(gf2.log2(length))]
+    # A transposing ldmatrix pairs the first registers, wherever they lie in memory.
+    packed = vector if all(vector) else own[: len(vector)]
+    starts, lanes, within = (
+        np.array(gf2.elements(columns), np.int64)
+        for columns in ([c for c in own if c not in packed], layout.columns(LANE), packed)
+    )
+    return starts[:, None, None] ^ lanes[:, None] ^ within
 
 
 def bits_of(levels: Sequence[Level], name: str, mask: int) -> list[list[int]]:

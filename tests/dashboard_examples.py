@@ -13,6 +13,10 @@ TESTS = Path(__file__).resolve().parent
 FOLDER = TESTS.parent / "service" / "dashboard" / "examples"
 
 
+def bundled(name):
+    return json.loads((FOLDER / f"{name}.json").read_text())
+
+
 def pallas_gpu(name):
     from kernels.mosaic_gpu import CASES
     from kernels.mosaic_gpu.lowering import module_of
@@ -20,24 +24,11 @@ def pallas_gpu(name):
     return module_of(name), CASES[name].arch
 
 
-def triton(name, target=None):
+def triton(name):
     from kernels.triton import CASES
+    from kernels.triton.lowering import lowered
 
-    from tilesat.clients import triton as hooks
-
-    class Captured(Exception):
-        pass
-
-    def capture(text):
-        raise Captured(text)
-
-    with hooks.install(on_error="raise") as hook:
-        hook.exchange, hook.key = capture, "tilesat-dashboard-examples"
-        try:
-            CASES[name].compile(target)
-        except Captured as captured:
-            return captured.args[0], None
-    raise AssertionError(f"{name} never reached the hook")
+    return lowered(CASES[name]), None
 
 
 def pallas_tpu(name, chip):
@@ -53,7 +44,7 @@ def examples():
         "flash_attention",
         "Pallas, Hopper",
         "Causal flash attention",
-        "Two wgmmas and an online softmax in a loop, with no layout hints.",
+        "Two wgmmas and an online softmax, with no layout hints.",
         pallas_gpu("flash_attention_causal"),
         {},
     )
@@ -61,7 +52,7 @@ def examples():
         "transposed_matmul",
         "Pallas, Hopper",
         "A matmul stored transposed",
-        "One conversion between lanes, and a store through a swizzled buffer.",
+        "A conversion between lanes, and a swizzled store.",
         pallas_gpu("matmul_transposed_out"),
         {},
     )
@@ -77,7 +68,7 @@ def examples():
         "layernorm_backward",
         "Triton, Hopper",
         "Layer norm, backward",
-        "Reductions along both axes, priced against Triton's own layouts.",
+        "Reductions along both axes, priced against stock.",
         triton("layernorm_bwd"),
         {},
     )
@@ -85,7 +76,7 @@ def examples():
         "staged_transpose",
         "Gluon, Hopper",
         "A transpose through shared memory",
-        "The author's buffer has bank conflicts, and tilesat may swizzle it.",
+        "A buffer with bank conflicts, which tilesat swizzles.",
         triton("gluon_staged"),
         {"reswizzle": True},
     )
@@ -93,7 +84,7 @@ def examples():
         "td_error",
         "Pallas, TPU v5e",
         "Temporal-difference error",
-        "Slices one row apart, which stock shifts more often than it must.",
+        "Slices one row apart, which stock shifts too often.",
         pallas_tpu("td_error", "v5e"),
         {},
     )

@@ -8,18 +8,11 @@ from ...solver.layouts import banks, gf2
 from ...solver.layouts.linear import BLOCK, LANE, OFFSET, REGISTER, WARP, LinearLayout
 from ..encoding import Encoding
 from ..graph import Type, Value
-from ..pictures import Holders, Integers, Level, Memory, Moves, Transfer
+from ..pictures import Holders, Integers, Level, Memory, Moves, Transfer, images, linear_moves
 from . import buffers
 from .attributes import Layout
 from .encoder import TritonEncoding
 from .layouts import linear
-
-
-def _images(columns: Sequence[int], points: Integers) -> Integers:
-    images = np.zeros_like(points)
-    for bit, column in enumerate(columns):
-        images ^= (points >> bit & 1) * column
-    return images
 
 
 def _inverse(columns: Sequence[int], size: int) -> list[int]:
@@ -35,7 +28,7 @@ def holders(layout: Hashable, type: Type, elements: Integers) -> Holders | None:
     names = [REGISTER, LANE, WARP] + [BLOCK] * (form.size(BLOCK) > 1)
     columns = [column for name in names for column in form.columns(name)]
     inverse = _inverse(columns, type.size)
-    held = _images(inverse, elements)
+    held = images(inverse, elements)
     copies = [1 << bit ^ gf2.apply(inverse, column) for bit, column in enumerate(columns)]
     levels, parts, below = [], [], 1
     for name in names:
@@ -79,10 +72,10 @@ def memory(encoding: Encoding, layout: Hashable, buffer: Value) -> Memory | None
     before, after = _inverse(_unswizzled(columns), size), _inverse(columns, size)
 
     def plain(elements: Integers) -> Integers:
-        return _images(before, _in_whole(elements, site)) * site.bits
+        return images(before, _in_whole(elements, site)) * site.bits
 
     def placed(elements: Integers) -> Integers:
-        at = _images(after, _in_whole(elements, site))
+        at = images(after, _in_whole(elements, site))
         padding = sum(at // every * pad for every, pad in layout.get("padding", ()))
         return np.asarray((at + padding) * site.bits)
 
@@ -103,19 +96,10 @@ def moves(encoding: Encoding, made: Transfer, registers: Hashable, kept: Hashabl
     held, placed = linear(registers, site.shape), memory(encoding, kept, made.buffer)
     if traffic is None or held is None or placed is None:
         return None
-    own = held.compact().columns(REGISTER)
-    offsets = dict(zip(placed.placed(np.array(own, np.int64)) // site.bits, own, strict=True))
     whole = LinearLayout({level: held.bases(level) for level in held.inputs}, site.whole)
     form = _offsets(kept, site)
     assert form is not None
     ordinary = banks.traffic(whole, form, site.bits, target.banks, store=site.store)
     matrix = traffic.width > ordinary.width
     length = max((banks.WORD_BYTES if matrix else traffic.width) * 8 // site.bits, 1)
-    vector = [offsets.get(1 << bit) for bit in range(gf2.log2(length))]
-    # A transposing ldmatrix pairs the first registers, wherever they lie in memory.
-    packed = [column for column in vector if column] if all(vector) else own[: len(vector)]
-    starts, lanes, within = (
-        np.array(gf2.elements(columns), np.int64)
-        for columns in ([c for c in own if c not in packed], held.columns(LANE), packed)
-    )
-    return Moves(starts[:, None, None] ^ lanes[:, None] ^ within, matrix)
+    return Moves(linear_moves(held, placed, length), matrix)

@@ -22,7 +22,9 @@ export function setToken(value, remember) {
 }
 
 export function query(fields) {
-  const text = new URLSearchParams(Object.entries(fields).filter(([, v]) => v || v === 0)).toString();
+  const text = new URLSearchParams(
+    Object.entries(fields).filter(([, v]) => v || v === 0),
+  ).toString();
   return text && `?${text}`;
 }
 

@@ -25,7 +25,8 @@ function build(create, selector, items) {
 }
 
 /** `h("a.quiet", { href }, "text")`. The attributes may be left out. */
-export const h = (selector, ...items) => build((tag) => document.createElement(tag), selector, items);
+export const h = (selector, ...items) =>
+  build((tag) => document.createElement(tag), selector, items);
 
 export const svg = (selector, ...items) =>
   build((tag) => document.createElementNS(SVG, tag), selector, items);
@@ -46,7 +47,8 @@ export function onceAFrame(draw) {
 /** Calls `actions[event.key]`, unless the key is part of one of the browser's shortcuts. */
 export function onKeys(element, actions) {
   element.addEventListener("keydown", (event) => {
-    if (!Object.hasOwn(actions, event.key) || event.ctrlKey || event.metaKey || event.altKey) return;
+    if (!Object.hasOwn(actions, event.key) || event.ctrlKey || event.metaKey || event.altKey)
+      return;
     event.preventDefault();
     actions[event.key]();
   });

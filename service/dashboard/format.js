@@ -13,7 +13,8 @@ export const STATUSES = {
 
 const NUMBERS = new Intl.NumberFormat("en-US");
 
-export const number = (value) => (value === null || value === undefined ? "–" : NUMBERS.format(value));
+export const number = (value) =>
+  value === null || value === undefined ? "–" : NUMBERS.format(value);
 export const signed = (value) => (value ? (value > 0 ? "+" : "−") : "") + number(Math.abs(value));
 export const count = (n, noun) => `${number(n)} ${noun}${n === 1 ? "" : "s"}`;
 export const sum = (items, amount) => items.reduce((total, item) => total + amount(item), 0);
@@ -27,7 +28,9 @@ export function ago(time) {
   const minutes = Math.floor((Date.now() - Date.parse(time)) / 60_000);
   if (minutes < 1) return "just now";
   if (minutes < 60) return `${minutes} min ago`;
-  return minutes < 48 * 60 ? `${Math.floor(minutes / 60)} h ago` : `${Math.floor(minutes / 1440)} d ago`;
+  return minutes < 48 * 60
+    ? `${Math.floor(minutes / 60)} h ago`
+    : `${Math.floor(minutes / 1440)} d ago`;
 }
 
 export function againstStock(cost, stock) {

@@ -13,6 +13,7 @@ const COLOURS = [
 ];
 
 export const INK = "#14181f";
+export const SLATE = "#3b4a63";
 export const RED = "#d1242f";
 
 /** Red, green and blue. `paleness` runs from 0 to 1. */

@@ -25,7 +25,12 @@ export function signInPage(retry) {
     "form.card.signin",
     { onsubmit },
     h("h1", "This server needs a token"),
-    h("p.muted", "Use the one in your ", h("code", "TILESAT_TOKEN"), ". You will see that token's solves."),
+    h(
+      "p.muted",
+      "Use the one in your ",
+      h("code", "TILESAT_TOKEN"),
+      ". You will see that token's solves.",
+    ),
     refused && h("p.failure", { role: "alert" }, "✕ The server does not know that token."),
     field("Token", input),
     h("label.check", keep, "Remember it in this browser"),

@@ -9,7 +9,8 @@ export function setUpTheme(button) {
   const apply = () => {
     document.documentElement.style.colorScheme = isDark() ? "dark" : "light";
     button.textContent = isDark() ? "Light theme" : "Dark theme";
-    for (const canvas of document.querySelectorAll("canvas")) canvas.dispatchEvent(new Event("theme"));
+    for (const canvas of document.querySelectorAll("canvas"))
+      canvas.dispatchEvent(new Event("theme"));
   };
   button.addEventListener("click", () => {
     localStorage.setItem(KEY, isDark() ? "light" : "dark");

@@ -12,16 +12,12 @@ from .schemas import Instruction, Placement
 MOST_INSTRUCTIONS, FIRST_LINES = 32, 16
 
 
-def width_of(memory: Memory, moves: Moves | None) -> int:
-    return WORD_BYTES if moves is None else max(moves.elements.shape[-1] * memory.bits // 8, 1)
-
-
 def _served_together(addresses: list[int], phases: Phases) -> list[list[int]]:
-    lanes = range(len(addresses))
-    paired = any(all(addresses[lane ^ p] == addresses[lane] for lane in lanes) for p in PAIRINGS)
+    at = dict(enumerate(addresses))
+    paired = any(all(at.get(lane ^ p, at[lane]) == at[lane] for lane in at) for p in PAIRINGS)
     first = gf2.elements(phases.paired if paired and phases.paired else phases.lanes)
-    leaders = sorted({min(lane ^ other for other in first) for lane in lanes})
-    return [[leader ^ other for other in first] for leader in leaders]
+    leaders = sorted({min(lane ^ other for other in first) for lane in at})
+    return [[leader ^ other for other in first if leader ^ other in at] for leader in leaders]
 
 
 def instruction(addresses: list[int], width: int, model: BankModel, store: bool) -> Instruction:
@@ -52,11 +48,11 @@ def _starts(addresses: Integers, width: int) -> list[int]:
     return list(map(int, starts // width * width))
 
 
-def placement(
-    memory: Memory, bits_at: Integers, moves: Moves | None, store: bool, banks: int
-) -> Placement:
+def placement(memory: Memory, bits_at: Integers, moves: Moves | None, store: bool) -> Placement:
     """`bits_at` has the address, in bits, of every element."""
-    width, line_bytes = width_of(memory, moves), banks * WORD_BYTES
+    width = max(moves.elements.shape[-1] * memory.bits // 8, 1) if moves else WORD_BYTES
+    banks = memory.model.phases(width, store).banks
+    line_bytes = banks * WORD_BYTES
     instructions = [
         instruction(_starts(bits_at[elements] // 8, width), width, memory.model, store)
         for elements in (moves.elements[:MOST_INSTRUCTIONS] if moves else ())
@@ -73,4 +69,10 @@ def placement(
         inside = (starts[at] < first + 8 * WORD_BYTES) & (starts[at] + memory.bits > first)
         return list(map(int, np.where(inside, order[at], -1)))
 
-    return Placement(lines={line: words(line) for line in sorted(lines)}, instructions=instructions)
+    return Placement(
+        banks=banks,
+        width=width,
+        count=len(moves.elements) if moves else 0,
+        lines={line: words(line) for line in sorted(lines)},
+        instructions=instructions,
+    )

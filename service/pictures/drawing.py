@@ -15,15 +15,27 @@ from ..calls import Call
 from ..places import Places
 from ..run import Run
 from ..schemas import Force
+from ..screen import screen_bytecode
 from ..steering import laid_out, unknown_layouts
-from ..tasks import named_failures, screen_bytecode
+from ..tasks import named_failures
 from . import banks
-from .schemas import WINDOW, Access, Banks, Holders, Level, PictureRequest, ValuePicture
+from .schemas import (
+    WINDOW,
+    Access,
+    Banks,
+    Holders,
+    Level,
+    Overlay,
+    PictureRequest,
+    Placement,
+    ValuePicture,
+)
 
 WRAP = 64
 """The columns in which a tensor of one axis is drawn."""
 LARGEST_BUFFER, LARGEST_TENSOR = 1 << 21, 1 << 40
 """In elements. No chip's shared memory holds as many."""
+_MOST_COMPARED = 8
 _BUFFERS = ("memref", "!ttg.memdesc")
 
 
@@ -97,64 +109,78 @@ def _views(buffer: Value) -> set[Value]:
     return found
 
 
-def _banks(solved: _Solved, value: Value, layout: Hashable, asked: PictureRequest) -> Banks | None:
-    encoding, chosen, painter = solved.encoding, solved.assignment, solved.painter
+def _overlay(
+    solved: _Solved, buffer: Value, kept: Hashable, moved: tuple[pictures.Transfer, Hashable] | None
+) -> Overlay | None:
+    """`moved` is a load or a store, with the layout of its registers."""
+    encoding, painter, type = solved.encoding, solved.painter, buffer.type
+    drawable = min(type.shape, default=0) > 0 and type.size <= LARGEST_BUFFER
+    if (memory := painter.memory(encoding, kept, buffer) if drawable else None) is None:
+        return None
+    moves = painter.moves(encoding, *moved, kept) if moved else None
+    before, after = (
+        banks.placement(memory, place(np.arange(type.size)), moves, bool(moved and moved[0].store))
+        for place in (memory.plain, memory.placed)
+    )
+    return Overlay(
+        shape=list(type.shape),
+        bits=memory.bits,
+        model=memory.model.name,
+        matrix=bool(moves and moves.matrix),
+        note=moves.note if moves and _waste(after) else None,
+        before=before,
+        after=after,
+    )
+
+
+def _waste(placement: Placement) -> int:
+    return sum(each.wavefronts - each.ideal for each in placement.instructions)
+
+
+def _banks(solved: _Solved, value: Value, layout: Hashable, access: int | None) -> Banks | None:
+    encoding, chosen = solved.encoding, solved.assignment or ()
     is_buffer = value.type.kind in _BUFFERS
     answer = chosen[laid_out(encoding, value.id)[0]] if chosen else None
     # Only a solve could say what another layout makes of the buffer's views.
     views = _views(value) if is_buffer and layout == answer else set()
     made = [
         each
-        for each in (painter.transfers(encoding) if chosen else ())
+        for each in (solved.painter.transfers(encoding) if chosen else ())
         if each.buffer in views or value in (*each.op.operands, *each.op.results)
     ]
-    picked = next((each for each in made if asked.access in (None, each.op.index)), None)
-    if picked is None and asked.access is not None:
-        detail = f"op {asked.access} does not move value {value.id} through shared memory"
+    named = [each for each in made if access in (None, each.op.index)][:_MOST_COMPARED]
+    if access is not None and not named:
+        detail = f"op {access} does not move value {value.id} through shared memory"
         raise InputError("bad_request", detail)
 
     def under(variable: int) -> Hashable:
         """The answer's layout, unless another was asked for in its place."""
-        assert chosen is not None
         return layout if chosen[variable] == answer else chosen[variable]
 
-    buffer, kept = (picked.buffer, under(picked.memory)) if picked else (value, layout)
-    drawable = min(buffer.type.shape, default=0) > 0 and buffer.type.size <= LARGEST_BUFFER
-    memory = painter.memory(encoding, kept, buffer) if drawable and (picked or is_buffer) else None
-    if memory is None:
+    sites: list[tuple[Value, Hashable, tuple[pictures.Transfer, Hashable] | None]]
+    sites = [(each.buffer, under(each.memory), (each, under(each.registers))) for each in named]
+    sites = sites or [(value, layout, None)] * is_buffer
+    drawn = [(overlay, *site) for site in sites if (overlay := _overlay(solved, *site))]
+    if not drawn:
         return None
-    moves = picked and painter.moves(encoding, picked, under(picked.registers), kept)
-    store, width = bool(picked and picked.store), banks.width_of(memory, moves)
-    count, elements = memory.model.phases(width, store).banks, np.arange(buffer.type.size)
-    before, after = (
-        banks.placement(memory, place(elements), moves, store, count)
-        for place in (memory.plain, memory.placed)
+    # The access to show first is the one with conflicts, or else the one that the swizzle is for.
+    overlay, buffer, kept, moved = max(
+        drawn, key=lambda d: (_waste(d[0].after), _waste(d[0].before))
     )
     places = Places(solved.run, encoding)
+    accesses = [
+        Access(
+            op_index=each.op.index,
+            op=each.op.name,
+            store=each.store,
+            location=places.location(each.op.index),
+            layout=str(under(each.registers)),
+        )
+        for each in made
+    ]
+    shown = moved[0].op.index if moved else None
     return Banks(
-        buffer=buffer.id,
-        shape=list(buffer.type.shape),
-        layout=str(kept),
-        bits=memory.bits,
-        model=memory.model.name,
-        banks=count,
-        accesses=[
-            Access(
-                op_index=each.op.index,
-                op=each.op.name,
-                store=each.store,
-                location=places.location(each.op.index),
-                layout=str(under(each.registers)),
-            )
-            for each in made
-        ],
-        access=picked.op.index if picked else None,
-        width=width,
-        instructions=len(moves.elements) if moves else 0,
-        matrix=bool(moves and moves.matrix),
-        note=moves.note if moves and any(i.conflicting for i in after.instructions) else None,
-        before=before,
-        after=after,
+        **dict(overlay), buffer=buffer.id, layout=str(kept), accesses=accesses, access=shown
     )
 
 
@@ -171,5 +197,5 @@ def draw(call: Call, asked: PictureRequest) -> str:
             shape=list(drawn.type.shape),
             layout=str(layout),
             holders=_holders(solved, drawn, layout, asked),
-            banks=_banks(solved, drawn, layout, asked),
+            banks=_banks(solved, drawn, layout, asked.access),
         ).model_dump_json()

@@ -15,7 +15,7 @@ class PictureRequest(BaseModel):
     value: int = Field(ge=0, description="A value's id, as the option `view` gives it.")
     layout: str | None = Field(None, max_length=4096, description="The answer's, if unset.")
     options: Options = Field(Options(), description="Laid over those of the stored request.")
-    access: int | None = Field(None, description="The index of a load or store: else the first.")
+    access: int | None = Field(None, description="The index of a load or a store.")
     row: int = Field(0, ge=0, description="Where the window starts.")
     column: int = Field(0, ge=0)
 
@@ -45,6 +45,9 @@ class Instruction(BaseModel):
 
 
 class Placement(BaseModel):
+    banks: int
+    width: int = Field(description="The bytes that a lane moves with one instruction.")
+    count: int = Field(description="Of one warp's instructions.")
     lines: dict[int, list[int]] = Field(
         description="The first lines of banks, and those that are accessed. For each 4-byte word, "
         "the first element in it, or -1."
@@ -60,21 +63,23 @@ class Access(BaseModel):
     layout: str = Field(description="Of the registers.")
 
 
-class Banks(BaseModel):
-    buffer: int = Field(description="The id of the view that is drawn. Addresses start with it.")
+class Overlay(BaseModel):
+    """One access to a tile in shared memory."""
+
     shape: list[int]
-    layout: str
     bits: int
-    model: str
-    banks: int
-    accesses: list[Access] = Field(description="The loads and stores that `access` can name.")
-    access: int | None
-    width: int = Field(description="The bytes that a lane moves with one instruction.")
-    instructions: int = Field(description="All of one warp's.")
-    matrix: bool = Field(description="Whether each is one block of an ldmatrix or stmatrix.")
-    note: str | None = Field(description="About the conflicts that remain.")
+    model: str = Field(description="Of the banks.")
+    matrix: bool = Field(False, description="Each instruction is a block of ldmatrix or stmatrix.")
+    note: str | None = Field(None, description="About the conflicts that remain.")
     before: Placement = Field(description="With no swizzle and no padding.")
     after: Placement
+
+
+class Banks(Overlay):
+    buffer: int = Field(description="The id of the view that is drawn. Addresses start with it.")
+    layout: str
+    accesses: list[Access] = Field(description="The loads and stores that `access` can name.")
+    access: int | None
 
 
 class ValuePicture(BaseModel):

@@ -1,9 +1,12 @@
 import asyncio
+from typing import cast
 
 from fastapi import APIRouter, Request, Response
 
+from ..algebra.limits import check_swizzle
+from ..algebra.schemas import SwizzleRequest
 from ..calls import Call
-from ..pictures.schemas import PictureRequest, ValuePicture
+from ..pictures.schemas import Overlay, PictureRequest, ValuePicture
 
 router = APIRouter()
 
@@ -19,3 +22,13 @@ async def picture(http: Request, solve_id: str, asked: PictureRequest) -> Respon
     call = Call.of(stored.summary.verb, request, state.settings, owner)
     drawn = await state.workers.run(".pictures.drawing:draw", call, asked, timeout_s=call.timeout_s)
     return Response(drawn, media_type="application/json")
+
+
+@router.post("/v1/swizzle/picture")
+async def swizzle_picture(http: Request, asked: SwizzleRequest) -> list[Overlay]:
+    """For each access of a swizzle request, writes first, its lanes over the banks."""
+    check_swizzle(asked)
+    timeout_s = min(asked.timeout_s, http.app.state.settings.timeout_s)
+    asked = asked.model_copy(update={"timeout_s": timeout_s})
+    drawn = http.app.state.workers.run(".pictures.swizzles:draw", asked, timeout_s=timeout_s)
+    return cast(list[Overlay], await drawn)

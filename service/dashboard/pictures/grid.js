@@ -4,7 +4,7 @@
 // and borders are drawn only for the cells in sight, and only where they fit.
 
 import { h, onKeys, onceAFrame } from "../dom.js";
-import { INK, RED } from "../palette.js";
+import { INK, RED, SLATE } from "../palette.js";
 
 const [SMALLEST_LABELLED, SMALLEST_BORDERED, LARGEST] = [13, 5, 48];
 const RULER = 16;
@@ -14,10 +14,10 @@ const MONO = '"JetBrains Mono", ui-monospace, Menlo, Consolas, monospace';
  * `cells` has `rows`, `columns`, and functions of a row and a column:
  *   colour     red, green and blue, or null for a hole
  *   describe   a sentence
- *   label      (optional) a short text
+ *   label      a short text
  *   border     (optional) given a second cell too: 0 for none, 1 for thin, 2 for thick
- *   mark       (optional) "hit" or "conflict"
- *   kin        (optional) a function that says which other cells to light up with this one
+ *   mark       (optional) `{ span, text, conflict }`, for a tag that covers `span` cells
+ *   kin        (optional) a key: the cells that share the cursor's light up with it
  * and optionally `rowLabel`, `columnLabel`, and `aspect`, a cell's width over its height.
  */
 export class Grid {
@@ -25,16 +25,29 @@ export class Grid {
   #canvas = h("canvas");
   #spacer = h("div.spacer");
   #bitmap = null;
-  #kin = [];
-  redraw = onceAFrame(() => this.#draw());
+  /** All but the cursor, as last drawn, and where its cells lie. */
+  #still = new OffscreenCanvas(1, 1);
+  #sight = null;
+  #repaint = onceAFrame(() => this.#draw());
+
+  redraw = () => {
+    this.#sight = null;
+    this.#repaint();
+  };
 
   /** `size` is a cell's height, or "fit" for all cells at once, or "width" for all columns. */
   constructor(label, cells, { size, rulers = true, readout = null, onpick = null }) {
     Object.assign(this, { size, rulers, onpick });
-    this.readout = readout ?? h("output.readout", "Point at a cell, or use the arrow keys.");
-    const attributes = { tabindex: 0, role: "application", "aria-label": label, onscroll: this.redraw };
+    this.readout =
+      readout ?? h("output.readout", h("span.muted", "Point at a cell, or use the arrow keys."));
+    const attributes = {
+      tabindex: 0,
+      role: "application",
+      "aria-label": label,
+      onscroll: this.redraw,
+    };
     this.viewport = h("div.grid", attributes, this.#canvas, this.#spacer);
-    this.element = h("div.figure", this.viewport, !readout && this.readout);
+    this.element = h("div.picture", this.viewport, !readout && this.readout);
     this.show(cells);
     this.#listen();
   }
@@ -76,20 +89,13 @@ export class Grid {
   }
 
   point(row, column) {
-    const { rows, columns, kin, describe } = this.cells;
-    this.cursor = [Math.min(Math.max(row, 0), rows - 1), Math.min(Math.max(column, 0), columns - 1)];
+    const { rows, columns, describe } = this.cells;
+    this.cursor = [
+      Math.min(Math.max(row, 0), rows - 1),
+      Math.min(Math.max(column, 0), columns - 1),
+    ];
     this.readout.textContent = describe(...this.cursor);
-    const related = kin?.(...this.cursor);
-    this.#kin = [];
-    for (let r = 0; related && r < rows; r++) {
-      for (let c = 0; c < columns; c++) {
-        if (!related(r, c)) continue;
-        const start = c;
-        while (c + 1 < columns && related(r, c + 1)) c++;
-        this.#kin.push([r, start, c - start + 1]);
-      }
-    }
-    this.redraw();
+    this.#repaint();
   }
 
   goTo(row, column) {
@@ -100,7 +106,8 @@ export class Grid {
   #scrollToCursor() {
     const { viewport } = this;
     const { width, height } = this.#cell();
-    const into = (at, start, room, cell) => (at < start || at + cell > start + room ? at - room / 2 : start);
+    const into = (at, start, room, cell) =>
+      at < start || at + cell > start + room ? at - room / 2 : start;
     viewport.scrollTo(
       into(this.cursor[1] * width, viewport.scrollLeft, viewport.clientWidth - this.left, width),
       into(this.cursor[0] * height, viewport.scrollTop, viewport.clientHeight - this.top, height),
@@ -120,7 +127,10 @@ export class Grid {
       const cell = under(event);
       if (cell && String(cell) !== String(this.cursor)) this.point(...cell);
     });
-    this.#canvas.addEventListener("click", (event) => under(event) && this.onpick?.(...under(event)));
+    this.#canvas.addEventListener(
+      "click",
+      (event) => under(event) && this.onpick?.(...under(event)),
+    );
     this.#canvas.addEventListener("theme", this.redraw);
     const pinch = (event) => {
       if (!event.ctrlKey) return;
@@ -156,7 +166,10 @@ export class Grid {
     const tallest = (parseFloat(getComputedStyle(this.viewport).maxHeight) - this.top - 1) / rows;
     const height = Math.min(width / aspect, tallest, 24);
     // A single row or column would otherwise be too thin to see.
-    return { width: Math.max(height * aspect, Math.min(width, 24 / columns)), height: Math.max(height, Math.min(tallest, 24 / rows)) };
+    return {
+      width: Math.max(height * aspect, Math.min(width, 24 / columns)),
+      height: Math.max(height, Math.min(tallest, 24 / rows)),
+    };
   }
 
   #measure() {
@@ -167,18 +180,34 @@ export class Grid {
   }
 
   #draw() {
+    if (!this.viewport.clientWidth) return;
+    this.#sight ??= this.#drawStill();
+    const pen = this.#canvas.getContext("2d");
+    pen.reset();
+    pen.drawImage(this.#still, 0, 0);
+    pen.scale(devicePixelRatio, devicePixelRatio);
+    if (this.cursor) this.#drawCursor(pen, this.#sight);
+  }
+
+  #drawStill() {
     const { viewport, cells } = this;
-    if (!viewport.isConnected) return;
     const { width, height } = this.#measure();
     const { clientWidth, clientHeight, scrollLeft, scrollTop } = viewport;
-    const canvas = this.#canvas;
-    const pixels = [clientWidth, clientHeight].map((length) => Math.round(length * devicePixelRatio));
-    if (canvas.width !== pixels[0] || canvas.height !== pixels[1]) [canvas.width, canvas.height] = pixels;
-    Object.assign(canvas.style, { width: `${clientWidth}px`, height: `${clientHeight}px` });
-    const pen = canvas.getContext("2d");
+    const pixels = [clientWidth, clientHeight].map((n) =>
+      Math.max(Math.round(n * devicePixelRatio), 1),
+    );
+    for (const canvas of [this.#canvas, this.#still]) {
+      if (String([canvas.width, canvas.height]) !== String(pixels))
+        [canvas.width, canvas.height] = pixels;
+    }
+    Object.assign(this.#canvas.style, { width: `${clientWidth}px`, height: `${clientHeight}px` });
+    const pen = this.#still.getContext("2d");
     pen.reset();
     pen.scale(devicePixelRatio, devicePixelRatio);
-    const range = (start, room, size, count) => [Math.floor(start / size), Math.min(Math.ceil((start + room) / size), count)];
+    const range = (start, room, size, count) => [
+      Math.floor(start / size),
+      Math.min(Math.ceil((start + room) / size), count),
+    ];
     const sight = {
       width,
       height,
@@ -190,11 +219,10 @@ export class Grid {
     const { x, y } = sight;
     pen.imageSmoothingEnabled = false;
     pen.drawImage(this.#bitmap, x(0), y(0), x(cells.columns) - x(0), y(cells.rows) - y(0));
-    Object.assign(pen, { textAlign: "center", textBaseline: "middle" });
     if (cells.border && Math.min(width, height) >= SMALLEST_BORDERED) this.#drawBorders(pen, sight);
-    this.#drawCursor(pen, sight);
     if (Math.min(width, height) >= SMALLEST_LABELLED) this.#drawLabels(pen, sight);
     if (this.rulers) this.#drawRulers(pen, sight);
+    return sight;
   }
 
   #drawBorders(pen, { x, y, rows, columns }) {
@@ -203,7 +231,7 @@ export class Grid {
     // Runs of one weight are drawn as one line.
     const sweep = (outer, inner, weigh, line) => {
       for (let a = Math.max(outer[0], 1); a < outer[1]; a++) {
-        for (let b = inner[0], start = b, weight = weigh(a, b); b < inner[1]; ) {
+        for (let b = inner[0], start = b, weight = weigh(a, b); b < inner[1];) {
           const next = ++b < inner[1] ? weigh(a, b) : -1;
           if (next === weight) continue;
           if (weight) line(paths[weight], a, start, b);
@@ -211,9 +239,22 @@ export class Grid {
         }
       }
     };
-    sweep(rows, columns, (r, c) => border(r, c, r - 1, c), (path, r, from, to) => path.rect(x(from), y(r), x(to) - x(from), 1));
-    sweep(columns, rows, (c, r) => border(r, c, r, c - 1), (path, c, from, to) => path.rect(x(c), y(from), 1, y(to) - y(from)));
-    for (const [weight, style] of [[1, "#14181f26"], [2, INK]]) {
+    sweep(
+      rows,
+      columns,
+      (r, c) => border(r, c, r - 1, c),
+      (path, r, from, to) => path.rect(x(from), y(r), x(to) - x(from), 1),
+    );
+    sweep(
+      columns,
+      rows,
+      (c, r) => border(r, c, r, c - 1),
+      (path, c, from, to) => path.rect(x(c), y(from), 1, y(to) - y(from)),
+    );
+    for (const [weight, style] of [
+      [1, "#14181f26"],
+      [2, INK],
+    ]) {
       pen.fillStyle = style;
       pen.fill(paths[weight]);
     }
@@ -221,35 +262,53 @@ export class Grid {
 
   #drawLabels(pen, { x, y, width, height, rows, columns }) {
     const { label, mark } = this.cells;
-    pen.font = `${Math.min(Math.floor(0.62 * Math.min(width, height)) + 1, 12)}px ${MONO}`;
+    Object.assign(pen, { textAlign: "center", textBaseline: "middle" });
+    pen.font = `${Math.min(Math.max(Math.floor(0.53 * Math.min(width, height)), 10), 13)}px ${MONO}`;
     for (let row = rows[0]; row < rows[1]; row++) {
       for (let column = columns[0]; column < columns[1]; column++) {
-        const [left, top, kind] = [x(column), y(row), mark?.(row, column)];
-        if (kind) {
-          const box = [left + 1, top + 1, x(column + 1) - left - 1, y(row + 1) - top - 1];
-          pen.fillStyle = kind === "conflict" ? RED : INK;
+        const [left, top, tag] = [x(column), y(row), mark?.(row, column)];
+        const wide = width * (tag?.span ?? 1);
+        if (tag) {
+          pen.fillStyle = tag.conflict ? RED : SLATE;
           // A conflict is round as well as red.
           pen.beginPath();
-          pen.roundRect(...box, kind === "conflict" ? height / 2 : 1);
+          pen.roundRect(left + 1, top + 1, wide - 1, height - 1, tag.conflict ? height / 2 : 0);
           pen.fill();
         }
-        const text = label?.(row, column) ?? "";
-        pen.fillStyle = kind ? "#fff" : INK;
-        if (text !== "") pen.fillText(text, left + width / 2 + 0.5, top + height / 2 + 1, width - 2);
+        const text = tag ? tag.text : label(row, column);
+        pen.fillStyle = tag ? "#fff" : INK;
+        if (text !== "") pen.fillText(text, left + wide / 2 + 0.5, top + height / 2 + 1, wide - 2);
       }
     }
   }
 
-  #drawCursor(pen, { x, y, rows, height }) {
-    if (!this.cursor) return;
-    const box = (row, column, length) => [x(column), y(row), Math.max(x(column + length) - x(column), 1), Math.max(y(row + 1) - y(row), 1)];
-    const large = height >= SMALLEST_LABELLED;
-    Object.assign(pen, { fillStyle: large ? "#fff" : INK, strokeStyle: INK, lineWidth: 1 });
-    pen.beginPath();
-    for (const run of this.#kin) if (run[0] >= rows[0] && run[0] < rows[1]) pen.rect(...box(...run));
-    pen.fill();
-    if (large) pen.stroke();
-    const [left, top, wide, tall] = box(...this.cursor, 1);
+  #drawCursor(pen, sight) {
+    const { x, y, rows, columns, width, height } = sight;
+    const { kin } = this.cells;
+    const box = (row, from, to) => [
+      x(from),
+      y(row),
+      Math.max(x(to) - x(from), 1),
+      Math.max(y(row + 1) - y(row), 1),
+    ];
+    const own = kin?.(...this.cursor);
+    const labelled = Math.min(width, height) >= SMALLEST_LABELLED;
+    pen.rect(this.left, this.top, this.#still.width, this.#still.height);
+    pen.clip();
+    for (let row = rows[0]; kin && row < rows[1]; row++) {
+      for (let column = columns[0]; column < columns[1]; column++) {
+        if (kin(row, column) !== own) continue;
+        const start = column;
+        while (column + 1 < columns[1] && kin(row, column + 1) === own) column++;
+        pen.fillStyle = labelled ? "#fff" : INK;
+        pen.fillRect(...box(row, start, column + 1));
+        if (!labelled) continue;
+        pen.strokeRect(...box(row, start, column + 1));
+        this.#drawLabels(pen, { ...sight, rows: [row, row + 1], columns: [start, column + 1] });
+      }
+    }
+    const [row, column] = this.cursor;
+    const [left, top, wide, tall] = box(row, column, column + 1);
     pen.lineWidth = 2;
     pen.strokeRect(left - 1, top - 1, wide + 2, tall + 2);
   }
@@ -259,13 +318,15 @@ export class Grid {
     pen.clearRect(0, 0, this.left, this.viewport.clientHeight);
     pen.clearRect(0, 0, this.viewport.clientWidth, this.top);
     Object.assign(pen, { fillStyle: getComputedStyle(this.#canvas).color, font: `10px ${MONO}` });
+    Object.assign(pen, { textAlign: "center", textBaseline: "middle" });
     const ticks = ([first, end], size, room, draw) => {
       const step = 2 ** Math.max(Math.ceil(Math.log2(room / size)), 0);
       for (let at = Math.ceil(first / step) * step; at < end; at += step) draw(at);
     };
     const room = 6 * columnLabel(this.cells.columns - 1).length + 3;
     ticks(columns, width, width < SMALLEST_LABELLED ? 2 * room : room, (column) => {
-      if (x(column + 0.5) >= this.left) pen.fillText(columnLabel(column), x(column + 0.5), RULER / 2);
+      if (x(column + 0.5) >= this.left)
+        pen.fillText(columnLabel(column), x(column + 0.5), RULER / 2);
     });
     pen.textAlign = "right";
     ticks(rows, height, height < SMALLEST_LABELLED ? 24 : 12, (row) => {
@@ -275,7 +336,8 @@ export class Grid {
 }
 
 export function zoomButtons(grid) {
-  const button = (text, label, onclick) => h("button", { "aria-label": label, title: label, onclick }, text);
+  const button = (text, label, onclick) =>
+    h("button", { "aria-label": label, title: label, onclick }, text);
   return h(
     "span.joined",
     button("−", "Zoom out", () => grid.zoomBy(1 / 1.5)),

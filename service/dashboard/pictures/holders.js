@@ -7,9 +7,11 @@ import { choice, failure, field } from "../widgets.js";
 import { Grid, zoomButtons } from "./grid.js";
 
 const WINDOW = 256;
-const CELL = 20;
+const CELL = 21;
 const MOST_KEYS = 8;
-const SHADES = [0, 0.4].map((paleness) => Array.from({ length: 8 }, (_, index) => shade(index, paleness)));
+const SHADES = [0, 0.4].map((paleness) =>
+  Array.from({ length: 8 }, (_, index) => shade(index, paleness)),
+);
 
 /** Every value that a level takes among the holders of one element, sorted. */
 function withCopies(value, copies) {
@@ -23,20 +25,31 @@ function defaults({ levels }) {
   const names = levels.map((level) => level.name);
   const [outer, inner] = names.slice(names[0] === "block" ? 1 : 0);
   const varies = (name) => levels.find((level) => level.name === name).values.some(Boolean);
-  return { coloured: varies(outer) ? outer : inner, labelled: varies(inner) || !varies("lane") ? inner : "lane" };
+  return {
+    coloured: varies(outer) ? outer : inner,
+    labelled: varies(inner) || !varies("lane") ? inner : "lane",
+  };
 }
 
 function cellsOf(holders, shape, { coloured, labelled }) {
   const { levels, copies, origin, grid } = holders;
   const [rows, columns] = holders.window;
-  const [hues, labels] = [coloured, labelled].map((name) => levels.find((level) => level.name === name));
+  const [hues, labels] = [coloured, labelled].map((name) =>
+    levels.find((level) => level.name === name),
+  );
   const [hue, label] = [hues.values, labels.values];
-  // A GPU's unit is the thread, and a TPU's the vreg.
+  // What lights up together is a thread, or on a TPU a sublane of a vreg.
   const inThreads = levels.some((level) => level.name === "warp");
-  const unit = (inThreads ? levels.slice(0, -1) : levels.slice(0, 2)).map((level) => level.values);
+  const units = new Float64Array(rows * columns);
+  for (const { size, values } of inThreads ? levels.slice(0, -1) : levels.slice(0, 2)) {
+    for (let i = 0; i < units.length; i++) units[i] = units[i] * size + values[i];
+  }
   const describe = (row, column) => {
     const parts = levels.map(({ name, values }, i) => {
-      const all = withCopies(values[row * columns + column], copies.map((copy) => copy[i]));
+      const all = withCopies(
+        values[row * columns + column],
+        copies.map((copy) => copy[i]),
+      );
       return `${name}${all.length > 1 ? "s" : ""} ${runs(all)}`;
     });
     const element = coordinates((origin[0] + row) * grid[1] + origin[1] + column, shape);
@@ -48,16 +61,14 @@ function cellsOf(holders, shape, { coloured, labelled }) {
     columns,
     aspect: labels.size > 100 ? 1.25 : 1,
     describe,
-    colour: (r, c) => SHADES[coloured === labelled ? 0 : label[r * columns + c] & 1][hue[r * columns + c] & 7],
+    colour: (r, c) =>
+      SHADES[coloured === labelled ? 0 : label[r * columns + c] & 1][hue[r * columns + c] & 7],
     label: (r, c) => label[r * columns + c],
     border(r, c, r2, c2) {
       const [a, b] = [r * columns + c, r2 * columns + c2];
       return hue[a] !== hue[b] && coloured !== labelled ? 2 : Number(label[a] !== label[b]);
     },
-    kin(row, column) {
-      const own = unit.map((values) => values[row * columns + column]);
-      return (r, c) => unit.every((values, i) => values[r * columns + c] === own[i]);
-    },
+    kin: (r, c) => units[r * columns + c],
     rowLabel: (row) => String((origin[0] + row) * (wrapped ? grid[1] : 1)),
     columnLabel: (column) => String(origin[1] + column),
   };
@@ -72,14 +83,21 @@ function key(holders, coloured) {
   const { size } = holders.levels.find((level) => level.name === coloured);
   const swatch = (_, index) => h("span.chip", { style: { background: colour(index) } }, index);
   const repeats = size > MOST_KEYS && h("span.muted", `and so on, of ${size}`);
-  return [h("span.muted", coloured), Array.from({ length: Math.min(size, MOST_KEYS) }, swatch), repeats];
+  return [
+    h("span.muted", coloured),
+    Array.from({ length: Math.min(size, MOST_KEYS) }, swatch),
+    repeats,
+  ];
 }
 
 /** `again({ row, column })` fetches another window of a tensor that is too large for one. */
 export function holdersPicture({ holders, shape }, again) {
   const by = defaults(holders);
   const grid = new Grid("Elements", cellsOf(holders, shape, by), { size: CELL });
-  const map = overview(holders, shape, { readout: grid.readout, onpick: (r, c) => grid.goTo(r, c) });
+  const map = overview(holders, shape, {
+    readout: grid.readout,
+    onpick: (r, c) => grid.goTo(r, c),
+  });
   const legend = h("div.key", key(holders, by.coloured));
   const trouble = h("div");
   const update = (changes) => {
@@ -98,7 +116,10 @@ export function holdersPicture({ holders, shape }, again) {
       fill(trouble);
       update();
     };
-    return size > WINDOW && field(label, h("input", { type: "number", min: 0, max: size - 1, value: 0, onchange: move }));
+    return (
+      size > WINDOW &&
+      field(label, h("input", { type: "number", min: 0, max: size - 1, value: 0, onchange: move }))
+    );
   };
   const names = holders.levels.map((level) => level.name);
   const sizes = holders.levels.map(({ name, size }) => count(size, name)).join(" × ");
@@ -106,8 +127,14 @@ export function holdersPicture({ holders, shape }, again) {
   return [
     h(
       "div.controls",
-      field("Colour by", choice(names, by.coloured, (coloured) => update({ coloured }))),
-      field("Label by", choice(names, by.labelled, (labelled) => update({ labelled }))),
+      field(
+        "Colour by",
+        choice(names, by.coloured, (coloured) => update({ coloured })),
+      ),
+      field(
+        "Label by",
+        choice(names, by.labelled, (labelled) => update({ labelled })),
+      ),
       zoomButtons(grid),
       pager("row", "From row", holders.grid[0]),
       pager("column", "From column", holders.grid[1]),
@@ -116,7 +143,16 @@ export function holdersPicture({ holders, shape }, again) {
     h(
       "div.holders",
       grid.element,
-      h("div.stack.map", map.element, legend, h("p.muted", sizes, cut && `. Shown: ${holders.window.join("×")} of ${holders.grid.join("×")}.`)),
+      h(
+        "div.stack.map",
+        map.element,
+        legend,
+        h(
+          "p.muted",
+          sizes,
+          cut && `. Shown: ${holders.window.join("×")} of ${holders.grid.join("×")}.`,
+        ),
+      ),
     ),
   ];
 }

@@ -20,11 +20,17 @@ const SAMPLES = [
 ];
 
 function answer(result) {
-  const figures = [["size", result.size], ["cosize", result.cosize]].filter(([, value]) => value !== null);
+  const figures = [
+    ["size", result.size],
+    ["cosize", result.cosize],
+  ].filter(([, value]) => value !== null);
   return card(
     "Result",
     copyable("result", result.text),
-    h("p.muted", [result.kind, ...figures.map(([name, value]) => `${name} ${number(value)}`)].join(" · ")),
+    h(
+      "p.muted",
+      [result.kind, ...figures.map(([name, value]) => `${name} ${number(value)}`)].join(" · "),
+    ),
     result.picture && labelledGrid("Layout", result.picture),
   );
 }
@@ -32,7 +38,8 @@ function answer(result) {
 /** With the line at fault, and a caret under the column. */
 function mistake(error, expression) {
   const at = error.location;
-  const caret = at && h("pre", `${expression.split("\n")[at.line - 1]}\n${" ".repeat(at.column - 1)}^`);
+  const caret =
+    at && h("pre", `${expression.split("\n")[at.line - 1]}\n${" ".repeat(at.column - 1)}^`);
   return card("Result", failure(error), caret);
 }
 
@@ -58,8 +65,15 @@ export function layoutPlayground({ e = SAMPLES[0][1] }) {
       input.value = expression;
       changed(0);
     };
-    return h("li", h("button.example", { onclick }, h("strong", title), h("code.muted", expression)));
+    return h(
+      "li",
+      h("button.example", { onclick }, h("strong", title), h("code.muted", expression)),
+    );
   };
   evaluate();
-  return h("div.page.playground", h("div.stack", card("Expression", input), card("Try", h("ul.examples", SAMPLES.map(sample)))), output);
+  return h(
+    "div.page.playground",
+    h("div.stack", card("Expression", input), card("Try", h("ul.examples", SAMPLES.map(sample)))),
+    output,
+  );
 }

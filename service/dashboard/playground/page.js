@@ -14,7 +14,12 @@ export function playgroundPage({ path, parameters }) {
     h(
       "div.heading",
       h("h1", "Playground"),
-      h("nav.tabs", { "aria-label": "Views" }, tab("Layouts", ["playground"], !swizzles), tab("Swizzles", ["playground", "swizzle"], swizzles)),
+      h(
+        "nav.tabs",
+        { "aria-label": "Views" },
+        tab("Layouts", ["playground"], !swizzles),
+        tab("Swizzles", ["playground", "swizzle"], swizzles),
+      ),
     ),
     h("div.body", (swizzles ? swizzlePlayground : layoutPlayground)(parameters)),
   );

@@ -3,6 +3,7 @@
 import { remember } from "../address.js";
 import { h, onKeys } from "../dom.js";
 import { number, place } from "../format.js";
+import { prose } from "../widgets.js";
 import { graphPane } from "./graph.js";
 import { irPane } from "./ir.js";
 import { pane } from "./lines.js";
@@ -15,9 +16,15 @@ function stepButton(model, step, index, go) {
     "button.step-card",
     { onclick: () => go(index) },
     h("span.step", index + 1),
-    h("span.message", step.message),
+    h("span.message", prose(step.message)),
     text && h("code.excerpt", text),
-    h("small.muted", place(step.location), callers && `, called from ${callers}`, ` · ${step.rule}`, step.annotation && " · you wrote this"),
+    h(
+      "small.muted",
+      place(step.location),
+      callers && `, called from ${callers}`,
+      ` · ${step.rule}`,
+      step.annotation && " · you wrote this",
+    ),
   );
 }
 
@@ -25,13 +32,19 @@ function fixes(solve, conflict) {
   const item = (fix) =>
     h(
       "li.fix",
-      h("span", fix.message, fix.cost !== null && h("span.muted", ` (cost ${number(fix.cost)})`)),
-      Object.keys(fix.options).length > 0 && h("a.button.primary", { href: solve.tryLink(fix.options) }, "Try it"),
+      h(
+        "span",
+        prose(fix.message),
+        fix.cost !== null && h("span.muted", ` (cost ${number(fix.cost)})`),
+      ),
+      Object.keys(fix.options).length > 0 &&
+        h("a.button.primary", { href: solve.tryLink(fix.options) }, "Try it"),
     );
   return [
     h("h3", "Fixes"),
     h("ul", { "aria-label": "Fixes" }, conflict.fixes.map(item)),
-    !conflict.fixes.length && h("p.muted", "No change to an annotation or an option was found that resolves this."),
+    !conflict.fixes.length &&
+      h("p.muted", "No change to an annotation or an option was found that resolves this."),
     !conflict.all_fixes && h("p.muted", "Time ran out, so there may be other fixes."),
   ];
 }
@@ -41,7 +54,11 @@ export function conflictTab(solve, signal, parameters) {
   const { conflict } = result;
   const steps = conflict.constraints;
   const buttons = steps.map((step, index) => stepButton(model, step, index, go));
-  const list = h("ol.steps", { "aria-label": "Steps" }, buttons.map((button) => h("li", button)));
+  const list = h(
+    "ol.steps",
+    { "aria-label": "Steps" },
+    buttons.map((button) => h("li", button)),
+  );
   const position = h("span.muted", { "aria-live": "polite" });
   let current = 0;
 
@@ -54,7 +71,7 @@ export function conflictTab(solve, signal, parameters) {
     buttons[index].scrollIntoView({ block: "nearest" });
     model.light(steps, index + 1);
     model.select(model.ops[steps[index].op_index]);
-    remember({ step: index && index + 1 || null });
+    remember({ step: index ? index + 1 : null });
   }
 
   const [back, forward] = [() => go(current - 1), () => go(current + 1)];
@@ -63,11 +80,17 @@ export function conflictTab(solve, signal, parameters) {
   const checked = result.status === "invalid";
   const story = pane(
     checked ? "Violations" : "Conflict",
-    h("div.controls", position, h("button", { onclick: back }, "Previous"), h("button", { onclick: forward }, "Next")),
+    h(
+      "div.controls",
+      position,
+      h("button", { onclick: back }, "Previous"),
+      h("button", { onclick: forward }, "Next"),
+    ),
     h(
       "div.story",
-      h("p.summary", conflict.summary),
-      !conflict.minimal && h("p.muted", "Time ran out: these steps conflict, but some may not be needed."),
+      h("p.summary", prose(conflict.summary)),
+      !conflict.minimal &&
+        h("p.muted", "Time ran out: these steps conflict, but some may not be needed."),
       list,
       !checked && fixes(solve, conflict),
     ),

@@ -35,8 +35,10 @@ function connect(model) {
     add(op, blockArguments, inputs, true);
     if (parents.has(op.index)) open.push(op);
     else add(op, results, inputs, false);
-    const handsOver = op.name.endsWith(".yield") && !model.charges.has(op.index) && !model.core.steps.has(op.index);
-    if (inputs.length && !results.length && !blockArguments.length && !handsOver) add(op, [null], inputs, false);
+    const handsOver =
+      op.name.endsWith(".yield") && !model.charges.has(op.index) && !model.core.steps.has(op.index);
+    if (inputs.length && !results.length && !blockArguments.length && !handsOver)
+      add(op, [null], inputs, false);
   }
   while (open.length) close(open.pop());
   return nodes;
@@ -47,6 +49,7 @@ function arrange(nodes, columns) {
   const rows = [];
   const used = new Set(nodes.flatMap((node) => node.inputs));
   const everyColumn = [...Array(columns).keys()];
+  const middle = columns >> 1;
   let floor = 0;
   const put = (node, row, near) => {
     while (everyColumn.every((column) => rows[row]?.[column])) row++;
@@ -63,21 +66,31 @@ function arrange(nodes, columns) {
     let row = Math.max(closest ? closest.row + 1 : 0, floor);
     const above = Math.max(row - 1, 0);
     const waiting = node.inputs.filter((input) => input.row === undefined);
-    for (const input of waiting) row = Math.max(row, put(input, above, closest?.column ?? columns >> 1) + 1);
-    floor = Math.max(floor, put(node, row, (closest ?? waiting[0])?.column ?? columns >> 1) - LOOK_BACK);
+    for (const input of waiting) row = Math.max(row, put(input, above, middle) + 1);
+    // A chain stays in its column, and where chains meet they go back to the middle.
+    const near = node.inputs.length === 1 && closest ? closest.column : middle;
+    floor = Math.max(floor, put(node, row, near) - LOOK_BACK);
   }
   return rows;
 }
 
 /** Each edge has the `layout` that its op takes the value in, if that differs, and its `cost`. */
 function edgesInto(model, node, charged) {
-  const conversions = (model.charges.get(node.op.index) ?? []).filter((charge) => charge.conversion);
+  const conversions = (model.charges.get(node.op.index) ?? []).filter(
+    (charge) => charge.conversion,
+  );
   return node.inputs.map((from) => {
     const { id } = from.value;
     const own = conversions.filter((charge) => charge.values[0] === id && !charged.has(charge));
     own.forEach((charge) => charged.add(charge));
-    const taken = own[0]?.layouts[1] ?? model.uses.get(node.op.index)?.find((use) => use.value === id)?.layout;
-    return { from, to: node, layout: taken, cost: own.reduce((total, charge) => total + charge.cost, 0) };
+    const taken =
+      own[0]?.layouts[1] ?? model.uses.get(node.op.index)?.find((use) => use.value === id)?.layout;
+    return {
+      from,
+      to: node,
+      layout: taken,
+      cost: own.reduce((total, charge) => total + charge.cost, 0),
+    };
   });
 }
 

@@ -10,8 +10,13 @@ import { Lines, pane } from "./lines.js";
 const isBuffer = (value) => /^(memref|!ttg\.memdesc)</.test(value.type);
 
 function valueList(model, signal) {
-  const groups = [["Buffers", model.laidOut.filter(isBuffer)], ["Registers", model.laidOut.filter((v) => !isBuffer(v))]];
-  const rows = groups.flatMap(([heading, values]) => (values.length ? [{ heading }, ...values.map((value) => ({ value }))] : []));
+  const groups = [
+    ["Buffers", model.laidOut.filter(isBuffer)],
+    ["Registers", model.laidOut.filter((v) => !isBuffer(v))],
+  ];
+  const rows = groups.flatMap(([heading, values]) =>
+    values.length ? [{ heading }, ...values.map((value) => ({ value }))] : [],
+  );
   const lines = new Lines("Values", {
     render({ heading, value }) {
       if (heading) return { content: h("span", heading), states: { heading: true } };
@@ -21,7 +26,7 @@ function valueList(model, signal) {
         "span.value",
         { title: `${model.describe(value)}, ${place(op.location)}` },
         model.chip(value.layout),
-        h("span", name),
+        h("span", name, op.location && h("span.muted", `:${op.location.line}`)),
         h("span.muted", shortType(value.type)),
       );
       return { content, states: { linked: true, selected: value === model.selection.value } };
@@ -38,10 +43,19 @@ function valueList(model, signal) {
 
 function layoutsOf(model, value) {
   const taken = model.view.uses.filter((use) => use.value === value.id).map((use) => use.layout);
-  const names = new Set([value.layout, value.stock_layout, ...taken, ...model.candidates(value)].filter(Boolean));
+  const names = new Set(
+    [value.layout, value.stock_layout, ...taken, ...model.candidates(value)].filter(Boolean),
+  );
   const roles = (name) =>
-    [name === value.layout && "chosen", name === value.stock_layout && "stock", taken.includes(name) && "converted to"].filter(Boolean);
-  return [...names].map((name) => [name, roles(name).length ? `${name}  (${roles(name).join(", ")})` : name]);
+    [
+      name === value.layout && "chosen",
+      name === value.stock_layout && "stock",
+      taken.includes(name) && "converted to",
+    ].filter(Boolean);
+  return [...names].map((name) => [
+    name,
+    roles(name).length ? `${name}  (${roles(name).join(", ")})` : name,
+  ]);
 }
 
 function drawing(solve, value) {
@@ -58,14 +72,26 @@ function drawing(solve, value) {
       const { holders, banks } = picture;
       return [
         holders && card("Who holds each element", holdersPicture(picture, again)),
-        banks && card("Shared memory by bank", banksPicture(banks, async (access) => (await again({ access })).banks)),
+        banks &&
+          card(
+            "Shared memory by bank",
+            banksPicture(banks, async (access) => (await again({ access })).banks),
+          ),
         !holders && !banks && h("p.empty", "This layout has no picture at this shape."),
       ];
     });
   show(asked.layout);
   const at = model.ops[value.op].location;
   const where = h("a", { href: solve.link("kernel", { value: value.id }) }, place(at));
-  return [h("div.controls", h("h2", model.describe(value)), where, field("Layout", choice(layouts, asked.layout, show))), body];
+  return [
+    h(
+      "div.controls",
+      h("h2", model.describe(value)),
+      where,
+      field("Layout", choice(layouts, asked.layout, show)),
+    ),
+    body,
+  ];
 }
 
 export function picturesTab(solve, signal) {

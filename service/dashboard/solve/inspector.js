@@ -4,7 +4,7 @@ import { fill, h } from "../dom.js";
 import { number, place, shortType } from "../format.js";
 import { overview } from "../pictures/holders.js";
 import { bankSummary } from "../pictures/banks.js";
-import { slot } from "../widgets.js";
+import { prose, slot } from "../widgets.js";
 import { whatIf } from "./whatif.js";
 
 const SETTLE_MS = 120;
@@ -19,11 +19,28 @@ function details({ model }) {
     h("h2", h("code", op.name), " ", h("span.muted", place(op.location))),
     h(
       "dl",
-      value && entry("Value", h("code", model.name(value)), ` ${shortType(value.type)} `, h("span.muted", `id ${value.id}`)),
+      value &&
+        entry(
+          "Value",
+          h("code", model.name(value)),
+          ` · ${shortType(value.type)} · id ${value.id}`,
+        ),
       value?.layout && entry("Layout", model.layoutName(value.layout)),
       changed && entry("Stock", model.layoutName(value.stock_layout)),
-      uses.map((use) => entry("Takes", h("code", model.name(model.values[use.value])), " as ", model.layoutName(use.layout))),
-      charges.map((charge) => entry(h(charge.conversion ? "span.converts" : "span", `Cost ${number(charge.cost)}`), charge.message)),
+      uses.map((use) =>
+        entry(
+          "Takes",
+          h("code", model.name(model.values[use.value])),
+          " as ",
+          model.layoutName(use.layout),
+        ),
+      ),
+      charges.map((charge) =>
+        entry(
+          h(charge.conversion ? "span.converts" : "span", `Cost ${number(charge.cost)}`),
+          prose(charge.message),
+        ),
+      ),
     ),
   ];
 }
@@ -40,7 +57,10 @@ function thumbnail(solve, signal) {
       const { holders, banks, shape } = await solve.picture({ value: value.id });
       const link = h("a", { href: solve.link("pictures", { value: value.id }) }, "Full picture");
       const title = holders ? "Who holds each element" : "Shared memory";
-      return [h("h2", title, link), holders ? overview(holders, shape).element : banks && bankSummary(banks)];
+      return [
+        h("h2", title, link),
+        holders ? overview(holders, shape).element : banks && bankSummary(banks),
+      ];
     });
   return { element, show };
 }

@@ -1,7 +1,7 @@
 // The module as it was read, before any layouts were written into it.
 
 import { h } from "../dom.js";
-import { Lines, gutter, highlight, pane, states } from "./lines.js";
+import { Lines, gutter, highlight, pane, states, widener } from "./lines.js";
 
 const MLIR = /(?<keyword>"[\w.$]+"(?=\())|(?<string>"[^"]*")|(?<constant>%[\w$.#-]+)/g;
 
@@ -33,5 +33,5 @@ export function irPane({ model }, signal) {
 
   rebuild();
   model.watch(follow, signal);
-  return pane("IR", h("label.check", whole, "Scalar ops too"), lines.element);
+  return pane("IR", [h("label.check", whole, "Every op"), widener()], lines.element);
 }

@@ -9,11 +9,19 @@ import { sourcePane } from "./source.js";
 
 function legend(model) {
   const entry = ([name, { values }]) => {
-    const next = () => model.selectValue(values[(values.indexOf(model.selection.value) + 1) % values.length]);
+    const next = () =>
+      model.selectValue(values[(values.indexOf(model.selection.value) + 1) % values.length]);
     const title = `${name}: ${count(values.length, "value")}. Press to visit each.`;
-    return h("button.quiet", { title, disabled: !values.length, onclick: next }, model.layoutName(name));
+    return h(
+      "button.quiet",
+      { title, disabled: !values.length, onclick: next },
+      model.layoutName(name),
+    );
   };
-  return model.layouts.size > 0 && h("div.legend", { role: "group", "aria-label": "Layouts" }, [...model.layouts].map(entry));
+  return (
+    model.layouts.size > 0 &&
+    h("div.legend", { role: "group", "aria-label": "Layouts" }, [...model.layouts].map(entry))
+  );
 }
 
 export function kernelTab(solve, signal) {

@@ -4,7 +4,7 @@ import { fill, h, onKeys, onceAFrame } from "../dom.js";
 import { number, sum } from "../format.js";
 
 const HEIGHT = 20;
-const SPARE = 8;
+const SPARE = 16;
 const LONGEST = 1500;
 let lists = 0;
 
@@ -24,8 +24,15 @@ export function highlight(text, pattern) {
 /** What stands before a line that `ops` come from: steps of a conflict, or layouts and a cost. */
 export function gutter(model, line, ops, mostChips) {
   const steps = model.stepsOf(ops);
-  const layouts = new Set(ops.flatMap(model.defined).map((value) => value.layout).filter(Boolean));
-  const marks = steps.length ? steps.map((n) => h("span.step", n)) : [...layouts].map((l) => model.chip(l));
+  const layouts = new Set(
+    ops
+      .flatMap(model.defined)
+      .map((value) => value.layout)
+      .filter(Boolean),
+  );
+  const marks = steps.length
+    ? steps.map((n) => h("span.step", n))
+    : [...layouts].map((l) => model.chip(l));
   const cost = sum(ops, model.cost);
   const converts = ops.some(model.converts);
   return h(
@@ -33,7 +40,10 @@ export function gutter(model, line, ops, mostChips) {
     h("span.line-number", line),
     h("span.marks", { style: { width: `${18 * mostChips}px` } }, marks.slice(-mostChips)),
     model.charges.size > 0 &&
-      h(converts ? "span.price.converts" : "span.price", cost > 0 && [converts && "⇄", number(cost)]),
+      h(
+        converts ? "span.price.converts" : "span.price",
+        cost > 0 && [converts && "⇄", number(cost)],
+      ),
   );
 }
 
@@ -57,12 +67,15 @@ export class Lines {
   #window = h("div.window");
   #spacer = h("div.spacer", this.#window);
   #wanted = null;
+  #drawnAt = 0;
   redraw = onceAFrame(() => this.#draw());
 
   /** `render(row)` gives `{ content, states }`. Arrow keys visit the rows that are `pickable`. */
   constructor(label, { render, pick, pickable }) {
     Object.assign(this, { render, pick, pickable });
-    const attributes = { role: "listbox", tabindex: 0, "aria-label": label, onscroll: this.redraw };
+    const onscroll = () =>
+      Math.abs(this.element.scrollTop - this.#drawnAt) > (SPARE * HEIGHT) / 2 && this.redraw();
+    const attributes = { role: "listbox", tabindex: 0, "aria-label": label, onscroll };
     this.element = h("div.lines", attributes, this.#spacer);
     this.element.addEventListener("click", ({ target }) => {
       const index = target.closest("[data-row]")?.dataset.row;
@@ -113,8 +126,12 @@ export class Lines {
     }
     const first = Math.max(Math.floor(element.scrollTop / HEIGHT) - SPARE, 0);
     const rows = this.rows.slice(first, first + Math.ceil(height / HEIGHT) + 2 * SPARE);
+    this.#drawnAt = element.scrollTop;
     this.#window.style.top = `${first * HEIGHT}px`;
-    fill(this.#window, rows.map((row, i) => this.#row(row, first + i)));
+    fill(
+      this.#window,
+      rows.map((row, i) => this.#row(row, first + i)),
+    );
     element.setAttribute("aria-activedescendant", `${this.#id}-${this.cursor}`);
   }
 
@@ -134,3 +151,14 @@ export class Lines {
 
 export const pane = (title, tools, ...content) =>
   h("section.pane", { "aria-label": title }, h("header", h("h2", title), tools), content);
+
+/** Lets a pane take most of the width, for long lines. */
+export function widener() {
+  const onclick = ({ target }) => {
+    const wide = target.ariaPressed !== "true";
+    for (const other of target.closest(".panes").querySelectorAll(".widen"))
+      other.ariaPressed = "false";
+    target.ariaPressed = String(wide);
+  };
+  return h("button.quiet.widen", { "aria-pressed": "false", onclick }, "Widen");
+}

@@ -15,9 +15,9 @@ export class Model extends EventTarget {
   /** For each op in a conflict, the numbers of its steps; and the number of the current step. */
   core = { steps: new Map(), current: null };
 
-  constructor(view, sources) {
+  constructor(view, { sources, request }) {
     super();
-    Object.assign(this, { view, sources, ops: view.ops, values: view.values });
+    Object.assign(this, { view, sources, request, ops: view.ops, values: view.values });
     this.lines = view.ir.split("\n");
     this.charges = Map.groupBy(view.charges, (charge) => charge.op_index);
     this.uses = Map.groupBy(view.uses, (use) => use.op);
@@ -25,17 +25,21 @@ export class Model extends EventTarget {
     this.active = view.ops.filter((op) => this.touched(op).length || this.charges.has(op.index));
     this.byLine = new Map();
     for (const op of this.active) {
-      for (const key of new Set([op.location, ...(op.callers ?? [])].filter(Boolean).map(lineKey))) {
+      for (const key of new Set([op.location, ...op.callers].filter(Boolean).map(lineKey))) {
         (this.byLine.get(key) ?? this.byLine.set(key, []).get(key)).push(op);
       }
     }
-    const layouts = Map.groupBy(this.laidOut.filter((value) => value.layout), (value) => value.layout);
+    const layouts = Map.groupBy(
+      this.laidOut.filter((value) => value.layout),
+      (value) => value.layout,
+    );
     for (const { layout } of view.uses) if (!layouts.has(layout)) layouts.set(layout, []);
     const commonest = [...layouts].sort(([, a], [, b]) => b.length - a.length);
     this.layouts = new Map(commonest.map(([name, values], index) => [name, { index, values }]));
   }
 
-  withLayouts = (ids) => ids.map((id) => this.values[id]).filter((value) => value.candidates !== null);
+  withLayouts = (ids) =>
+    ids.map((id) => this.values[id]).filter((value) => value.candidates !== null);
   defined = (op) => this.withLayouts([...op.results, ...op.arguments]);
   touched = (op) => [...this.defined(op), ...this.withLayouts(op.operands)];
   cost = (op) => sum(this.charges.get(op.index) ?? [], (charge) => charge.cost);
@@ -45,9 +49,13 @@ export class Model extends EventTarget {
 
   #split = new Map();
 
+  /** A module with no locations of its own is its own source. */
   sourceLines(file) {
-    if (!Object.hasOwn(this.sources, file)) return null;
-    if (!this.#split.has(file)) this.#split.set(file, this.sources[file].split(/\r\n|\r|\n/));
+    const { name, encoding, module } = this.request;
+    const own = file === name && encoding === "text" ? module : null;
+    const text = Object.hasOwn(this.sources, file) ? this.sources[file] : own;
+    if (text === null) return null;
+    if (!this.#split.has(file)) this.#split.set(file, text.split(/\r\n|\r|\n/));
     return this.#split.get(file);
   }
 
@@ -60,13 +68,17 @@ export class Model extends EventTarget {
     return found ? found[1] + (found[2] ? `#${position}` : "") : `result ${position}`;
   }
 
-  describe = (value) => `${this.name(value)} ${shortName(this.ops[value.op].name)}, ${shortType(value.type)}`;
+  describe = (value) =>
+    `${this.name(value)} ${shortName(this.ops[value.op].name)}, ${shortType(value.type)}`;
 
   /** Each layout has a letter as well as a colour. */
   tag(layout) {
     const index = this.layouts.get(layout)?.index;
     if (index === undefined) return { letter: "?", colour: "var(--unknown)" };
-    return { letter: String.fromCharCode(65 + (index % 26)) + (Math.floor(index / 26) || ""), colour: colour(index) };
+    return {
+      letter: String.fromCharCode(65 + (index % 26)) + (Math.floor(index / 26) || ""),
+      colour: colour(index),
+    };
   }
 
   chip(layout) {
@@ -74,7 +86,8 @@ export class Model extends EventTarget {
     return h("span.chip", { title: layout ?? "No layout", style: { background } }, letter);
   }
 
-  layoutName = (layout) => h("span.layout", this.layouts.has(layout) && this.chip(layout), h("code", layout));
+  layoutName = (layout) =>
+    h("span.layout", this.layouts.has(layout) && this.chip(layout), h("code", layout));
 
   /** `from` is the pane that asked, which need not scroll. */
   select(op, { value = this.touched(op)[0] ?? null, near = [], from = null } = {}) {
@@ -109,7 +122,9 @@ export class Model extends EventTarget {
 
   /** The steps of the conflict that concern any of these ops. */
   stepsOf(ops) {
-    return [...new Set(ops.flatMap((op) => this.core.steps.get(op.index) ?? []))].sort((a, b) => a - b);
+    return [...new Set(ops.flatMap((op) => this.core.steps.get(op.index) ?? []))].sort(
+      (a, b) => a - b,
+    );
   }
 
   watch(listener, signal) {

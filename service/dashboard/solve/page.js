@@ -4,7 +4,7 @@ import { current, link, remember } from "../address.js";
 import { h } from "../dom.js";
 import { DIALECTS, againstStock, count, number, place, signed } from "../format.js";
 import { titleOf } from "../solves/list.js";
-import { badge, slot } from "../widgets.js";
+import { badge, prose, slot } from "../widgets.js";
 import { conflictTab } from "./conflict.js";
 import { costTab } from "./cost.js";
 import { picturesTab } from "./gallery.js";
@@ -24,7 +24,10 @@ const tabsOf = ({ conflict }) => [...TABS.keys()].filter((name) => name !== "con
 
 function heading(solve, tab, signal) {
   const { status, dialect, target, cost, baseline_cost: stock } = solve.result;
-  const tabs = tabsOf(solve.result).map((name) => [name, h("a", { "aria-current": name === tab && "page" }, TABS.get(name)[0])]);
+  const tabs = tabsOf(solve.result).map((name) => [
+    name,
+    h("a", { "aria-current": name === tab && "page" }, TABS.get(name)[0]),
+  ]);
   const point = () => tabs.forEach(([name, anchor]) => (anchor.href = solve.link(name)));
   point();
   solve.model?.addEventListener("select", point, { signal });
@@ -33,9 +36,15 @@ function heading(solve, tab, signal) {
     h("h1", { title: solve.stored.summary.name }, titleOf(solve.stored.summary)),
     badge(status),
     h("span.muted", `${DIALECTS[dialect]} · ${target}`),
-    cost !== null && h("span.figure", "cost ", h("strong", number(cost))),
-    cost !== null && stock !== null && h(cost < stock ? "span.good" : "span.muted", againstStock(cost, stock)),
-    h("nav.tabs", { "aria-label": "Views" }, tabs.map(([, anchor]) => anchor)),
+    cost !== null && h("span", "cost ", h("strong", number(cost))),
+    cost !== null &&
+      stock !== null &&
+      h(cost < stock ? "span.good" : "span.muted", againstStock(cost, stock)),
+    h(
+      "nav.tabs",
+      { "aria-label": "Views" },
+      tabs.map(([, anchor]) => anchor),
+    ),
   );
 }
 
@@ -43,24 +52,47 @@ function trialNotice({ id, trial, model, result, stored }) {
   const { force = [], set_aside: aside = [], ...rest } = trial;
   const changes = [
     ...aside.map((op) => `without the annotation at ${place(model?.ops[op]?.location)}`),
-    ...force.map(({ value, layout }) => `${model ? model.name(model.values[value]) : value} as ${layout}`),
+    ...force.map(
+      ({ value, layout }) => `${model ? model.name(model.values[value]) : value} as ${layout}`,
+    ),
     ...Object.entries(rest).map(([name, value]) => `${name}=${value}`),
   ];
   const before = stored.result;
   const compared = result.cost !== null && before.cost !== null;
-  const outcome = compared ? `Cost ${signed(result.cost - before.cost)} against the original.` : `It was ${before.status}.`;
-  const back = h("a", { href: link(["solves", id], { value: current().parameters.value }) }, "Back to the original");
-  return h("p.notice.trial", { role: "status" }, h("strong", "Trying "), `${changes.join("; ")}. ${outcome} `, back);
+  const outcome = compared
+    ? `Cost ${signed(result.cost - before.cost)} against the original.`
+    : `It was ${before.status}.`;
+  const back = h(
+    "a",
+    { href: link(["solves", id], { value: current().parameters.value }) },
+    "Back to the original",
+  );
+  return h(
+    "p.notice.trial",
+    { role: "status" },
+    h("strong", "Trying "),
+    `${changes.join("; ")}. ${outcome} `,
+    back,
+  );
 }
 
 function notices(solve) {
   const { warnings } = solve.result;
-  const item = (warning) => h("li", warning.location && h("code", place(warning.location), " "), warning.message);
+  const item = (warning) =>
+    h("li", warning.location && h("code", place(warning.location), " "), prose(warning.message));
   return [
     solve.trial && trialNotice(solve),
-    solve.differs && h("p.notice", `Solved again for this view, with another outcome. It was ${solve.stored.result.status}, cost ${number(solve.stored.result.cost)}.`),
+    solve.differs &&
+      h(
+        "p.notice",
+        `Solved again for this view, with another outcome. It was ${solve.stored.result.status}, cost ${number(solve.stored.result.cost)}.`,
+      ),
     warnings.length > 0 &&
-      h("details.notice", h("summary", `⚠ ${count(warnings.length, "warning")}: ${warnings[0].message}`), h("ul", warnings.map(item))),
+      h(
+        "details.notice",
+        h("summary", `⚠ ${count(warnings.length, "warning")}: ${warnings[0].message}`),
+        h("ul", warnings.map(item)),
+      ),
   ];
 }
 

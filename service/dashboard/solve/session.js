@@ -4,14 +4,25 @@ import { current, link } from "../address.js";
 import { Refusal, get, post, solvePath } from "../api.js";
 import { Model } from "./model.js";
 
+const LISTS = ["force", "set_aside"];
+const FLAGS = ["repair", "reswizzle", "presolve"];
+
 let latest = null;
 
+/** A link can come from anyone, so it may only change the options that fixes and what-ifs do. */
 function readTrial(text) {
+  if (!text) return null;
+  const allowed = ([name, value]) =>
+    LISTS.includes(name)
+      ? Array.isArray(value)
+      : FLAGS.includes(name) && typeof value === "boolean";
   try {
-    return text ? { ...JSON.parse(text) } : null;
+    const entries = Object.entries(JSON.parse(text));
+    if (entries.every(allowed)) return Object.fromEntries(entries);
   } catch {
-    throw new Refusal({ code: "bad_link", detail: "This link is damaged: its options are not JSON." });
+    // What is not JSON is refused in the same words.
   }
+  throw new Refusal({ detail: "This link is damaged: it has options that cannot be tried." });
 }
 
 class Solve {
@@ -36,14 +47,15 @@ class Solve {
       this.#viewed = null;
       throw error;
     });
-    if (result.view) this.model ??= new Model(result.view, this.stored.sources);
+    if (result.view) this.model ??= new Model(result.view, this.stored);
     // After a time-out, or under newer rules, the second answer can differ from the stored one.
     const { cost, status } = this.stored.result;
     this.differs = !this.trial && (result.cost !== cost || result.status !== status);
     if (this.trial || this.differs) this.result = result;
   }
 
-  picture = (asked) => post(`${solvePath(this.id)}/picture`, { ...asked, options: this.trial ?? {} });
+  picture = (asked) =>
+    post(`${solvePath(this.id)}/picture`, { ...asked, options: this.trial ?? {} });
 
   link(tab, parameters = {}) {
     const { value, op } = current().parameters;
@@ -52,7 +64,10 @@ class Solve {
   }
 
   tryLink(options, ...tab) {
-    return link(["solves", this.id, ...tab], { value: current().parameters.value, try: JSON.stringify(options) });
+    return link(["solves", this.id, ...tab], {
+      value: current().parameters.value,
+      try: JSON.stringify(options),
+    });
   }
 }
 
@@ -60,7 +75,9 @@ class Solve {
 const opened = (id, tried) => (latest?.id === id && latest.tried === tried ? latest : null);
 
 export async function open(id, tried) {
-  const solve = opened(id, tried) ?? new Solve(id, latest?.id === id ? latest.stored : await get(solvePath(id)), tried);
+  const solve =
+    opened(id, tried) ??
+    new Solve(id, latest?.id === id ? latest.stored : await get(solvePath(id)), tried);
   if (solve.trial) await solve.view();
   return (latest = solve);
 }

@@ -11,7 +11,8 @@ const PHASES = {
   cache: "look for the same kernel",
   encode: "candidates, rules and costs",
   solve: "presolve, Z3 and the check",
-  explain: "shrink the core, try fixes",
+  explain: "shrink the core",
+  fixes: "try each fix",
   alternatives: "find other answers",
   annotate: "write the layouts",
   view: "gather what this page shows",
@@ -20,9 +21,18 @@ const PHASES = {
 function phases({ stats, cached }) {
   const seconds = Object.entries(stats.seconds ?? {});
   const all = sum(seconds, ([, time]) => time);
-  const rows = seconds.map(([name, time]) => [name, h("span.muted", PHASES[name]), bar(time / all), duration(time)]);
+  const rows = seconds.map(([name, time]) => [
+    name,
+    h("span.muted", PHASES[name]),
+    bar(time / all),
+    duration(time),
+  ]);
   return [
-    table("Time by phase", ["Phase", "", "", ">Time"], [...rows, [h("strong", "total"), "", "", h("strong", duration(all))]]),
+    table(
+      "Time by phase",
+      ["Phase", "", "", ">Time"],
+      [...rows, [h("strong", "total"), "", "", h("strong", duration(all))]],
+    ),
     cached && h("p.muted", "This answer came from the cache."),
   ];
 }
@@ -40,7 +50,11 @@ function sizes({ stats }) {
     ["Independent components", stats.components],
     ["Variables after presolve, for Z3", stats.z3_variables],
   ];
-  return table("Sizes", ["", ">Count"], rows.map(([name, n]) => [name, number(n)]));
+  return table(
+    "Sizes",
+    ["", ">Count"],
+    rows.map(([name, n]) => [name, number(n)]),
+  );
 }
 
 function z3(solve) {
@@ -50,19 +64,38 @@ function z3(solve) {
     return h(
       "p.muted",
       "Z3's optimiser was not needed: presolve settled everything. ",
-      again && h("a", { href: solve.tryLink({ ...solve.trial, presolve: false }, "solver") }, "Hand Z3 the whole problem"),
+      again &&
+        h(
+          "a",
+          { href: solve.tryLink({ ...solve.trial, presolve: false }, "solver") },
+          "Hand Z3 the whole problem",
+        ),
     );
   }
-  const rows = [["calls", number(stats.z3_calls)], ["time", duration(stats.z3_seconds)]];
+  const rows = [
+    ["calls", number(stats.z3_calls)],
+    ["time", duration(stats.z3_seconds)],
+  ];
   rows.push(...Object.entries(stats.z3).map(([name, value]) => [name, number(value)]));
   return table("Z3's statistics", ["", ">Value"], rows);
 }
 
 function bounds({ status, cost, lower_bound, baseline_cost, optimum }) {
   const gap = cost !== null && lower_bound !== null ? cost - lower_bound : null;
-  const rows = [["Lower bound", lower_bound], ["Cost", cost], ["Gap", gap], ["Best found", optimum], ["Stock", baseline_cost]];
-  const known = rows.filter(([, value]) => value !== null).map(([name, value]) => [name, number(value)]);
-  return [h("p", `${STATUSES[status][1]}.`), known.length > 0 && table("Bounds", ["", ">Cost"], known)];
+  const rows = [
+    ["Lower bound", lower_bound],
+    ["Cost", cost],
+    ["Gap", gap],
+    ["Best found", optimum],
+    ["Stock", baseline_cost],
+  ];
+  const known = rows
+    .filter(([, value]) => value !== null)
+    .map(([name, value]) => [name, number(value)]);
+  return [
+    h("p", `${STATUSES[status][1]}.`),
+    known.length > 0 && table("Bounds", ["", ">Cost"], known),
+  ];
 }
 
 function save(name, content) {
@@ -79,19 +112,25 @@ function downloads(solve) {
   const progress = h("div");
   const run = slot(progress);
   const button = (label, name, content) =>
-    h("button", { onclick: () => run("Preparing…", async () => save(name, await content())) }, label);
+    h(
+      "button",
+      { onclick: () => run("Preparing…", async () => save(name, await content())) },
+      label,
+    );
   const smt2 = async () => {
     if (!solve.trial) return (await send("GET", `${solvePath(id)}/smt2`)).blob();
     const text = (await solve.ask(summary.verb, { smt2: true, view: true })).smt2;
     if (text === null) throw new Refusal({ detail: "The problem could not be stated in time." });
     return text;
   };
-  const original = () => (binary ? Uint8Array.from(atob(request.module), (c) => c.charCodeAt(0)) : request.module);
+  const original = () =>
+    binary ? Uint8Array.from(atob(request.module), (c) => c.charCodeAt(0)) : request.module;
   return [
     h(
       "div.controls",
       button("Input module", input, original),
-      result.module !== null && button("Annotated module", `${id}.solved.mlir`, () => result.module),
+      result.module !== null &&
+        button("Annotated module", `${id}.solved.mlir`, () => result.module),
       button("Problem as .smt2", `${id}.smt2`, smt2),
     ),
     progress,
@@ -105,6 +144,11 @@ export function solverTab(solve) {
   return h(
     "div.page.columns.even",
     h("div.stack", card("Time by phase", phases(result)), card("Problem size", sizes(result))),
-    h("div.stack", card("Bounds", bounds(result)), card("Reproduce", downloads(solve)), card("Z3", z3(solve))),
+    h(
+      "div.stack",
+      card("Bounds", bounds(result)),
+      card("Reproduce", downloads(solve)),
+      card("Z3", z3(solve)),
+    ),
   );
 }

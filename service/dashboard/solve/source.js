@@ -4,7 +4,7 @@ import { send, solvePath } from "../api.js";
 import { fill, h } from "../dom.js";
 import { basename, count } from "../format.js";
 import { failure } from "../widgets.js";
-import { Lines, gutter, highlight, pane, states } from "./lines.js";
+import { Lines, gutter, highlight, pane, states, widener } from "./lines.js";
 import { lineKey } from "./model.js";
 
 const CONTEXT = 2;
@@ -21,14 +21,17 @@ const PYTHON = new RegExp(
   "g",
 );
 
-/** For each file, the numbers of its lines that ops come from. The most used file is first. */
+/** For each file, the numbers of its lines that ops come from. The files of a conflict's
+ * steps are first, in their order, and then the most used. */
 function usedLines(model) {
   const files = new Map();
   for (const key of model.byLine.keys()) {
     const [, line, file] = /^(\d+):(.*)$/s.exec(key);
     (files.get(file) ?? files.set(file, []).get(file)).push(Number(line));
   }
-  return [...files].sort(([, a], [, b]) => b.length - a.length);
+  const core = [...model.core.steps.keys()].map((index) => model.ops[index].location?.file);
+  const rank = (file) => (core.includes(file) ? core.indexOf(file) : core.length);
+  return [...files].sort(([f, a], [g, b]) => rank(f) - rank(g) || b.length - a.length);
 }
 
 function rowsOf(model, file, used, unfolded) {
@@ -39,7 +42,9 @@ function rowsOf(model, file, used, unfolded) {
     let start = line;
     while (start > Math.max(line - TO_DEFINITION, 1) && !/^\s*def /.test(text[start - 1])) start--;
     if (!/^\s*def /.test(text[start - 1])) start = Math.max(line - CONTEXT, 1);
-    for (let n = start; n <= Math.min(line + CONTEXT, text.length); n++) shown.add(n);
+    let end = line;
+    while (end < line + CONTEXT && text[end]?.trim()) end++;
+    for (let n = start; n <= end; n++) shown.add(n);
   }
   const rows = [{ file, heading: true, missing: !text }];
   const add = (line) => {
@@ -62,13 +67,22 @@ function rowsOf(model, file, used, unfolded) {
 
 function render(model, row) {
   if (row.heading) {
-    const content = h("span", { title: row.file }, basename(row.file), row.missing && " (not sent)");
+    const content = h(
+      "span",
+      { title: row.file },
+      basename(row.file),
+      row.missing && " (not sent)",
+    );
     return { content, states: { heading: true } };
   }
-  if (row.fold) return { content: h("span", `⋯ ${count(row.lines, "line")}`), states: { fold: true } };
+  if (row.fold)
+    return { content: h("span", `⋯ ${count(row.lines, "line")}`), states: { fold: true } };
   const names = [...new Set(row.ops.map((op) => op.name))].join(", ");
   const code = row.text === undefined ? h("span.comment", names) : highlight(row.text, PYTHON);
-  return { content: [gutter(model, row.line, row.ops, 2), h("span.code", code)], states: states(model, row.ops) };
+  return {
+    content: [gutter(model, row.line, row.ops, 2), h("span.code", code)],
+    states: states(model, row.ops),
+  };
 }
 
 /** Lets the user supply the files that the client did not send. They are matched by name. */
@@ -77,7 +91,8 @@ function attachment({ id, model }, missing, attached) {
   const attach = async (files) => {
     const found = {};
     for (const file of files) {
-      for (const path of missing.filter((each) => basename(each) === file.name)) found[path] = await file.text();
+      for (const path of missing.filter((each) => basename(each) === file.name))
+        found[path] = await file.text();
     }
     if (!Object.keys(found).length) {
       const names = missing.map(basename).join(", ");
@@ -91,7 +106,12 @@ function attachment({ id, model }, missing, attached) {
   const picker = h("input", { type: "file", multiple: true, hidden: true, onchange });
   return h(
     "div.hint",
-    h("p", "Source stays with the client unless it runs with ", h("code", "TILESAT_SEND_SOURCES=1"), "."),
+    h(
+      "p",
+      "Source stays with the client unless it runs with ",
+      h("code", "TILESAT_SEND_SOURCES=1"),
+      ".",
+    ),
     h("button", { onclick: () => picker.click() }, "Upload source…"),
     picker,
     trouble,
@@ -101,7 +121,8 @@ function attachment({ id, model }, missing, attached) {
 export function sourcePane(solve, signal) {
   const { model } = solve;
   const files = usedLines(model);
-  if (!files.length) return pane("Source", null, h("p.empty", "This module has no source locations."));
+  if (!files.length)
+    return pane("Source", null, h("p.empty", "This module has no source locations."));
   const unfolded = new Set();
   const hint = h("div");
   const lines = new Lines("Source lines", {
@@ -126,11 +147,13 @@ export function sourcePane(solve, signal) {
   function follow() {
     const { op, from } = model.selection;
     const at = from === lines ? null : op?.location;
-    lines.reveal(at ? lines.rows.findIndex((row) => row.line === at.line && row.file === at.file) : -1);
+    lines.reveal(
+      at ? lines.rows.findIndex((row) => row.line === at.line && row.file === at.file) : -1,
+    );
   }
 
   rebuild();
   follow();
   model.watch(follow, signal);
-  return pane("Source", null, lines.element, hint);
+  return pane("Source", widener(), lines.element, hint);
 }

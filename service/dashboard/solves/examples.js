@@ -22,6 +22,8 @@ function example({ name, compiler, title, shows }, signal) {
 
 export function examples(signal) {
   const list = h("ul.examples");
-  slot(list)("Loading…", async () => (await get(`${FOLDER}/index.json`)).map((e) => example(e, signal)));
+  slot(list)("Loading…", async () =>
+    (await get(`${FOLDER}/index.json`)).map((e) => example(e, signal)),
+  );
   return card("Examples", list);
 }

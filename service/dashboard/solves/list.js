@@ -3,13 +3,32 @@
 import { link, remember } from "../address.js";
 import { get, query } from "../api.js";
 import { fill, h } from "../dom.js";
-import { DIALECTS, STATUSES, againstStock, ago, basename, count, duration, number } from "../format.js";
+import {
+  DIALECTS,
+  STATUSES,
+  againstStock,
+  ago,
+  basename,
+  count,
+  duration,
+  number,
+} from "../format.js";
 import { badge, choice, failure, field, table } from "../widgets.js";
 
 const EVERY_MS = 2000;
 const PAGE = 50;
 const MOST = 1000;
-const HEADINGS = ["Kernel", "Status", "Dialect", "Target", ">Cost", "Against stock", ">Time", "Cache", ">Asked"];
+const HEADINGS = [
+  "Kernel",
+  "Status",
+  "Dialect",
+  "Target",
+  ">Cost",
+  "Against stock",
+  ">Time",
+  "Cache",
+  ">Asked",
+];
 
 export function titleOf({ name, kernel }) {
   return name === "<module>" && kernel ? kernel : basename(name);
@@ -23,7 +42,7 @@ function row(solve) {
   return [
     [
       h("a.name", { href: link(["solves", solve.id]), title: solve.name }, title),
-      kernel && !title.includes(kernel) && h("span.name.muted", kernel),
+      kernel && !title.includes(kernel) && h("small.name.muted", kernel),
     ],
     badge(solve.status),
     DIALECTS[solve.dialect],
@@ -42,7 +61,10 @@ function nothing(filtered) {
     "div.empty",
     h("p", h("strong", "No solves yet.")),
     h("p", "Pick an example, or send your own program's kernels here:"),
-    h("pre", `TILESAT_URL=${new URL(".", location).href.slice(0, -1)} TILESAT_SEND_SOURCES=1 \\\n  tilesat run -- python train.py`),
+    h(
+      "pre",
+      `TILESAT_URL=${new URL(".", location).href.slice(0, -1)} TILESAT_SEND_SOURCES=1 \\\n  tilesat run -- python train.py`,
+    ),
   );
 }
 
@@ -50,7 +72,11 @@ export function solveList({ q = "", status = "", dialect = "" }, signal) {
   const filters = { q, status, dialect };
   const list = h("div.list");
   const trouble = h("div");
-  const older = h("button", { hidden: true, onclick: () => refresh((limit += PAGE)) }, "Show older");
+  const older = h(
+    "button",
+    { hidden: true, onclick: () => refresh((limit += PAGE)) },
+    "Show older",
+  );
   let limit = PAGE;
   let latest = 0;
   let shown, timer;
@@ -71,7 +97,8 @@ export function solveList({ q = "", status = "", dialect = "" }, signal) {
     clearTimeout(timer);
     if (signal.aborted) return;
     try {
-      const page = document.hidden && shown ? null : await get(`v1/solves${query({ ...filters, limit })}`);
+      const page =
+        document.hidden && shown ? null : await get(`v1/solves${query({ ...filters, limit })}`);
       if (page && turn === latest) draw(page);
       fill(trouble);
     } catch (error) {
@@ -85,7 +112,11 @@ export function solveList({ q = "", status = "", dialect = "" }, signal) {
     remember(filters);
     refresh();
   };
-  const search = h("input", { type: "search", value: q, oninput: (e) => filter("q")(e.target.value) });
+  const search = h("input", {
+    type: "search",
+    value: q,
+    oninput: (e) => filter("q")(e.target.value),
+  });
   refresh();
   return h(
     "section.card",
@@ -94,7 +125,10 @@ export function solveList({ q = "", status = "", dialect = "" }, signal) {
       h("h1", "Solves"),
       field("Name", search),
       field("Status", choice([["", "Any"], ...Object.keys(STATUSES)], status, filter("status"))),
-      field("Dialect", choice([["", "Any"], ...Object.entries(DIALECTS)], dialect, filter("dialect"))),
+      field(
+        "Dialect",
+        choice([["", "Any"], ...Object.entries(DIALECTS)], dialect, filter("dialect")),
+      ),
     ),
     trouble,
     list,

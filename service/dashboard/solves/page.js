@@ -7,5 +7,9 @@ import { moduleForm } from "./submit.js";
 
 export function solvesPage({ parameters }, signal) {
   document.title = "Solves · tilesat";
-  return h("div.page.solves", solveList(parameters, signal), h("aside", moduleForm(signal), examples(signal)));
+  return h(
+    "div.page.solves",
+    solveList(parameters, signal),
+    h("aside", moduleForm(signal), examples(signal)),
+  );
 }

@@ -11,9 +11,10 @@ export function moduleForm(signal) {
     required: true,
     spellcheck: "false",
     "aria-label": "Module",
-    placeholder: "Paste a Mosaic GPU, Triton, Gluon or Mosaic TPU module, or drop its file on this page",
+    placeholder:
+      "Paste a Mosaic GPU, Triton, Gluon or Mosaic TPU module, or drop its file on this page",
   });
-  const target = h("input", { placeholder: "from the module", spellcheck: "false", size: 13 });
+  const target = h("input", { placeholder: "from the module", spellcheck: "false", size: 12 });
   const [repair, reswizzle] = [0, 1].map(() => h("input", { type: "checkbox" }));
   const outcome = h("div");
   const run = slot(outcome);
@@ -58,7 +59,12 @@ export function moduleForm(signal) {
         "div.controls",
         field("Target", target),
         h("label.check", { title: "Allow conversions through shared memory" }, repair, "repair"),
-        h("label.check", { title: "Allow changing a Gluon kernel's shared layouts" }, reswizzle, "reswizzle"),
+        h(
+          "label.check",
+          { title: "Allow changing a Gluon kernel's shared layouts" },
+          reswizzle,
+          "reswizzle",
+        ),
       ),
       h(
         "div.controls",

@@ -1,0 +1,142 @@
+"""How long a large solve takes to open in the dashboard, and how smooth a 256x256 picture is.
+
+python benchmarks/dashboard.py
+"""
+
+import argparse
+import contextlib
+import os
+import statistics
+import sys
+import time
+from collections import defaultdict
+from pathlib import Path
+
+sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
+os.environ.setdefault("JAX_PLATFORMS", "cpu")
+
+import httpx
+from browsers import LAPTOP, chromium
+from servers import serving
+from small_modules import squares
+
+# Resolves in the frame after the source, the IR and the graph are all in the document.
+OPENED = """() => new Promise((resolve) => {
+  const parts = ["Source", "IR", "Dataflow"].map((name) => `[aria-label=${name}] [role=option]`);
+  const look = () => parts.every((part) => document.querySelector(part))
+    ? requestAnimationFrame(() => resolve(performance.now()))
+    : requestAnimationFrame(look);
+  look();
+})"""
+
+# Does one action in each of 120 frames, and returns the milliseconds between the frames.
+FRAMES = """async (element, action) => {
+  const canvas = element.querySelector("canvas");
+  const box = element.getBoundingClientRect();
+  const actions = {
+    hover: (n) => canvas.dispatchEvent(new PointerEvent("pointermove", {
+      clientX: box.left + 40 + (n * 23) % 380, clientY: box.top + 30 + (n * 17) % 380 })),
+    scroll: () => element.scrollBy(19, 23),
+    zoom: (n) => element.dispatchEvent(new WheelEvent("wheel", {
+      ctrlKey: true, deltaY: n % 60 < 30 ? -16 : 16 })),
+  };
+  const times = [];
+  for (let n = 0; n <= 120; n++) {
+    await new Promise(requestAnimationFrame);
+    times.push(performance.now());
+    actions[action](n);
+  }
+  return times.slice(1).map((time, n) => time - times[n]);
+}"""
+
+
+def attention():
+    from kernels.mosaic_gpu.lowering import module_of
+
+    return module_of("unrolled_attention_120")
+
+
+def solve(url, module, name):
+    result = httpx.post(f"{url}/v1/solve", json={"module": module, "name": name}, timeout=120)
+    return result.raise_for_status().json()
+
+
+def cpu_seconds():
+    """Of the browser and the server, with its worker. A busy machine hardly changes it."""
+    children, ticks = defaultdict(list), {}
+    for stat in Path("/proc").glob("[0-9]*/stat"):
+        with contextlib.suppress(OSError):
+            fields, process = stat.read_text().rpartition(")")[2].split(), int(stat.parent.name)
+            children[int(fields[1])].append(process)
+            ticks[process] = sum(map(int, fields[11:15]))
+    ours = list(children[os.getpid()])
+    for process in ours:
+        ours += children[process]
+    return sum(ticks[process] for process in ours) / os.sysconf("SC_CLK_TCK")
+
+
+def open_once(browser, address):
+    """In a browser that has cached nothing."""
+    with browser.new_context(viewport=LAPTOP) as context:
+        page = context.new_page()
+        page.wait_for_timeout(500)
+        before = cpu_seconds()
+        page.goto(address, wait_until="commit")
+        figures = page.evaluate(OPENED) / 1000, cpu_seconds() - before
+        page.locator(".thumbnail canvas").wait_for(timeout=120_000)
+        return figures
+
+
+def opening(browser, url, title, module, repeats):
+    """Each repeat is a request of another name, so that its first visit finds no view cached."""
+    first, again = [], []
+    for repeat in range(repeats):
+        result = solve(url, module, f"{title} {repeat}")
+        for times in (first, again):
+            times.append(open_once(browser, f"{url}/#/solves/{result['id']}"))
+    print(f"{title}, {result['stats']['ops']:,} ops")
+    for visit, figures in (("first visit", first), ("later visit", again)):
+        seconds, cpu = map(statistics.median, zip(*figures, strict=True))
+        print(f"  {visit}: {seconds:.2f} s (worst {max(figures)[0]:.2f} s; CPU {cpu:.2f} s)")
+
+
+def report(title, element, action):
+    before = cpu_seconds()
+    gaps = sorted(element.evaluate(FRAMES, action))
+    cpu, tail = 1000 * (cpu_seconds() - before) / len(gaps), gaps[int(0.95 * len(gaps))]
+    print(f"  {title}: {1000 / statistics.mean(gaps):.0f} frames a second", end="")
+    print(f" (95th percentile {tail:.1f} ms; CPU {cpu:.1f} ms a frame)")
+
+
+def smoothness(browser, url):
+    result = solve(url, squares(shape="256x256"), "picture")
+    with browser.new_context(viewport=LAPTOP) as context:
+        page, start = context.new_page(), time.perf_counter()
+        page.goto(f"{url}/#/solves/{result['id']}/pictures")
+        grid = page.get_by_role("application", name="Elements")
+        grid.wait_for()
+        print(f"a 256x256 picture opens in {time.perf_counter() - start:.2f} s")
+        report("hover, with labels", grid, "hover")
+        report("scroll, with labels", grid, "scroll")
+        page.get_by_role("button", name="Fit").click()
+        report("hover, all 65,536 cells", grid, "hover")
+        report("zoom in and out", grid, "zoom")
+        page.goto(f"{url}/#/solves/{solve(url, squares(ops=3000), 'graph')['id']}")
+        page.evaluate(OPENED)
+        print("a graph of 3,000 nodes")
+        report("scroll", page.get_by_role("listbox", name="Dataflow nodes"), "scroll")
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--repeats", type=int, default=3)
+    repeats = parser.parse_args().repeats
+    modules = {"unrolled attention": attention(), "a chain of vector ops": squares(ops=3000)}
+    with serving("--workers", "1") as url, chromium() as browser:
+        for title, module in modules.items():
+            opening(browser, url, title, module, repeats)
+        smoothness(browser, url)
+
+
+if __name__ == "__main__":
+    main()
