@@ -6,9 +6,10 @@ threads copies, and the remaining bits are registers. Its answers are only candi
 judge them like any other.
 """
 
-from collections.abc import Iterator
-from functools import lru_cache
+from collections.abc import Iterable, Iterator
+from functools import lru_cache, reduce
 from itertools import combinations, groupby
+from operator import xor
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,7 +19,10 @@ from .layouts import Dim, Shape, Tiled, assemble
 from .refs import Factors, Ref, Transforms, placement
 from .transfers import swizzled
 
-LANE_BITS, WARP_BITS = 5, 2
+LANE_BITS = 5
+_GROUPS, _LANE_GROUPS = (3, 1, 1, 2), 3
+"""Thread bits, minor first, in groups within which order does not matter. Shared memory serves 8
+lanes at a time for 16-byte vectors, 16 for 8-byte ones and otherwise all 32. The last is the warp."""
 _RLIMIT = 2_000_000
 _CONFLICT, _FORBIDDEN_CONFLICT, _COPY, _UNCOALESCED = 300, 100_000, 1000, 60
 _LANE_REDUCED, _WARP_REDUCED = 5, 40
@@ -65,50 +69,55 @@ def _bank_vectors(
     return tuple((swizzled(addresses, transforms.swizzle) % 128 // width).tolist())
 
 
+def _circuits(banks: Shape, most: int) -> Iterator[tuple[int, ...]]:
+    """The least sets of index bits whose moves among the banks cancel out."""
+    found: list[set[int]] = []
+    for count in range(1, most + 1):
+        for subset in combinations(range(len(banks)), count):
+            cancels = not reduce(xor, [banks[number] for number in subset])
+            if cancels and not any(circuit.issubset(subset) for circuit in found):
+                found.append(set(subset))
+                yield subset
+
+
 def _conflict_free(demand: Demand, traffic: Traffic, bits: list[Bit]) -> str:
-    """No combination of the lane bits that are served together returns to the same bank."""
+    """Under some transforms, the lanes that are served together all reach different banks."""
     width = demand.vector * traffic.ref.bits // 8
-    together = range(LANE_BITS - (max(width // 4, 1).bit_length() - 1))
+    groups = _LANE_GROUPS - (max(width // 4, 1).bit_length() - 1)
     found = (_bank_vectors(demand, traffic.ref, option, bits) for option in traffic.options)
     options = []
     for banks in dict.fromkeys(banks for banks in found if banks is not None):
-        lanes = []
-        for slot in together:
-            bank = "(_ bv0 8)"
-            for number, vector in enumerate(banks):
-                bank = f"(ite t{slot}_{number} (_ bv{vector} 8) {bank})"
-            lanes.append(f"(b{slot} {bank})")
-        distinct = [
-            f"(or (distinct (_ bv0 8) (bvxor (_ bv0 8) {' '.join(f'b{s}' for s in slots)}))"
-            f" {' '.join(f'copy{s}' for s in slots)})"
-            for count in together
-            for slots in combinations(together, count + 1)
+        spared = [
+            f"(not (and {' '.join(_in_any(range(groups), number) for number in circuit)}))"
+            for circuit in _circuits(banks, sum(_GROUPS[:groups]))
         ]
-        options.append(f"(let ({' '.join(lanes)}) (and {' '.join(distinct)}))")
+        options.append(f"(and true {' '.join(spared)})")
     return f"(or false {' '.join(options)})"
 
 
+def _in_any(groups: Iterable[int], number: int) -> str:
+    return f"(or {' '.join(f'g{group}_{number}' for group in groups)})"
+
+
 def _script(demand: Demand, bits: list[Bit]) -> Iterator[str]:
-    """`t3_7` says that thread bit 3 is index bit 7. Thread bits 0 to 4 are the lane."""
-    slots, first = range(LANE_BITS + WARP_BITS), demand.vector.bit_length() - 1
-    for slot in slots:
-        choices = [f"copy{slot}", *(f"t{slot}_{number}" for number in range(len(bits)))]
-        yield from (f"(declare-const {name} Bool)" for name in choices)
-        yield f"(assert ((_ pbeq 1 {'1 ' * len(choices)}) {' '.join(choices)}))"
-        yield f"(assert-soft (not copy{slot}) :weight {_COPY + slot})"
-        if slot < LANE_BITS and (next_bit := (demand.vector_axis, first + slot)) in bits:
-            weight = _UNCOALESCED if demand.in_global_memory and slot < 3 else 2
-            yield f"(assert-soft t{slot}_{bits.index(next_bit)} :weight {weight})"
+    """`g1_7` says that index bit 7 is a thread bit of group 1."""
+    first, numbers = demand.vector.bit_length() - 1, range(len(bits))
+    for group, size in enumerate(_GROUPS):
+        names = [f"g{group}_{number}" for number in numbers]
+        yield from (f"(declare-const {name} Bool)" for name in names)
+        yield f"(assert ((_ at-most {size}) false {' '.join(names)}))"
+        for count in range(1, size + 1):
+            yield f"(assert-soft ((_ at-least {count}) false {' '.join(names)}) :weight {_COPY})"
     for number, (axis, bit) in enumerate(bits):
-        lanes, warps = ([f"t{s}_{number}" for s in part] for part in (slots[:5], slots[5:]))
-        yield f"(assert ((_ at-most 1) {' '.join(lanes + warps)}))"
+        yield f"(assert ((_ at-most 1) {' '.join(f'g{g}_{number}' for g in range(len(_GROUPS)))}))"
         # Low bits make small tiles, which fit more shapes and slices.
-        reduced, height = (
-            axis in demand.reduced_axes,
-            1 + bit - first * (axis == demand.vector_axis),
-        )
-        for names, extra in ((lanes, _LANE_REDUCED), (warps, _WARP_REDUCED)):
-            yield f"(assert-soft (not (or {' '.join(names)})) :weight {height + extra * reduced})"
+        height, reduced = bit - first * (axis == demand.vector_axis), axis in demand.reduced_axes
+        lanes, warps = _in_any(range(_LANE_GROUPS), number), _in_any([_LANE_GROUPS], number)
+        for member, extra in ((lanes, _LANE_REDUCED), (warps, _WARP_REDUCED)):
+            yield f"(assert-soft (not {member}) :weight {1 + height + extra * reduced})"
+        if axis == demand.vector_axis and height < _GROUPS[0]:
+            weight = _UNCOALESCED if demand.in_global_memory else 2
+            yield f"(assert-soft g0_{number} :weight {weight})"
     for traffic in demand.traffic:
         weight = _FORBIDDEN_CONFLICT if traffic.optimized else _CONFLICT
         yield f"(assert-soft {_conflict_free(demand, traffic, bits)} :weight {weight})"
@@ -122,10 +131,11 @@ def synthesise(demand: Demand) -> Tiled | None:
     bits = [
         (axis, bit)
         for axis, size in enumerate(demand.largest_tile, -len(demand.largest_tile))
-        for bit in range(size.bit_length() - 1)
+        for bit in range(min(size.bit_length() - 1, demand.vector.bit_length() + sum(_GROUPS)))
         if axis != demand.vector_axis or 1 << bit >= demand.vector
     ]
     optimiser = z3.Optimize(ctx=z3.Context())
+    optimiser.set(maxsat_engine="rc2")
     optimiser.from_string("\n".join(_script(demand, bits)))
     Budget(rlimit=_RLIMIT).check(optimiser)
     try:
@@ -133,10 +143,11 @@ def synthesise(demand: Demand) -> Tiled | None:
     except z3.Z3Exception:
         return None
     true = {name.name() for name in model.decls() if z3.is_true(model[name])}
-    threads = [
-        next((bit for number, bit in enumerate(bits) if f"t{slot}_{number}" in true), None)
-        for slot in range(LANE_BITS + WARP_BITS)
-    ]
+    threads: list[Bit | None] = []
+    for group, size in enumerate(_GROUPS):
+        chosen = [bit for number, bit in enumerate(bits) if f"g{group}_{number}" in true]
+        chosen.sort(key=lambda bit: (bit[0] != demand.vector_axis, -bit[0], bit[1]))
+        threads += [*chosen, *[None] * size][:size]
     return from_bits(len(demand.largest_tile), (demand.vector_axis, demand.vector), threads)
 
 
