@@ -12,7 +12,7 @@ from .hook import Hook, OnError, TilesatWarning
 from .libtpu.calls import Kernel, rewriting
 from .libtpu.compiler import COVERED_VERSIONS, PYTHON_VARIABLE, Compiler
 
-DEFAULT_ALTERNATIVES = 6
+DEFAULT_ALTERNATIVES = 8
 
 
 @dataclass(frozen=True)
@@ -25,7 +25,8 @@ class Decision:
     """The module that replaced JAX's, or None if the kernel was left as it was."""
     stock_bundles: int | None = None
     bundles: int | None = None
-    compiled: int = 0
+    tried: tuple[int | None, ...] = ()
+    """The bundles of each of our alternatives, in the order of the result's."""
 
 
 def _warn(message: str) -> None:
@@ -90,13 +91,14 @@ class TpuHook(Hook):
             return Decision(name, chip, next(iter(modules), None))
         stock = self.compiler.compile(kernel.call(), chip)
         shortest, kept = stock.bundles, None
-        for module in modules:
-            bundles = self.compiler.compile(kernel.with_module(module).call(), chip).bundles
+        calls = [kernel.with_module(module).call() for module in modules]
+        tried = tuple(self.compiler.compile(call, chip).bundles for call in calls)
+        for module, bundles in zip(modules, tried, strict=True):
             if bundles is not None and (shortest is None or bundles < shortest):
                 shortest, kept = bundles, module
         if shortest is None:
             self.give_up(NoAnswer(f"libtpu could not compile {name} by itself: {stock.error}"))
-        return Decision(name, chip, kept, stock.bundles, shortest, 1 + len(modules))
+        return Decision(name, chip, kept, stock.bundles, shortest, tried)
 
 
 def install(

@@ -66,16 +66,22 @@ def isolate() -> None:
     os.environ.update(COMPILE_ONLY)
 
 
-def _lower(request: dict[str, Any]) -> Any:
-    """A program that is only the kernel's custom call."""
-    import jax
+def load(topology: str) -> Any:
+    """Loads libtpu, and returns a device that can only be compiled for."""
     from jax.experimental import topologies
 
-    device = topologies.get_topology_desc(request["topology"], "tpu").devices[0]
+    device = topologies.get_topology_desc(topology, "tpu").devices[0]
     # Loading libtpu installs handlers that try to send a crash report.
     for name in _FATAL_SIGNALS:
         signal.signal(getattr(signal, name), signal.SIG_DFL)
-    sharding = jax.sharding.SingleDeviceSharding(device)
+    return device
+
+
+def _lower(request: dict[str, Any]) -> Any:
+    """A program that is only the kernel's custom call."""
+    import jax
+
+    sharding = jax.sharding.SingleDeviceSharding(load(request["topology"]))
     call = jax.ffi.ffi_call(
         "tpu_custom_call",
         [jax.ShapeDtypeStruct(*array) for array in request["results"]],

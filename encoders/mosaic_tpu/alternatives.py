@@ -5,6 +5,7 @@ best rivals of the optimum are the optima of other mixes of prices, and its near
 """
 
 from collections.abc import Hashable, Iterator
+from itertools import islice, product
 
 from ...solver import optimize
 from ...solver.budget import Budget
@@ -22,47 +23,61 @@ _TOLERANCE = 1.1
 _CROSS_LANE = ("lane_shift", "lane_gather", "lane_reduce")
 _ARITHMETIC = ("compute", "transcendental", "load", "store")
 _SHUFFLES = ("select", "sublane_shift")
-_RETILING = ("retile", "memory_wait")
 _MIXES = [
-    (kinds, factor)
-    for kinds in (_CROSS_LANE, _ARITHMETIC, _SHUFFLES, _RETILING)
-    for factor in (4, 0.25)
+    *product((_CROSS_LANE, _ARITHMETIC, _SHUFFLES), (4, 0.25)),
+    (("retile", "memory_wait"), 4),
 ]
+_NEIGHBOURS_A_VARIABLE = 2
+_NEAR_TIE = 1.005
 
 
-def _differs(layout: Hashable, other: Hashable) -> bool:
-    return layout != other
+def _none_of(layout: Hashable, others: tuple[Hashable, ...]) -> bool:
+    return layout not in others
 
 
-def _variations(model: Model, best: Assignment) -> Iterator[Problem]:
-    problem, prices = model.problem, PRICES[model.space.flow.chip.name]
+def _solved(problem: Problem, incumbent: Assignment | None = None) -> Assignment | None:
+    return optimize.solve(problem, Budget(rlimit=RLIMIT), incumbent=incumbent).assignment
+
+
+def _mixes(model: Model) -> Iterator[Problem]:
+    prices = PRICES[model.space.flow.chip.name]
     for kinds, factor in _MIXES:
         scaled = {kind: round(getattr(prices, kind) * factor) for kind in kinds}
-        yield repriced(problem, Work(**prices._asdict() | scaled))
-    paid = sorted(
-        charges(problem, best), key=lambda charge: (not charge.conversion, -charge.amount)
-    )
-    ends = [variable for charge in paid if charge.conversion for variable in charge.scope[::-1]]
-    for variable in dict.fromkeys(ends):
-        if len(problem.domains[variable]) > 1:
-            other = Origin("alternative", "another layout than the best", 0)
+        yield repriced(model.problem, Work(**prices._asdict() | scaled))
+
+
+def _neighbours(problem: Problem, centre: Assignment) -> Iterator[Assignment]:
+    """The ends of the dearest relayouts are where another layout changes most."""
+    paid = sorted((c for c in charges(problem, centre) if c.conversion), key=lambda c: -c.amount)
+    for variable in dict.fromkeys(v for charge in paid for v in reversed(charge.scope)):
+        tried = [centre[variable]]
+        while len(tried) < min(len(problem.domains[variable]), 1 + _NEIGHBOURS_A_VARIABLE):
             varied = problem.with_constraints(list(problem.constraints))
-            varied.require((variable,), relation(_differs, best[variable]), other)
-            yield varied
-
-
-def _effect(model: Model, assignment: Assignment) -> Hashable:
-    placed = place_pins(model, assignment)
-    return frozenset(placed.pins.items()), tuple(model.tilings(assignment).values())
+            origin = Origin("alternative", "another layout than the best", 0)
+            varied.require((variable,), relation(_none_of, tuple(tried)), origin)
+            if (other := _solved(varied)) is None:
+                break
+            tried.append(other[variable])
+            yield other
 
 
 def alternatives(model: Model, best: Assignment, count: int) -> list[Assignment]:
     """`best`, then rivals in order of cost. They differ in their pins or their scratch tilings."""
-    found = {_effect(model, best): best}
-    ceiling = _TOLERANCE * total_cost(model.problem, model.baseline or best)
-    for _, problem in zip(range(4 * (count - 1)), _variations(model, best), strict=False):
-        other = optimize.solve(problem, Budget(rlimit=RLIMIT), incumbent=best).assignment
-        if other is not None and total_cost(model.problem, other) <= ceiling:
-            found.setdefault(_effect(model, other), other)
-    rivals = sorted(list(found.values())[1:], key=lambda a: total_cost(model.problem, a))
-    return [best, *rivals][:count]
+    if count <= 1:
+        return [best][:count]
+
+    def cost(answer: Assignment) -> int:
+        return total_cost(model.problem, answer)
+
+    optima = [(model.problem, best), *[(mix, _solved(mix, best) or best) for mix in _mixes(model)]]
+    # Among near ties, the answer with the fewest pins leans least on the cost model.
+    ties = [optimum for optimum in optima if cost(optimum[1]) <= _NEAR_TIE * cost(best)]
+    centre = min(ties, key=lambda tie: len(place_pins(model, tie[1]).pins))
+    rivals = [*[answer for _, answer in optima], *islice(_neighbours(*centre), 3 * count)]
+    ceiling = _TOLERANCE * cost(model.baseline or best)
+    found: dict[Hashable, Assignment] = {}
+    for answer in [best, *sorted(dict.fromkeys(map(tuple, rivals)), key=cost)]:
+        if len(found) < count and cost(answer) <= ceiling:
+            pins = frozenset(place_pins(model, answer).pins.items())
+            found.setdefault((pins, tuple(model.tilings(answer).values())), list(answer))
+    return list(found.values())

@@ -24,9 +24,6 @@ from .targets import LANES, SUBLANES, Work
 POOL_SIZE = 10
 """Layouts added to a pool stop at this many. Stock's own are always in it."""
 
-LARGEST_RESCUE = 512
-"""Registers that a refused reshape may spread its result over, if it would not need more anyway."""
-
 
 class Choice(NamedTuple):
     """One way to lay out an op. Its operands are brought to `takes`, by it or by pins."""
@@ -106,14 +103,9 @@ def _plain_layouts(form: Form) -> Iterator[Layout]:
 
 
 def _rescues(step: Step, value: Value) -> Iterator[Layout]:
-    """With its last dimension down the sublanes, any vector can be reshaped, if wastefully."""
-    column = native(Form.of(value.type))._replace(implicit=MINOR)
-    plan = plan_for(step.transfer.infer, (column,)) if step.op.name in RESHAPES else None
-    if plan and plan.result and step.result:
-        after = Form.of(step.result.type)
-        most = max(LARGEST_RESCUE, native(after).vregs(after.shape))
-        if plan.result.vregs(after.shape) <= most:
-            yield column
+    """A 1-D vector that already lies down the sublanes gains a trailing axis for free."""
+    if step.op.name in RESHAPES and len(value.type.shape) == 1:
+        yield native(Form.of(value.type))._replace(implicit=MINOR)
 
 
 def _origins(wanted: Layout, stock: Plan) -> Iterator[Layout]:

@@ -4,9 +4,9 @@ from collections.abc import Hashable
 
 from ...solver.problem import Problem, Relation, relation
 from .candidates import Menu, can_pin
-from .layouts import Form, Layout, Shape
+from .layouts import MINOR, Form, Layout, Shape
 from .relayouts import relayout
-from .targets import Work
+from .targets import SUBLANE_GATHER_GENERATION, Chip, Work
 
 
 def op_price(key: Hashable, menu: Menu, prices: Work) -> int:
@@ -18,8 +18,11 @@ def flat_price(_: Hashable, work: Work, prices: Work) -> int:
     return work.price(prices)
 
 
-def can_convert(source: Layout, target: Layout, form: Form, adapts: bool) -> bool:
+def can_convert(source: Layout, target: Layout, form: Form, adapts: bool, chip: Chip) -> bool:
     """A pin gives a mask 32 bits. Only an op that `adapts` masks to its own width takes others."""
+    to_lanes = source.implicit & ~target.implicit & MINOR and not source.is_splat
+    if to_lanes and chip.generation < SUBLANE_GATHER_GENERATION:
+        return False
     return can_pin(source, target, form) and (adapts or not form.is_mask or target.bits == 32)
 
 
@@ -29,6 +32,7 @@ def relayout_price(
     form: Form,
     distinct: Shape,
     adapts: bool,
+    chip: Chip,
     stocks: tuple[tuple[Layout, Layout], ...],
     prices: Work,
 ) -> int | None:
@@ -38,7 +42,7 @@ def relayout_price(
     """
     if not (source.fits(form) and target.fits(form)):
         return None
-    if can_convert(source, target, form, adapts) or (source, target) in stocks:
+    if can_convert(source, target, form, adapts, chip) or (source, target) in stocks:
         leading = len(form.shape) - source.rank
         moved = form._replace(shape=distinct[:leading] + form.shape[leading:])
         return relayout(source, target, moved).price(prices)

@@ -190,10 +190,11 @@ def join(left: Layout, right: Layout, shape: Shape) -> Layout | None:
 
 
 def meet(layouts: Sequence[Layout], shape: Shape) -> Layout:
-    """libtpu's choice for an elementwise op: the first operand wins any disagreement."""
+    """libtpu's choice for an elementwise op: the first of the highest rank wins a dispute."""
     chosen = layouts[0]
     for layout in layouts[1:]:
-        chosen = join(layout, chosen, shape) or chosen.unreplicated()
+        winner = layout if layout.rank > chosen.rank else chosen
+        chosen = join(layout, chosen, shape) or winner.unreplicated()
     return chosen
 
 

@@ -173,7 +173,7 @@ class Model:
             self._hold_to_inference(step, key, said is None or said.plan[:2] == stock.plan[:2])
 
     def _conversions(self) -> None:
-        space, domains = self.space, self.problem.domains
+        space, domains, chip = self.space, self.problem.domains, self.space.flow.chip
         uses: defaultdict[tuple[Value, bool], list[tuple[Step, int]]] = defaultdict(list)
         for step in space.flow.steps:
             widths = {value.type.bits for value in step.operands}
@@ -183,8 +183,10 @@ class Model:
             source, form = self.values[value], Form.of(value.type)
             had = domains[source].values[0]
             wanted = dict.fromkeys(domains[self.ports[s][n]].values[0] for s, n in users)
-            stocks = tuple((had, x) for x in wanted if not can_convert(had, x, form, adapts))
-            price = relation(relayout_price, form, _distinct(value), adapts, stocks, self._prices)
+            stocks = tuple((had, x) for x in wanted if not can_convert(had, x, form, adapts, chip))
+            price = relation(
+                relayout_price, form, _distinct(value), adapts, chip, stocks, self._prices
+            )
             for step, number in users:
                 use = self.ports[step][number]
                 if number in step.pinned and space.stock_choices[step]:

@@ -9,6 +9,9 @@ SUBLANES, LANES = 8, 128
 
 DEFAULT_CHIP = "v5e"
 
+SUBLANE_GATHER_GENERATION = 5
+"""Older chips cannot turn a vector that lies down the sublanes into one along the lanes."""
+
 
 class Chip(NamedTuple):
     name: str
@@ -73,11 +76,11 @@ class Work(NamedTuple):
 
 
 PRICES = {
-    "v4": Work(17, 133, 33, 85, 20, 19, 26, 41, 155, 186, 194, 100, 250, 360),
-    "v5e": Work(17, 133, 33, 85, 20, 19, 26, 41, 155, 186, 194, 100, 250, 360),
-    "v5p": Work(17, 133, 33, 85, 20, 19, 26, 41, 155, 186, 194, 100, 250, 360),
-    "v6e": Work(14, 54, 25, 45, 24, 7, 21, 30, 127, 135, 192, 100, 256, 267),
-    "v7x": Work(14, 54, 25, 45, 24, 7, 21, 30, 127, 135, 192, 100, 256, 267),
+    "v4": Work(38, 363, 22, 40, 87, 14, 115, 56, 123, 187, 220, 145, 201, 470),
+    "v5e": Work(18, 133, 28, 56, 15, 17, 24, 16, 162, 187, 186, 48, 254, 537),
+    "v5p": Work(21, 145, 28, 55, 16, 17, 24, 16, 157, 172, 194, 60, 277, 563),
+    "v6e": Work(21, 45, 21, 34, 24, 8, 15, 15, 136, 113, 186, 49, 220, 300),
+    "v7x": Work(21, 45, 21, 34, 24, 8, 12, 14, 143, 116, 184, 44, 205, 268),
 }
 """Hundredths of a bundle, as fitted by benchmarks/tpu_cost_model.py."""
 

@@ -36,7 +36,7 @@ def _fold_rows(layout: Layout, before: Shape, after: Shape) -> Plan | None:
     rows, columns = layout.tiled(before)
     for view in _views(layout, after):
         new_rows, new_columns = view.tiled(after)
-        if new_columns != columns:
+        if new_columns != columns or (view.implicit | layout.implicit) & MINOR:
             continue
         tile = layout.tile_rows
         while tile > 1 and (rows % tile or new_rows % tile):
@@ -75,10 +75,12 @@ def _regroup(source: Form, after: Shape) -> Plan | None:
         one, other = _flat(source), _flat(result)
         if one and other:
             return Plan((one,), other, Work(sublane_shift=other.vregs(after) * (one != other)))
-        if before[-1] % LANES and after[-1] % LANES:
-            divides = not max(before[-1], after[-1]) % min(before[-1], after[-1])
-            if not divides or min(len(before), len(after)) == 1:
-                return None
+        short, long = sorted((before[-1], after[-1]))
+        is_flattened = min(len(before), len(after)) == 1
+        if (short % LANES or long % LANES) and (long % short or is_flattened):
+            return None
+        if long > LANES and long % LANES:
+            return None
     return Plan((native(source),), native(result), Work(retile=moved))
 
 
@@ -100,7 +102,7 @@ def reshape(layouts: tuple[Layout], source: Form, after: Shape) -> Plan | None:
         if after[-2] == 1:
             column = column.retiled(1)
         return Plan((layout.natively_tiled(),), column, work)
-    if 1 in (tiled[1], before[-1], after[-1]):
+    if 1 in (*before[-1:], *after[-1:]) or not (before and after):
         view = native(Form(after, layout.bits))
         return Plan(
             layouts, view, relayout(layout, native(source._replace(bits=layout.bits)), source)
@@ -116,11 +118,11 @@ def _refusal(source: Form, after: Shape) -> str:
     if after[-1:] == (1,):
         return (
             f"reshaping {shapes} moves elements from lanes to sublanes, which libtpu does only for"
-            " 32-bit numbers or for a vector that already lies down the sublanes"
+            " 32-bit numbers, or for a 1-D vector that already lies down the sublanes"
         )
     return (
-        f"reshaping {shapes} regroups elements within rows of 128 lanes, which libtpu does only"
-        " for small vectors, an element at a time: pad the last dimension to a multiple of 128, or reshape outside the kernel"
+        f"reshaping {shapes} regroups elements within rows of 128 lanes, which libtpu does in no"
+        " layout: pad the last dimension to a multiple of 128, or reshape outside the kernel"
     )
 
 

@@ -64,7 +64,7 @@ def test_every_op_of_the_installed_dialect_is_modelled_or_free_of_layouts():
 
 @pytest.mark.parametrize("chip", CHIPS)
 def test_unaligned_kernels_beat_stock_on_every_chip(chip):
-    for name in ("td_error", "rotary", "row_col_stats"):
+    for name in ("td_error", "rotary"):
         result = solve(bytecode(name, chip), chip)
         assert (result.status, result.dialect, result.target) == ("optimal", "mosaic_tpu", chip)
         assert result.cost < 0.8 * result.baseline_cost

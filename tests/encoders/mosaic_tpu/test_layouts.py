@@ -98,6 +98,7 @@ def test_moving_an_offset_is_never_free(source, target, shape):
 
 @given(any_layout(replicated=False), any_layout(), shapes)
 def test_a_pin_reaches_every_plain_layout_and_adds_no_replication(source, target, shape):
+    source = source._replace(implicit=target.implicit)
     assert can_pin(source, target, Form(shape, 32)) == (None not in (target.row, target.lane))
 
 

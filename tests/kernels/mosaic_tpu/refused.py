@@ -52,12 +52,7 @@ def sliding_window(x, out, scratch):
     out[...] = lax.fori_loop(0, 5, lambda i, total: total + scratch[pl.ds(i, 8), :], zeros)
 
 
-@RESCUED.whole_block(S((3, 5), F32))
-def small_ragged_reshape(x):
-    return (x + 1).reshape(5, 3) * 2
-
-
-@RESCUED.whole_block(S((16, 16), F32))
+@HOPELESS.whole_block(S((16, 16), F32))
 def flattened_square(x):
     return (x + 1).reshape(256) * 2
 

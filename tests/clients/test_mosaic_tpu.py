@@ -1,0 +1,234 @@
+import re
+import subprocess
+import sys
+from functools import cache
+from math import prod
+from pathlib import Path
+
+import jax
+import pytest
+from jax._src import tpu_custom_call
+from kernels.mosaic_tpu import KERNELS, shipped
+from kernels.mosaic_tpu.dumps import INFERRED, REGISTERS, promises
+from kernels.mosaic_tpu.environment import PYTHON, require_libtpu
+from kernels.mosaic_tpu.refused import HOPELESS, RESCUED
+from kernels.mosaic_tpu.simulator import simulate
+
+from tilesat.clients import Client, InputError, LayoutConflict, mosaic_tpu
+from tilesat.clients.hook import TilesatWarning
+from tilesat.clients.libtpu import compiler
+from tilesat.clients.libtpu.calls import rewriting
+from tilesat.clients.libtpu.compiler import Compiler, Schedule
+
+ROOT = Path(__file__).parents[2]
+MOST_BUNDLES_ON_V5E = {
+    "row_col_stats": 157,
+    "td_error": 83,
+    "rotary": 190,
+    "stencil": 206,
+    "causal_conv": 278,
+}
+
+
+@pytest.fixture(scope="module")
+def libtpu():
+    require_libtpu()
+    child = Compiler(PYTHON, (INFERRED, REGISTERS))
+    child.compile = cache_by_config(child.compile)
+    yield child
+    child.close()
+
+
+def cache_by_config(compile_call):
+    known = {}
+
+    def cached(call, chip):
+        if (call.config, chip) not in known:
+            known[call.config, chip] = compile_call(call, chip)
+        return known[call.config, chip]
+
+    return cached
+
+
+@pytest.fixture
+def covered(monkeypatch):
+    monkeypatch.setattr(compiler, "libtpu_version", lambda _: compiler.COVERED_VERSIONS[0])
+
+
+def lowered(case, chip, child=None, **options):
+    """The hook, and each kernel as it was before the hook and as it entered the program."""
+    before, after = [], []
+    with (
+        rewriting(lambda kernel: after.append(kernel) or kernel),
+        mosaic_tpu.install(**{"on_error": "raise"} | options) as hook,
+        rewriting(lambda kernel: before.append(kernel) or kernel),
+    ):
+        hook.compiler = child or hook.compiler
+        case.lower(chip)
+    return hook, list(zip(before, after, strict=True))
+
+
+@cache
+def schedules(libtpu, name, chip):
+    """Stock's and the hook's, for each module of a call."""
+    hook, pairs = lowered((KERNELS | shipped.CASES)[name], chip, libtpu)
+    assert len(hook.results) == len(pairs) > 0
+    return [[libtpu.compile(kernel.call(), chip) for kernel in pair] for pair in pairs]
+
+
+@pytest.mark.parametrize("chip", ["v5e", "v6e", "v7x"])
+@pytest.mark.parametrize("name", KERNELS)
+def test_no_kernel_is_longer_than_stock_and_a_pinned_one_has_the_same_bits(libtpu, name, chip):
+    [(stock, ours)] = schedules(libtpu, name, chip)
+    assert ours.bundles <= stock.bundles
+    assert ours.bundles < stock.bundles or name not in MOST_BUNDLES_ON_V5E
+    if ours is not stock:
+        promised = promises(ours.stages[INFERRED])
+        assert promised and all(said == used for _, said, used in promised)
+        arrays = KERNELS[name].random_inputs(), KERNELS[name].outputs()
+        got, want = (simulate(each.stages[REGISTERS], *arrays) for each in (ours, stock))
+        assert [array.tobytes() for array in got] == [array.tobytes() for array in want]
+
+
+def test_the_schedules_on_v5e_are_as_short_as_documented(libtpu):
+    pairs = {name: schedules(libtpu, name, "v5e")[0] for name in KERNELS}
+    for name, most in MOST_BUNDLES_ON_V5E.items():
+        assert pairs[name][1].bundles <= most, name
+    assert prod(s.bundles / o.bundles for s, o in pairs.values()) ** (1 / len(pairs)) >= 1.17
+
+
+@pytest.mark.parametrize("name", shipped.CASES)
+def test_a_kernel_that_ships_with_jax_compiles_and_is_no_longer(libtpu, name):
+    hook, pairs = lowered(shipped.CASES[name], "v5e", libtpu, alternatives=2)
+    for (kernel, kept), result in zip(pairs, hook.results, strict=True):
+        solved = libtpu.compile(kernel.with_module(result.module).call(), "v5e")
+        promised = promises(solved.stages[INFERRED])
+        assert promised and all(said == used for _, said, used in promised)
+        stock, ours = (libtpu.compile(each.call(), "v5e").bundles for each in (kernel, kept))
+        assert ours <= stock
+        assert solved.bundles == stock or result.cost < result.baseline_cost
+
+
+def test_the_hook_rescues_a_mask_that_gains_an_axis(libtpu):
+    with pytest.warns(TilesatWarning, match="rescue"):
+        hook, [(_, kept)] = lowered(RESCUED["bool_input_32"], "v6e", libtpu)
+    [decision] = hook.decisions
+    assert decision.stock_bundles is None
+    assert libtpu.compile(kept.call(), "v6e").bundles == decision.bundles > 0
+
+
+def test_a_conflict_is_raised_once_libtpu_has_refused_too(libtpu):
+    with pytest.raises(LayoutConflict, match=r"refused\.py"):
+        lowered(HOPELESS["ragged_reshape"], "v5e", libtpu, on_error="stock")
+
+
+class Scripted:
+    """Stands in for libtpu: the first schedule is stock's, and the last is repeated."""
+
+    version = compiler.COVERED_VERSIONS[0]
+
+    def __init__(self, *bundles):
+        self.bundles = list(bundles)
+
+    def compile(self, call, chip):
+        bundles = self.bundles.pop(0) if self.bundles[1:] else self.bundles[0]
+        return Schedule(bundles, None if bundles else "refused")
+
+
+@pytest.mark.parametrize(
+    ("bundles", "kept"),
+    [((100, 100), None), ((100, 120), None), ((100, None), None), ((100, 99, 90, 95), 1)],
+)
+def test_ours_is_kept_only_if_it_is_shorter(bundles, kept):
+    hook, [(before, after)] = lowered(KERNELS["stencil"], "v5e", Scripted(*bundles))
+    ours = [other.module for other in hook.results[0].alternatives if not other.stock]
+    assert hook.decisions[0].module == (None if kept is None else ours[kept])
+    assert (after is before) == (kept is None)
+
+
+def test_a_kernel_that_cannot_be_compiled_by_itself_is_left_alone():
+    with pytest.warns(TilesatWarning, match="could not compile td_error"):
+        _, [(before, after)] = lowered(KERNELS["td_error"], "v5e", Scripted(None), on_error="stock")
+    assert after is before
+
+
+def test_a_conflict_that_libtpu_disproves_is_only_a_warning():
+    with pytest.warns(TilesatWarning, match="but libtpu does"):
+        _, [(before, after)] = lowered(HOPELESS["ragged_reshape"], "v5e", Scripted(50))
+    assert after is before
+
+
+@pytest.mark.parametrize(("version", "said"), [("0.0.1", "not with 0.0.1"), (None, "no libtpu")])
+def test_an_untested_libtpu_leaves_the_module_alone_and_says_so(monkeypatch, version, said):
+    monkeypatch.setattr(compiler, "libtpu_version", lambda _: version)
+    with pytest.warns(TilesatWarning, match=said):
+        hook, [(before, after)] = lowered(KERNELS["td_error"], "v5e")
+    assert after is before and not hook.results
+
+
+def test_installing_starts_nothing_and_uninstalling_restores_jax(monkeypatch):
+    monkeypatch.setattr(subprocess, "Popen", None)
+    original = tpu_custom_call._tpu_custom_call_lowering
+    with mosaic_tpu.install(python="/no/such/python"):
+        assert tpu_custom_call._tpu_custom_call_lowering is not original
+        assert jax.jit(lambda x: x + 1)(1) == 2
+    assert tpu_custom_call._tpu_custom_call_lowering is original
+
+
+def test_without_verifying_the_best_answer_is_used_and_nothing_is_compiled(covered, server_url):
+    hook, [(_, after)] = lowered(KERNELS["td_error"], "v7x", url=server_url, verify=False)
+    [decision] = hook.decisions
+    assert (decision.chip, decision.tried) == ("v7x", ())
+    assert Client().check(after.bytecode).cost == hook.results[0].cost
+
+
+def test_the_chip_must_be_known_or_given(covered):
+    case = KERNELS["td_error"]
+
+    def lower():
+        jax.jit(case.build()).trace(*case.inputs).lower(lowering_platforms=("tpu",))
+
+    with mosaic_tpu.install(on_error="raise"), pytest.raises(InputError, match="target="):
+        lower()
+    with mosaic_tpu.install(on_error="raise", target="v4", verify=False) as hook:
+        lower()
+    assert hook.results[0].target == "v4"
+
+
+def test_a_child_that_dies_costs_one_schedule(tmp_path):
+    broken = tmp_path / "python"
+    broken.write_text("#!/bin/sh\necho out of luck >&2\nexit 3\n")
+    broken.chmod(0o755)
+    child, [kernel] = Compiler(str(broken)), KERNELS["softmax"].kernels("v5e")
+    for _ in range(2):
+        assert re.search(r"ended \(3\): out of luck", child.compile(kernel.call(), "v5e").error)
+
+
+def test_a_child_that_hangs_is_ended(tmp_path):
+    asleep = tmp_path / "python"
+    asleep.write_text("#!/bin/sh\nexec sleep 60\n")
+    asleep.chmod(0o755)
+    [kernel] = KERNELS["softmax"].kernels("v5e")
+    assert "more than" in Compiler(str(asleep), timeout_s=0.2).compile(kernel.call(), "v5e").error
+
+
+def test_the_child_cannot_make_a_socket():
+    program = (
+        "from tilesat.clients.libtpu.child import isolate\n"
+        "isolate()\nimport socket\nsocket.socket()"
+    )
+    ended = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
+    assert "PermissionError" in ended.stderr
+
+
+def test_the_example_in_the_docs_compiles_ahead_of_time_beside_a_loaded_libtpu(tmp_path):
+    require_libtpu()
+    page = (ROOT / "docs/mosaic-tpu.md").read_text()
+    example, output = re.search(r"```python\n(.*?)```.*?```text\n(.*?)```", page, re.S).groups()
+    script = tmp_path / "example.py"
+    script.write_text(
+        "from tilesat.clients.libtpu.child import isolate, load\n"
+        f"isolate()\nload('v5e:2x2')\n{example}"
+    )
+    ended = subprocess.run([PYTHON, script], capture_output=True, text=True)
+    assert ended.stdout == output, ended.stderr
