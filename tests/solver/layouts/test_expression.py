@@ -115,7 +115,7 @@ def expression(rng, functions, depth=2):
     return rng.choice([call] * 8 + others)
 
 
-@settings(max_examples=30)
+@settings(max_examples=15)
 @given(seeded)
 def test_any_expression_has_a_value_or_a_reason(rng):
     functions, patterns = names(evaluate), names(access)

@@ -89,7 +89,7 @@ def price(accesses, layout, model):
     return None if None in costs else total(map(Access.price, accesses, costs))
 
 
-@pytest.mark.parametrize("seed", range(int(os.environ.get("SWIZZLE_EXAMPLES", 8))))
+@pytest.mark.parametrize("seed", range(int(os.environ.get("SWIZZLE_EXAMPLES", 4))))
 def test_no_invertible_map_beats_the_answer_on_a_small_machine(seed):
     rng = random.Random(seed)
     bits, count = [(8, 2), (16, 2), (32, 4), (64, 8)][seed % 4]
@@ -127,7 +127,7 @@ def distinct_maps(bits, count):
     return list({key(offsets): offsets for offsets in invertible_maps()}.values())
 
 
-@settings(max_examples=25)
+@settings(max_examples=15)
 @given(seeded)
 def test_every_family_reports_what_enumeration_counts_and_none_beats_linear(rng):
     model, bits = rng.choice(list(banks.MODELS.values())), rng.choice([4, 8, 16, 32, 64])

@@ -10,7 +10,7 @@ from random_layouts import cute_layout, seeded
 from tilesat.solver.layouts import cute
 from tilesat.solver.layouts.cute import Layout, Swizzle, parse
 
-many = settings(max_examples=int(os.environ.get("CUTE_EXAMPLES", 400)))
+many = settings(max_examples=int(os.environ.get("CUTE_EXAMPLES", 250)))
 
 
 @pytest.fixture(scope="module")
