@@ -2,13 +2,14 @@
 
 from functools import lru_cache
 from itertools import product
+from math import prod
 from typing import NamedTuple
 
 from ...solver.layouts import banks, gf2
-from ...solver.layouts.linear import LANE, OFFSET, REGISTER, LinearLayout, widest_vector
+from ...solver.layouts.linear import LANE, OFFSET, REGISTER, WARP, LinearLayout, vector_length
 from ..graph import Value
 from .attributes import Layout
-from .layouts import Shape, linear, swizzled
+from .layouts import Shape, linear, shifts, swizzled
 from .targets import Target, Work
 
 _ROW_BYTES = 16
@@ -33,6 +34,19 @@ def transfer_of(buffer: Value, store: bool) -> Transfer:
     shape, last = buffer.type.shape, buffer.type.parameters[-1]
     whole = tuple(map(int, last.split("x")))[-len(shape) :] if last[0].isdigit() else shape
     return Transfer(shape, whole, max(buffer.type.bits, 8), store)
+
+
+def _vector(offsets: LinearLayout, in_order: bool = False) -> int:
+    threads = offsets.columns(LANE) + offsets.columns(WARP)
+    return vector_length(tuple(filter(None, offsets.columns(REGISTER))), threads, in_order)
+
+
+def _plain_traffic(offsets: LinearLayout, transfer: Transfer, target: Target) -> banks.Traffic:
+    vector = min(_vector(offsets), max(8 * target.vector_bytes // transfer.bits, 1))
+    elements, lanes = 1 << gf2.rank(offsets.columns(REGISTER)), offsets.columns(LANE)
+    return banks.offset_traffic(
+        elements, lanes, vector, transfer.bits, target.banks, transfer.store
+    )
 
 
 def _matrix_traffic(offsets: LinearLayout, bits: int) -> banks.Traffic | None:
@@ -69,22 +83,40 @@ def _padded_traffic(
     return banks.Traffic(width, instructions, phases, -(-wavefronts // phases))
 
 
+@lru_cache(1 << 10)
+def _places(shared: Layout, transfer: Transfer) -> list[int] | None:
+    """For each bit of an element's index in the window, what it adds to the offset."""
+    memory = linear(shared, transfer.whole)
+    if memory is None or not memory.columns(OFFSET) or not memory.is_surjective:
+        return None
+    span = gf2.Span(memory.columns(OFFSET))
+    axes = reversed(list(zip(transfer.shape, shifts(transfer.whole), strict=True)))
+    return [span.solve(1 << start + bit) for size, start in axes for bit in range(gf2.log2(size))]
+
+
+def _offsets(layout: Layout, shared: Layout, transfer: Transfer) -> LinearLayout | None:
+    """Where in the buffer each register of each thread goes."""
+    held, places = linear(layout, transfer.shape), _places(shared, transfer)
+    if held is None or places is None:
+        return None
+    columns = {level: [gf2.apply(places, c) for c in held.columns(level)] for level in held.inputs}
+    return LinearLayout.from_columns(columns, {OFFSET: prod(transfer.whole)})
+
+
 @lru_cache(1 << 14)
 def traffic(
     layout: Layout, shared: Layout, transfer: Transfer, target: Target
 ) -> banks.Traffic | None:
-    held, memory = linear(layout, transfer.shape), linear(shared, transfer.whole)
-    if held is None or memory is None or not memory.size(OFFSET) or not memory.is_surjective:
+    offsets = _offsets(layout, shared, transfer)
+    if offsets is None or offsets.size(LANE) != target.lanes:
         return None
-    if held.size(LANE) != target.lanes:
-        return None
-    held = LinearLayout({level: held.bases(level) for level in held.inputs}, transfer.whole)
-    plain = banks.traffic(held, memory, transfer.bits, target.banks, store=transfer.store)
-    if "padding" not in shared.fields and plain.width == _ROW_BYTES:
-        return plain
-    offsets = held.invert_and_compose(memory).sublayout([REGISTER, LANE], [OFFSET])
+    plain = _plain_traffic(offsets, transfer, target)
     if "padding" in shared.fields:
         return _padded_traffic(plain, offsets, shared, transfer, target)
+    if plain.width == _ROW_BYTES:
+        return plain
+    if target.transposed_read and not transfer.store:
+        return target.transposed_read(offsets, transfer.bits) or plain
     if target.capability >= (90 if transfer.store else 75):
         return _matrix_traffic(offsets, transfer.bits) or plain
     return plain
@@ -98,11 +130,8 @@ def shared_access(layout: Layout, shared: Layout, transfer: Transfer, target: Ta
 
 
 def vector_bytes(layout: Layout, shared: Layout, transfer: Transfer) -> int:
-    held, memory = linear(layout, transfer.shape), linear(shared, transfer.whole)
-    if held is None or memory is None:
-        return 0
-    held = LinearLayout({level: held.bases(level) for level in held.inputs}, transfer.whole)
-    return widest_vector(held, memory, in_order=True) * transfer.bits // 8
+    offsets = _offsets(layout, shared, transfer)
+    return 0 if offsets is None else _vector(offsets, in_order=True) * transfer.bits // 8
 
 
 def fastest_axis(shared: Layout, shape: Shape) -> int | None:

@@ -18,7 +18,7 @@ from .steps import Reduce, Reversed, Step
 type Plan = dict[Variable, Layout]
 
 PLANS_PER_FAMILY = 2
-MOST_CANDIDATES = 10
+MOST_CANDIDATES = 8
 """Of a variable, unless the module states more or the search is wide."""
 WIDE_FACTOR = 3
 REACH = 64
@@ -56,6 +56,7 @@ class Space:
                 self._costs[self.group[scope[0]]][amount] += weight
             elif len(scope) == 2 and (fixed := self._fixed.get(self.group[scope[1]])):
                 self._costs[self.group[scope[0]]][relation(_given, amount, fixed[0])] += weight
+        self._plans: dict[tuple[Variable, Layout], Plan] = {}
         self._scores: dict[tuple[Variable, Layout], float] = {}
 
     def _groups(self) -> list[Variable]:
@@ -82,7 +83,10 @@ class Space:
         return found
 
     def _plan(self, start: Variable, layout: Layout) -> Plan:
-        plan, pending = {}, deque([(start, layout)])
+        if known := self._plans.get((start, layout)):
+            return known
+        plan: Plan = {}
+        pending = deque([(start, layout)])
         while pending and len(plan) < REACH:
             group, layout = pending.popleft()
             if group in plan:
@@ -94,20 +98,26 @@ class Space:
                 if (found := self._across(layout, step, forward)) is not None:
                     # What an op demands comes before what would only spare a conversion.
                     (pending.append if step is None else pending.appendleft)((other, found))
+        # From any other free group that it reaches, the same plan would be found again.
+        if len(plan) < REACH and start not in self._fixed:
+            self._plans.update(dict.fromkeys(plan.items(), plan))
         return plan
 
     def _score(self, group: Variable, layout: Layout) -> float:
         """What a group's own ops cost under a layout."""
         score = self._scores.get((group, layout))
         if score is None:
-            legal = all([holds(layout) for holds in self._limits[group]])
+            legal = all(holds(layout) for holds in self._limits[group])
             costs = self._costs[group].items()
             score = sum([weight * amount(layout) for amount, weight in costs]) if legal else inf
             self._scores[group, layout] = score
         return score
 
     def _adopt(self, plan: Plan) -> None:
+        """Whole, if there is room where it starts: half a plan needs a conversion."""
         most = MOST_CANDIDATES * (WIDE_FACTOR if self._wide else 1)
+        if len(self._found[next(iter(plan))]) < most:
+            most *= 2
         for group, layout in plan.items():
             if len(found := self._found[group]) < most:
                 found[layout] = None

@@ -21,18 +21,26 @@ _DEAR = frozenset(["arith.divf", "arith.remf"])
 class Clones:
     def __init__(self, graph: Graph, gluon: bool, is_valid: Callable[[Value], bool]) -> None:
         self._behind: dict[Value, frozenset[Op]] = {}
+        self._free: dict[Value, None] = {}
         self.steps: dict[Op, Step] = {}
         for op in graph.ops:
             if len(op.results) == 1 and is_tensor(value := op.results[0]):
-                # A layout that a Gluon author wrote is never changed.
-                free = layout_of(value).is_auto if gluon else is_valid(value)
-                if free and (behind := self._ops_behind(op, gluon)) is not None:
+                behind = self._ops_behind(op, gluon)
+                if behind is not None and (gluon or is_valid(value)):
                     self._behind[value] = behind
+                    # A layout that a Gluon author wrote is never changed.
+                    if not gluon or (layout_of(value).is_auto and self._has_free_operands(op)):
+                        self._free[value] = None
+
+    def _has_free_operands(self, op: Op) -> bool:
+        return all(operand in self._free for operand in filter(is_tensor, op.operands))
 
     def _ops_behind(self, op: Op, gluon: bool) -> frozenset[Op] | None:
         name = op.name
         if name in _SOURCES:
             return frozenset()
+        if name == "gluon.set_auto_layout":
+            return self._behind.get(op.operands[0])
         cheap = name in _POINTERS or (name.startswith("arith.") and (gluon or name not in _DEAR))
         if not cheap and (name not in _SHAPING or op.flag("allow_reorder")):
             return None
@@ -41,7 +49,7 @@ class Clones:
             return None
         result = layout_of(op.results[0])
         if cheap:
-            sound = all(layout_of(operand) is result for operand in operands)
+            sound = gluon or all(layout_of(operand) is result for operand in operands)
         else:
             self.steps[op] = step = step_of(op)
             # Inference back through a reshape can fail, which a variable's constraint can say.
@@ -53,11 +61,15 @@ class Clones:
         return behind if sound and len(behind) <= LONGEST else None
 
     def __contains__(self, value: Value) -> bool:
+        return value in self._free
+
+    def is_index(self, value: Value) -> bool:
+        """Whether it would be cloned, had its author not written its layout. It is priced alike."""
         return value in self._behind
 
     def values(self) -> list[Value]:
         """In the order of their ops."""
-        return list(self._behind)
+        return list(self._free)
 
     def instructions(self, value: Value) -> int:
         """For each element. Arithmetic before a broadcast is too little to count."""

@@ -3,14 +3,15 @@
 Each function returns a Work, which a target's weights turn into a price.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import lru_cache, reduce
 from math import prod
 from operator import mul, or_
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 from ...solver.layouts import gf2
 from ...solver.layouts.linear import BLOCK, LANE, REGISTER, WARP, Conversion, conversion
+from ...solver.problem import Assignment, Problem
 from .alignment import Axis
 from .attributes import Layout
 from .layouts import Shape, axis_mask, linear, shifts
@@ -18,8 +19,9 @@ from .targets import Target, Work
 
 NOTHING = Work()
 _COMFORTABLE_REGISTERS = 32
-_GATHER_WAYS = 3
-"""The wavefronts of a warp that reads 32 random words."""
+_BANKS = 32
+_CHANCE_WAYS = 2.5
+"""The wavefronts that random addresses take beyond those of evenly spread ones."""
 
 
 class Held(NamedTuple):
@@ -49,7 +51,7 @@ def held(layout: Layout, shape: Shape) -> Held | None:
 
 @lru_cache(1 << 15)
 def priced(*arguments: Any) -> int:
-    """The price of `count(*layouts, *facts)`, given the layouts, then `count`, facts and weights."""
+    """The price of `count(*layouts, *facts)`, given layouts, `count`, facts and weights."""
     *layouts, count, facts, weights = arguments
     return price(count(*layouts, *facts), weights)
 
@@ -99,6 +101,8 @@ class Access(NamedTuple):
     store: bool
     widest: int
     """The most bytes that a lane can move at once."""
+    cached: bool = False
+    """Whether other blocks are taken to read the same memory."""
 
     def longest_vector(self, axis: int) -> int:
         known = self.axes[axis]
@@ -156,7 +160,8 @@ def global_access(layout: Layout, access: Access, target: Target) -> Work:
     distinct = prod(access.shape) >> list(moves.values()).count(0) - 1
     traffic = distinct * access.bytes / target.sector_bytes / (1 << len(mine.warps))
     if not access.store:
-        return Work(loads=instructions, load_lines=lines, load_sectors=sectors, traffic=traffic)
+        work = Work(loads=instructions, load_lines=lines, load_sectors=sectors)
+        return work._replace(cached=traffic) if access.cached else work._replace(traffic=traffic)
     # Of the warps that hold copies, only one writes.
     share = 1 << mine.warps.count(0)
     return Work(
@@ -216,7 +221,23 @@ def conversion_price(
     return 1 + price(work, weights)
 
 
-def reduction(layout: Layout, shape: Shape, axis: int, words: int, instructions: float) -> Work:
+def _ways(words: list[int]) -> int:
+    """The wavefronts of a warp whose lane bits move its address by these numbers of words."""
+    return 1 << gf2.rank(words) - gf2.rank([word % _BANKS for word in words])
+
+
+def _offsets(columns: Iterable[int], shape: Shape, order: Iterable[int]) -> list[int]:
+    """Of elements in an array with no swizzle, whose axes are in `order`, fastest first."""
+    starts, moves, stride = shifts(shape), [], 1
+    for axis in order:
+        moves.append((starts[axis], shape[axis] - 1, stride))
+        stride *= shape[axis]
+    return [sum([(c >> start & mask) * unit for start, mask, unit in moves]) for c in columns]
+
+
+def reduction(
+    layout: Layout, shape: Shape, axis: int, words: int, instructions: float, swizzles: bool
+) -> Work:
     """In each thread, then by shuffles in each warp, then between warps in shared memory."""
     mine = held(layout, shape)
     if mine is None:
@@ -229,13 +250,19 @@ def reduction(layout: Layout, shape: Shape, axis: int, words: int, instructions:
         return Work(arithmetic=combined * instructions, shuffles=shuffles)
     threads = 1 << len(mine.lanes) + len(mine.warps)
     passes = max((prod(shape) // shape[axis] << across) // threads, 1)
-    accesses = 2 * words * (results + passes)
+    # Triton 3.6 puts the warps' partial results for one element side by side, with no swizzle. A
+    # sum down the columns of a tile that is read in vectors can so meet in one bank 32 ways.
+    walked = [
+        a for c in mine.registers + mine.lanes for a in range(len(shape)) if c & axis_mask(shape, a)
+    ]
+    order = [a for a in dict.fromkeys([*walked, *reversed(range(len(shape)))]) if a != axis]
+    ways = 1 if swizzles else _ways([at << across for at in _offsets(mine.lanes, shape, order)])
     return Work(
         arithmetic=(combined + passes * across) * instructions,
         shuffles=shuffles + passes * across * words,
         barriers=3,
-        shared_accesses=accesses,
-        wavefronts=accesses,
+        shared_accesses=2 * words * (results + passes),
+        wavefronts=2 * words * (results * ways + passes),
     )
 
 
@@ -282,20 +309,47 @@ def gather(
         # A lane cannot name another's register: it fetches each one that might be wanted.
         tries = picks.elements << _along(table.registers, axis_mask(shapes[0], axis))
         return Work(shuffles=tries * _words(bits), arithmetic=2 * tries + 4 * picks.elements)
-    # The scratch buffer is row-major, with no swizzle.
-    bits, length = max(bits, 8), 1
-    while length & table.in_thread and length * bits < 128:
-        length *= 2
-    width = _words(length * bits)
-    words = [lane * bits // 32 // width for lane in table.lanes[: 6 - width.bit_length()]]
-    ways = 1 << gf2.rank(words) - gf2.rank([word % (32 // width) for word in words])
-    stores = table.elements // length
+    # The scratch buffer has its first axis fastest and no swizzle, and is written one element at
+    # a time. Indices are taken to be random.
+    shape, order, size = shapes[0], range(len(shapes[0])), max(bits, 8)
+    written = _ways([at * size // 32 for at in _offsets(table.lanes, shape, order)])
+    others = [
+        (start, shifts(shape)[a], shape[a] - 1)
+        for a, start in enumerate(shifts(shapes[1]))
+        if a != axis
+    ]
+    columns = [
+        sum([(lane >> old & mask) << new for old, new, mask in others]) for lane in picks.lanes
+    ]
+    columns += [1 << shifts(shape)[axis] + bit for bit in range(shape[axis].bit_length() - 1)]
+    reach = [at * size // 32 for at in _offsets(columns, shape, order)]
+    banks = 1 << gf2.rank([word % _BANKS for word in reach])
+    read = min(_ways(reach), _BANKS / banks + _CHANCE_WAYS)
     return Work(
         arithmetic=2 * picks.elements,
         barriers=2,
-        shared_accesses=stores + picks.elements,
-        wavefronts=stores * width * ways + picks.elements * _GATHER_WAYS,
+        shared_accesses=table.elements + picks.elements,
+        wavefronts=table.elements * written + picks.elements * read,
     )
 
 
 type Count = Callable[..., Work]
+
+
+def total_work(problem: Problem, assignment: Assignment) -> Work:
+    """What an assignment's cost is the price of. The weights are fitted to it."""
+    total = NOTHING
+    for scope, amount, weight, _ in problem.costs:
+        if amount.function is priced:
+            count, facts, _ = cast("tuple[Count, tuple[Any, ...], Work]", amount.arguments)
+            total = added(total, count(*[assignment[v] for v in scope], *facts), weight)
+    for source, price, uses in problem.conversions.values():
+        weights: dict[Layout, int] = {}
+        for use in uses:
+            layout = assignment[use.variable]
+            weights[layout] = max(weights.get(layout, 0), use.weight)
+        for layout, weight in weights.items():
+            if layout is not assignment[source]:
+                work = relayout(assignment[source], layout, *price.arguments[:2]).work
+                total = added(total, work, weight)
+    return total

@@ -3,14 +3,12 @@
 from collections.abc import Hashable, Iterator, Sequence
 from functools import partial
 
-from ...solver import optimize
-from ...solver.budget import Budget
-from ...solver.problem import Assignment, Origin, Variable, domain, relation
-from ...solver.verify import is_legal, total_cost
+from ...solver.layouts.linear import Conversion
+from ...solver.problem import Assignment, Variable
 from ..edits import Edit, SetAttributes
-from ..encoding import Encoding, Notice, Wishes
+from ..encoding import Encoding, Notice, Subject, Wishes
 from ..errors import InputError
-from ..graph import Graph, Op
+from ..graph import Graph, Op, Value
 from ..mlir import Module
 from . import advice, nvidia, rules
 from .alternatives import distinct_answers
@@ -18,7 +16,9 @@ from .annotate import annotate
 from .attributes import Layout, is_tensor, layout_of, parse_layout
 from .bridge import LANGUAGE
 from .candidates import Space
+from .costs import relayout
 from .layouts import linear
+from .margin import demand_margin
 from .model import Model, has_layout
 from .ordering import keep_order
 from .reading import generic_ttgir, split_target
@@ -65,15 +65,9 @@ def _apply_rule(op: Op, m: Model) -> None:
 _ALSO_ON_SCALARS = ("tt.load", "tt.store", "atomic_rmw", "atomic_cas", "tensor_descriptor")
 
 
-def _stays(layout: Layout, leaves: bool, stock: Layout) -> bool:
-    return leaves or layout is stock
-
-
-def _toll(leaves: bool, amount: int) -> int:
-    return amount * leaves
-
-
 class TritonEncoding(Encoding):
+    hints = frozenset(["gluon.set_auto_layout"])
+
     def __init__(self, graph: Graph, wishes: Wishes, wide: bool = False) -> None:
         target = _target(graph.ops[0], wishes.target)
         super().__init__(graph, target.name)
@@ -93,11 +87,11 @@ class TritonEncoding(Encoding):
             # No verifier has seen the ops of a module in generic form.
             detail = f"`{op.name}` is malformed: {type(error).__name__}: {error}"
             raise InputError("invalid_module", detail, op.location) from error
-        self.problem, self.subjects, self.rlimit = m.problem, m.subjects, None if gluon else RLIMIT
+        self.problem, self.subjects = m.problem, m.subjects
         if frozen_by and not gluon:
             self._freeze(
                 frozen_by,
-                "the kernel reads and writes one array from different threads with no barrier",
+                "the kernel reads from other threads what it has written, with no barrier",
             )
         elif graph.ops[0].attributes.get("ttg.num-ctas", "1 :").partition(" ")[0] != "1":
             m.suggestions.clear()
@@ -109,8 +103,9 @@ class TritonEncoding(Encoding):
         self._stated: list[Hashable] = list(m.stated)
         if self._open is None:
             self.baseline = self._stated
-            if not wishes.checking and not gluon:
-                self._demand_margin()
+            group = self._space.group
+            if wishes.checking or (not gluon and demand_margin(m, group, self._stated, RLIMIT)):
+                self.rlimit = RLIMIT
 
     def _freeze(self, op: Op, reason: str) -> None:
         m, message = self.model, f"{reason}, so its layouts stay as they are"
@@ -119,24 +114,20 @@ class TritonEncoding(Encoding):
         if self._open is None and not m.gluon:
             m.notice("kept", message, op)
 
-    def _demand_margin(self) -> None:
-        """If the best answer gains too little to trust, leaving stock's costs the margin."""
-        problem, stock = self.problem, self._stated
-        if not is_legal(problem, stock):
-            return
-        known = total_cost(problem, stock)
-        best = optimize.solve(problem, Budget(rlimit=RLIMIT), incumbent=stock)
-        margin = int(self.model.target.margin * known)
-        if best.cost is None or not 0 < known - best.cost < margin:
-            return
-        leaves = problem.variable(domain((False, True)))
-        stock.append(False)
-        share = f"{self.model.target.margin:.0%}"
-        origin = Origin("stock.margin", f"an answer must be {share} cheaper than Triton's own", 0)
-        for variable in dict.fromkeys(self._space.group):
-            if len(problem.domains[variable]) > 1:
-                problem.require((variable, leaves), relation(_stays, stock[variable]), origin)
-        problem.charge((leaves,), relation(_toll, margin), 1, origin)
+    def variables(self) -> Iterator[tuple[Variable, Subject]]:
+        m = self.model
+        for value, variable in m.given.items():
+            yield variable, Subject(value)
+        for (op, position), taken in m.taken.items():
+            yield taken.variable, Subject(op.operands[position], op)
+
+    def obstacle(self, value: Value, source: Hashable, target: Hashable) -> str | None:
+        assert isinstance(source, Layout) and isinstance(target, Layout)
+        kind = relayout(source, target, value.type.shape, value.type.bits).kind
+        if kind <= Conversion.REGISTERS:
+            return None
+        where = "lanes" if kind is Conversion.SHUFFLES else "warps"
+        return f"elements would move between {where}, which takes a convert_layout"
 
     def edits(self, assignment: Assignment) -> list[Edit]:
         if self.baseline is not None and list(assignment) == list(self.baseline):

@@ -53,14 +53,16 @@ def coalesced(
         for row in ((lanes, 8, 4) if wide else (lanes, 8) if length == spread else (lanes,))
         for across in (False, True)
     ]
-    # A square in each thread makes both sides of a transposition move vectors.
-    if len(shape) > 1 and spread > 1:
-        depth = min(spread, shape[order[1]], prod(shape) // (lanes * warps * spread))
-        found.append(_tile(shape, order, along(spread, depth), lanes, warps, lanes, False))
+    # With all of a thread's vectors in neighbouring rows, both sides of a transposition can move
+    # vectors, and a thread needs few of the scales that groups of rows share.
+    for length in dict.fromkeys(filter(None, lengths) if len(shape) > 1 else ()):
+        depth = min(shape[order[1]], prod(shape) // (lanes * warps * length))
+        if depth > 1 and (wide or length * lanes >= shape[fast] >= length * 8):
+            found.append(_tile(shape, order, along(length, depth), lanes, warps, lanes, True))
     return tuple(dict.fromkeys(found))
 
 
 def row_major(shape: Shape, fast: int | None = None) -> Shape:
     """An order of the axes, fastest first. An axis of one element is never the fastest."""
-    axes = sorted(reversed(range(len(shape))), key=lambda axis: (axis != fast, shape[axis] == 1))
+    axes = sorted(range(len(shape)), key=lambda axis: (axis != fast, shape[axis] == 1, -axis))
     return tuple(axes)

@@ -64,7 +64,7 @@ def warps_inside(op: Op, region: int, outside: int) -> int:
 
 
 def hoisted(user: Op, value: Value) -> Op:
-    """The op before which to convert `value` for `user`: outside the loops that do not define it."""
+    """The op before which to convert `value` for `user`: outside loops that do not define it."""
     home = value.owner if value.is_argument else value.owner.parent
     while (loop := user.parent) is not None and loop is not home and loop.name in LOOPS:
         user = loop

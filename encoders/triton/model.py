@@ -18,7 +18,7 @@ from .attributes import Layout, is_buffer, is_tensor, layout_of
 from .bridge import RELEASE
 from .buffers import Transfer, in_shared_memory
 from .cloning import Clones
-from .flow import MOST_TRIPS, hoisted, trips, warps_inside
+from .flow import LOOPS, MOST_TRIPS, hoisted, trips, warps_inside
 from .layouts import flaw, is_known
 from .steps import Step, is_sound
 from .targets import Target
@@ -26,6 +26,7 @@ from .targets import Target
 _UNSET = domain(())
 CONVERT = "ttg.convert_layout"
 _DOTS = ("tt.dot", "tt.dot_scaled")
+_PRODUCTS = (*_DOTS, "ttng.warp_group_dot", "ttng.tc_gen5_mma", "ttng.tc_gen5_mma_scaled")
 
 
 class Taken(NamedTuple):
@@ -129,6 +130,15 @@ class Model:
     def weight(self, op: Op) -> int:
         """How many times `op` is taken to run."""
         return self._weights[op.index]
+
+    def streams_operands(self, op: Op) -> bool:
+        """Whether `op` is in a loop that multiplies matrices."""
+        return any(outer in self._matrix_loops for outer in op.ancestors())
+
+    @cached_property
+    def _matrix_loops(self) -> set[Op]:
+        products = [op for op in self.graph.ops if op.name in _PRODUCTS]
+        return {outer for op in products for outer in op.ancestors() if outer.name in LOOPS}
 
     def _flaw(self, value: Value, op: Op) -> str | None:
         if op.name == "tt.func":
@@ -336,9 +346,10 @@ class Model:
         explicit, stated = op.name == CONVERT, layout_of(value)
         # Without a conversion, Triton takes only an operand that has the very layout it needs.
         mismatched = self.checking and not explicit and stated is not self.stated[use]
+        if self.clones.is_index(value) and not any(map(self.clones.is_index, op.results)):
+            self._charge_index(value, taken)
         if value in self.clones:
             if not (mismatched or (explicit and not self.gluon)):
-                self._charge_clone(op, value, taken)
                 return
             source = self.variable(op, value)
             self.taken[op, position] = taken._replace(variable=source)
@@ -360,6 +371,9 @@ class Model:
         if self.gluon and not (explicit or for_dot or self.wishes.repair):
             limit = None
             message = f"Gluon moves no data ({value.type}) between threads without a convert_layout"
+        elif not (self.gluon or explicit or self.target.adds_exchanges or self.wishes.repair):
+            limit = None
+            message = f"on {self.target.name} data moves between threads only where Triton moves it"
         facts = value.type.shape, value.type.bits, limit, self.target.weights
         weight = self.weight(op if explicit else hoisted(op, value))
         origin = Origin("convert", message, op.index)
@@ -379,7 +393,7 @@ class Model:
                     message = f"converted {value.type} from {have} to {want}"
                     yield Notice("repair", message, op)
 
-    def _charge_clone(self, op: Op, value: Value, taken: Taken) -> None:
+    def _charge_index(self, value: Value, taken: Taken) -> None:
         # The addresses of a vector's later elements are never computed: its instruction pays.
         if not taken.address and (instructions := self.clones.instructions(value)):
             count, message = costs.arithmetic, "computing indices"

@@ -39,8 +39,11 @@ def keep_order(m: Model) -> Op | None:
             continue
         reads = any(not writes for _, writes in plain)
         if _tie(m, accesses, reads) > 1 and reads and not m.gluon:
-            if not any(op.name in _BARRIERS for op in m.graph.ops):
-                return next(op for op, _, writes in accesses if writes)
+            # Reads that all come first are ordered by the conversion between the two, which stays.
+            written = next(op for op, _, writes in accesses if writes)
+            reread = any(op.index > written.index for op, writes in plain if not writes)
+            if reread and not any(op.name in _BARRIERS for op in m.graph.ops):
+                return written
             message = "the array is both read and written, so the same threads go on doing each"
             for op, variable, _ in accesses:
                 if variable is not None:

@@ -6,6 +6,7 @@ import subprocess
 import sys
 import tempfile
 from functools import lru_cache
+from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -49,7 +50,15 @@ def generic_ttgir(text: str, name: str, target: str | None) -> str:
             f"only Triton can read {'TTGIR in custom form' if lowered else 'TTIR'}: "
             "run `pip install 'tilesat[triton]'`",
         )
-    return inline_aliases(_converted(text, name, None if lowered else target))
+    try:
+        return inline_aliases(_converted(text, name, None if lowered else target))
+    except InputError:
+        # Triton's verifier refuses some wrong AMD dots tersely. Our rules can say what is wrong.
+        if '"hip:' in code:
+            reader = import_module(".amd.unverified", __package__)
+            if found := reader.in_disguise(text, lambda changed: _converted(changed, name, None)):
+                return str(found)
+        raise
 
 
 @lru_cache(4)

@@ -3,7 +3,7 @@
 Each step says which pairs are legal, and infers either side from the other to find candidates.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 
@@ -13,7 +13,7 @@ from .attributes import Layout, layout_of
 from .layouts import LEVELS, Shape, linear, shifts, sliced, spell, swizzled
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Step:
     """The identity: both sides are spelled alike."""
 
@@ -30,7 +30,7 @@ class Step:
         return source is result
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Reduce(Step):
     """The result is spelled as a slice of the operand."""
 
@@ -52,7 +52,7 @@ class Reduce(Step):
         return None if found is None else spell(found.expand_dims(self.axis))
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Linear(Step):
     """Triton compares these ops' two sides as linear layouts, however they are spelled."""
 
@@ -98,7 +98,7 @@ def _inferred(step: Linear, layout: Layout, forward: bool) -> Layout | None:
     return None if other is None else spell(other)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Reshape(Linear):
     def image(self, source: LinearLayout) -> LinearLayout:
         return source.reshape(self.result)
@@ -107,7 +107,7 @@ class Reshape(Linear):
         return result.reshape(self.source)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Transpose(Linear):
     order: tuple[int, ...]
 
@@ -136,7 +136,7 @@ def _without_pairs(found: LinearLayout, bit: int, shape: Shape) -> LinearLayout 
     return LinearLayout.from_columns(merged, shape)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Split(Linear):
     """A thread holds both halves of each pair, in any two of its registers."""
 
@@ -147,7 +147,7 @@ class Split(Linear):
         return _with_pairs(result, 0, self.source)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Unpack(Linear):
     """A byte becomes two 4-bit values along an axis, four bytes an instruction."""
 
@@ -165,7 +165,7 @@ class Unpack(Linear):
         return _without_pairs(result, bit, self.source)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Broadcast(Linear):
     """Since Triton 3.9 the two sides may be spelled differently, if threads hold the same."""
 
@@ -186,7 +186,7 @@ class Broadcast(Linear):
         return all(before.columns(level) == after.columns(level) for level in (LANE, WARP))
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Reversed(Step):
     """expand_dims undoes a reduction's step, and join a split's."""
 
@@ -202,7 +202,7 @@ class Reversed(Step):
         return self.inner.holds(result, source)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class TransposeBuffer(Step):
     """A transposed view of a buffer has the same swizzle, on renumbered axes."""
 
@@ -231,26 +231,34 @@ def is_sound(step: Step, source: Layout, result: Layout) -> bool:
     return step.holds(source, result) or (isinstance(step, Linear) and step.agrees(source, result))
 
 
+@lru_cache(1 << 12)
+def _made(kind: Callable[..., Step], *fields: Hashable) -> Step:
+    """Steps hash by identity, so equal ones must be one object to share their tables."""
+    return kind(*fields)
+
+
 def step_of(op: Op) -> Step:
     """From the op's first operand to its first result."""
     source, result = op.operands[0].type.shape, op.results[0].type.shape
     match op.name:
         case "tt.reduce":
-            return Reduce(source, result, op.integer("axis"))
+            return _made(Reduce, source, result, op.integer("axis"))
         case "tt.expand_dims":
-            return Reversed(source, result, Reduce(result, source, op.integer("axis")))
+            return _made(
+                Reversed, source, result, _made(Reduce, result, source, op.integer("axis"))
+            )
         case "tt.reshape":
-            return Reshape(source, result)
+            return _made(Reshape, source, result)
         case "tt.trans":
-            return Transpose(source, result, op.integers("order"))
+            return _made(Transpose, source, result, op.integers("order"))
         case "ttg.memdesc_trans":
-            return TransposeBuffer(source, result, op.integers("order"))
+            return _made(TransposeBuffer, source, result, op.integers("order"))
         case "tt.split":
-            return Split(source, result)
+            return _made(Split, source, result)
         case "tt.join":
-            return Reversed(source, result, Split(result, source))
+            return _made(Reversed, source, result, _made(Split, result, source))
         case "ttg.fp4_to_fp":
-            return Unpack(source, result, op.integer("axis"))
+            return _made(Unpack, source, result, op.integer("axis"))
         case "tt.broadcast" if layout_of(op.operands[0]) is not layout_of(op.results[0]):
-            return Broadcast(source, result)
-    return Step(source, result)
+            return _made(Broadcast, source, result)
+    return _made(Step, source, result)

@@ -6,12 +6,15 @@ its rules, and its `target(name)` returns a Target or raises InputError.
 
 import json
 import re
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
 from importlib import import_module, resources
+from operator import mul
 from typing import NamedTuple
 
-from ...solver.layouts.banks import NVIDIA, BankModel
+from ...solver.layouts.banks import NVIDIA, BankModel, Traffic
+from ...solver.layouts.linear import LinearLayout
 from ..errors import InputError
 
 
@@ -37,9 +40,15 @@ class Work(NamedTuple):
     crowding: float = 0
     """Registers of a thread that one value takes beyond a comfortable number."""
     traffic: float = 0
-    """Sectors that must move whatever the layouts. With `matrix`, it sets the margin's scale."""
+    """Sectors that must move whatever the layouts. It and those below set the margin's scale."""
+    cached: float = 0
+    """Those sectors of a matrix kernel's reads, which many blocks share through the L2 cache."""
     matrix: float = 0
     """Thousands of multiply-adds on the matrix units."""
+
+
+FLOOR = ("traffic", "cached", "matrix")
+"""The work that no layout changes."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,12 +63,25 @@ class Target:
     """The most that one block can have."""
     weights: Work
     margin: float
-    """The share of stock's cost that an answer must save to replace it."""
+    """The share of stock's predicted time that an answer must save to replace it."""
+    overlap: float = 1
+    """How well the rest of the work hides behind the `FLOOR`: the predicted time is
+    the p-norm of the two, for this p. 1 is their sum."""
     capability: int = 0
     """NVIDIA's compute capability, such as 90."""
     vector_bytes: int = 16
     sector_bytes: int = 32
     line_bytes: int = 128
+    adds_exchanges: bool = True
+    """Whether an answer may move data between threads at places where Triton's does not."""
+    transposed_read: Callable[[LinearLayout, int], Traffic | None] | None = None
+    """A transposing read of shared memory, given a warp's offsets and an element's bits."""
+
+    def predicted(self, work: Work) -> float:
+        """A time, in the units of cost."""
+        floor = sum(getattr(work, kind) * getattr(self.weights, kind) for kind in FLOOR)
+        rest = max(sum(map(mul, work, self.weights)) - floor, 0)
+        return float((floor**self.overlap + rest**self.overlap) ** (1 / self.overlap))
 
 
 _SHARED_KIB = {70: 96, 75: 64, 80: 163, 87: 163, 90: 227, 100: 227, 103: 227, 110: 227}
@@ -77,6 +99,7 @@ def _nvidia(capability: int) -> Target:
         shared_bytes=_SHARED_KIB.get(capability, _SHARED_KIB_OTHERWISE) << 10,
         weights=Work(**fitted["weights"]),
         margin=fitted["margin"],
+        overlap=fitted["overlap"],
         capability=capability,
     )
 

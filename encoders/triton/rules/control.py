@@ -1,4 +1,4 @@
-"""Loops, branches and calls. A value has one layout on every path into the place where it merges."""
+"""Loops, branches and calls. A value has one layout on every path to where it merges."""
 
 from ...graph import Op, Value
 from .. import costs

@@ -35,7 +35,8 @@ def _flaw(op: Op, block: tuple[int, ...], bits: int) -> str | None:
     if len(block) != 2 or block[0] != 1:
         return f"gathering and scattering need a block of one row, not {list(block)}"
     if len(rows.shape) != 1 or rows.size < _LEAST_GATHERED_ROWS:
-        return f"gathering and scattering need a vector of at least {_LEAST_GATHERED_ROWS} rows, not {rows}"
+        least = _LEAST_GATHERED_ROWS
+        return f"gathering and scattering need a vector of at least {least} rows, not {rows}"
     if row < _LEAST_GATHERED_BYTES:
         return f"gathering and scattering need rows of {_LEAST_GATHERED_BYTES} bytes, not {row}"
     return None
@@ -73,5 +74,6 @@ def bulk_copy(op: Op, m: Model) -> None:
         key=lambda n: op.operands[n].type.size,
     )
     tile = op.operands[at].type
-    work = Work(traffic=tile.size * tile.bits / 8 / m.target.sector_bytes / m.warps(op))
+    sectors = tile.size * tile.bits / 8 / m.target.sector_bytes / m.warps(op)
+    work = Work(cached=sectors) if m.streams_operands(op) else Work(traffic=sectors)
     m.charge(op, (m.taken[op, at].variable,), "copy", "a bulk copy", costs.constant, work)

@@ -105,7 +105,9 @@ def check_scaled_dot(op: Op, m: Model) -> bool:
             wanted = [(*c.shape[:-2], size, depth // group) for group in groups]
             if scale.size > 1 and scale.shape not in wanted:
                 shape = "x".join(map(str, wanted[-1]))
-                message = f"the scale of {side} must be {shape}, one for every 32 values of K, not {scale}"
+                message = (
+                    f"{side}'s scale must be {shape}, one for every 32 values of K, not {scale}"
+                )
                 m.refuse(op, "dot.scale_shape", message)
                 return False
     return True
@@ -252,7 +254,7 @@ def warp_group_dot(op: Op, m: Model) -> None:
 
 @rule("ttng.warp_group_dot_wait")
 def warp_group_wait(op: Op, m: Model) -> None:
-    for position, result in enumerate(op.results):
+    for position in range(len(op.results)):
         m.take(op, position, m.result(op, position, convertible=False))
 
 

@@ -47,6 +47,8 @@ def elementwise(op: Op, m: Model) -> None:
     tensors = [value.type.shape for value in (*op.results, *op.operands) if is_tensor(value)]
     if len(set(tensors)) > 1:
         m.refuse(op, "elementwise.shapes", f"the tensors of `{op.name}` differ in shape")
+    elif any(map(m.clones.is_index, op.results)):
+        return
     elif variable is not None and tensors and (times := instructions(op)):
         count = costs.arithmetic
         m.charge(op, (variable,), "arithmetic", "computing", count, tensors[0], times=times)

@@ -26,7 +26,7 @@ def describe(
     axes = tuple(
         [axis._replace(divisibility=min(axis.divisibility, widest)) for axis in facts.axes]
     )
-    return costs.Access(shape, size, axes, uniform, store, widest)
+    return costs.Access(shape, size, axes, uniform, store, widest, m.streams_operands(op))
 
 
 def access(
@@ -62,11 +62,11 @@ def access(
     if not store:
         m.charge(op, (variable,), "registers", "holding what is read", costs.crowding, shape, bits)
 
-    def nearness(axis: int) -> tuple[bool, int, float]:
+    def nearness(axis: int) -> tuple[bool, int, float, int]:
         along = known.axes[axis]
-        return shape[axis] == 1, -along.contiguity, abs(along.stride or 0) or float("inf")
+        return shape[axis] == 1, -along.contiguity, abs(along.stride or 0) or float("inf"), -axis
 
-    order = tuple(sorted(reversed(range(len(shape))), key=nearness))
+    order = tuple(sorted(range(len(shape)), key=nearness))
     vector = known.longest_vector(order[0])
     m.suggest(variable, coalesced(shape, order, vector, m.target.lanes, m.warps(op), m.is_wide))
     return variable

@@ -26,14 +26,21 @@ def _suggest_whole_rows(op: Op, m: Model, variable: int, value: Value) -> None:
     m.suggest(variable, coalesced(shape, row_major(shape), vector, m.target.lanes, m.warps(op)))
 
 
-def _reducible(layout: Layout, stock: Layout, shape: Shape, axis: int) -> bool:
-    """Triton 3.6 shuffles between one run of lane bits, and numbers warps as a blocked layout."""
+def _lanes_are_neighbours(layout: Layout, shape: Shape, axis: int) -> bool:
+    """Triton 3.6 shuffles over one run of lane bits, and silently mixes rows if there are two."""
+    mine = costs.held(layout, shape)
+    if mine is None or _root(layout).name != "ttg.linear":
+        return True
+    mask = axis_mask(shape, axis)
+    return "0" not in "".join(["1" if lane & mask else "0" for lane in mine.lanes]).strip("0")
+
+
+def _warps_are_regular(layout: Layout, stock: Layout, shape: Shape, axis: int) -> bool:
+    """Between warps it numbers threads as a blocked or an accumulator's layout does."""
     mine = costs.held(layout, shape)
     if layout is stock or mine is None or _root(layout).name not in ("ttg.linear", "ttg.dot_op"):
         return True
-    mask = axis_mask(shape, axis)
-    lanes = "".join(["1" if lane & mask else "0" for lane in mine.lanes])
-    return "0" not in lanes.strip("0") and not any(warp & mask for warp in mine.warps)
+    return not any(warp & axis_mask(shape, axis) for warp in mine.warps)
 
 
 @rule("tt.reduce")
@@ -44,10 +51,14 @@ def reduction(op: Op, m: Model) -> None:
     source, shape = m.operand(op, 0), value.type.shape
     for position in range(1, len(op.operands)):
         m.take(op, position, source, convertible=True)
+    if m.release < (3, 9):
+        message = f"Triton 3.6 reduces along axis {axis} only if the lanes along it are neighbours"
+        m.require(op, (source,), "reduce.lanes", message, _lanes_are_neighbours, shape, axis)
     if not m.gluon:
-        message = f"reducing along axis {axis} needs the lanes along it to be neighbours"
-        m.require(op, (source,), "reduce.lanes", message, _reducible, layout_of(value), shape, axis)
-    facts = shape, axis, _words(op), instructions(op)
+        message = "a reduction between warps moves only to a blocked or an accumulator's layout"
+        stock = layout_of(value)
+        m.require(op, (source,), "reduce.warps", message, _warps_are_regular, stock, shape, axis)
+    facts = shape, axis, _words(op), instructions(op), m.release >= (3, 9)
     m.charge(op, (source,), "reduce", f"reducing along axis {axis}", costs.reduction, *facts)
     if is_tensor(op.results[0]):
         result = m.result(op)
