@@ -22,7 +22,7 @@ from .transfers import swizzled
 LANE_BITS = 5
 _GROUPS, _LANE_GROUPS = (3, 1, 1, 2), 3
 """Thread bits, minor first, in groups within which order does not matter. Shared memory serves 8
-lanes at a time for 16-byte vectors, 16 for 8-byte ones and otherwise all 32. The last is the warp."""
+lanes at a time for 16-byte vectors, 16 for 8-byte ones and else all 32. The last is the warp."""
 _RLIMIT = 2_000_000
 _CONFLICT, _FORBIDDEN_CONFLICT, _COPY, _UNCOALESCED = 300, 100_000, 1000, 60
 _LANE_REDUCED, _WARP_REDUCED = 5, 40

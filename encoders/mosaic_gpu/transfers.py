@@ -26,6 +26,8 @@ class Site(NamedTuple):
     start: Start = ORIGIN
     matrix_bits: tuple[int, ...] = ()
     """The widths that ldmatrix and stmatrix can transpose. Empty where neither may be used."""
+    plain: bool = True
+    """Neither atomic nor multimem, so that LLVM may split a strided vector that is misaligned."""
 
 
 class Access(NamedTuple):
@@ -295,7 +297,10 @@ def transfer(
     width = layout.vector * bits // 8
     offset = _misalignment(site, transforms, width & -width)
     if offset.rest:
-        return None
+        if not (isinstance(layout, Strided) and site.plain and bits >= 8):
+            return None
+        cost = found.cost * 8 * width // offset.multiple
+        return Transfer(True, cost, found.excess + cost - found.cost)
     if offset.step < 8 * (width & -width) and width > targets.STOCK_VECTOR_BYTES:
         return found._replace(cost=found.cost + targets.UNPROVEN_ALIGNMENT)
     return found

@@ -7,7 +7,7 @@ from kernels.mosaic_gpu import CASES, HOPPER, REPAIRABLE, names_in, solvable
 from kernels.mosaic_gpu.generator import generate
 from kernels.mosaic_gpu.lowering import without_casts
 
-from tilesat.clients import LayoutConflict, TilesatWarning, mosaic_gpu
+from tilesat.clients import TilesatWarning, mosaic_gpu
 
 pytestmark = [
     pytest.mark.gpu,
@@ -44,9 +44,7 @@ def test_a_repaired_kernel_matches_its_reference(name, server_url):
         assert_matches_reference(CASES[name], server_url, repair=True)
 
 
+@pytest.mark.filterwarnings("ignore::tilesat.clients.TilesatWarning")
 @pytest.mark.parametrize("seed", range(8))
 def test_a_generated_kernel_is_exact(seed, server_url):
-    try:
-        assert_matches_reference(generate(seed), server_url)
-    except LayoutConflict:
-        pytest.skip("this seed's hints conflict")
+    assert_matches_reference(generate(seed), server_url, repair=True)

@@ -49,16 +49,17 @@ def wish_of(op: Op) -> bool | None:
     return op.flag("optimized") if "optimized" in op.attributes else None
 
 
-def _transfer(op: Op, m: Model, layout: Variable, position: int, matrices: bool = True) -> None:
+def _transfer(op: Op, m: Model, layout: Variable, position: int, plain: bool = True) -> None:
     ref: Value = op.operands[position]
     shared, verb = kind_of(ref.type) is Kind.SMEM, "storing" if position else "loading"
-    matrices &= shared and "cluster" not in ref.type.parameters[-1] and m.target.major >= 9
+    matrices = plain and shared and "cluster" not in ref.type.parameters[-1] and m.target.major >= 9
     minor, major = m.offsets.start(ref)
     site = Site(
         ref_of(ref.type),
         shared,
         Start(minor.modulo(_PERIOD), major.modulo(_PERIOD)),
         ((8, 16) if m.target.major >= 10 else (16,)) if matrices else (),
+        plain,
     )
     wish, what = wish_of(op), f"{verb} {ref.type}"
     if shared:
@@ -107,7 +108,7 @@ def load(op: Op, m: Model) -> None:
 @rule("mosaic_gpu.multimem_load_reduce")
 def load_reduce(op: Op, m: Model) -> None:
     layout = m.define(op.result)
-    _transfer(op, m, layout, 0, matrices=False)
+    _transfer(op, m, layout, 0, plain=False)
     holds = relation(_moves_words, op.result.type.bits, False)
     m.lowering_requires(op, layout, holds, "multimem.width", "multimem moves 4, 8 or 16 bytes")
 
@@ -121,7 +122,7 @@ def _is_atomic_once(layout: Layout, bits: int) -> bool:
 def store(op: Op, m: Model) -> None:
     layout, bits = m.use(op, 0), op.operands[0].type.bits
     atomic, multimem = "atomic_type" in op.attributes, op.flag("multimem")
-    _transfer(op, m, layout, 1, matrices=not atomic)
+    _transfer(op, m, layout, 1, plain=not (atomic or multimem))
     if atomic:
         message = "an atomic store needs each element in one thread, in whole 32-bit words"
         m.lowering_requires(op, layout, relation(_is_atomic_once, bits), "store.atomic", message)
@@ -139,7 +140,7 @@ def _stores_remotely(layout: Layout, transforms: Transforms, bits: int, atomic: 
 @rule("mosaic_gpu.async_store_smem")
 def store_to_another_block(op: Op, m: Model) -> None:
     layout = m.use(op, 0)
-    _transfer(op, m, layout, 1, matrices=False)
+    _transfer(op, m, layout, 1, plain=False)
     _, transforms, site = m.transfers[op]
     assert transforms is not None
     holds = relation(_stores_remotely, site.ref.bits, "atomic_type" in op.attributes)

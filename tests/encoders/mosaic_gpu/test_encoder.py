@@ -62,6 +62,7 @@ def test_z3_alone_and_the_z3_program_reach_the_same_cost(name):
         ("mismatched_swizzles", "wgmma.swizzles"),
         ("misaligned_operand", "subview.tiles"),
         ("unaligned_dynamic_copy", "tma.aligned"),
+        ("misaligned_tiles", "gmem.transfer"),
     ],
 )
 def test_what_the_author_wrote_is_never_overridden(name, rule):
@@ -81,7 +82,6 @@ def test_a_shape_that_no_named_layout_fits_gets_a_synthesised_one(name):
         ("first_cast_wins", "iota.vector"),
         ("iota_across_rows", "iota.vector"),
         ("barrier_on_halves", "barrier.order"),
-        ("misaligned_window", "gmem.transfer"),
     ],
 )
 def test_a_trap_that_stock_falls_into_is_avoided(name, rule):

@@ -99,9 +99,11 @@ def test_ldmatrix_needs_rows_that_start_at_multiples_of_16_bytes():
     assert transfer(named.WGMMA, PLAIN, Site(ref, True, matrix_bits=(16,)), False) is None
 
 
-def test_a_misaligned_view_allows_only_vectors_that_it_keeps_aligned():
+def test_a_misaligned_strided_vector_is_split_at_a_price_where_it_can_be():
     site = Site(Ref((1024,), (1,), 32), False, Start(Congruence(2, 64), ZERO))
-    assert [v for v in (1, 2, 4) if transfer(Strided(v), PLAIN, site, False)] == [1, 2]
+    assert [v for v in (1, 2, 4) if not transfer(Strided(v), PLAIN, site, False).excess] == [1, 2]
+    atomic = site._replace(plain=False)
+    assert [v for v in (1, 2, 4) if transfer(Strided(v), PLAIN, atomic, False)] == [1, 2]
 
 
 def test_a_view_four_rows_into_a_swizzle_is_refused():

@@ -33,6 +33,7 @@ REPAIRABLE = [
     "matmul_global_max",
     "strided_reduction",
     "misaligned_register_slice",
+    "misaligned_tiles",
     "two_warpgroups",
 ]
 

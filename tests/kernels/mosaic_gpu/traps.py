@@ -20,9 +20,14 @@ def iota_across_rows(x, o):
     o[...] = x[...] + lax.broadcasted_iota(i32, (256, 3), 1).astype(f32)
 
 
-@gmem_case([((2048,), f32)], ((1024,), f32), lambda x: x[1:1025], group="trap")
+@gmem_case([((2048,), f32)], ((1024,), f32), lambda x: x[1:1025], group="costly")
 def misaligned_window(x, o):
     o[...] = x[1:1025]
+
+
+@gmem_case([((64, 80), f16)], (SQUARE, f16), lambda x: x[:, 1:65], group="repair")
+def misaligned_tiles(x, o):
+    o[...] = as_wgmma(plgpu.load(x.at[:, 1:65], optimized=False))
 
 
 @smem_case([((16, 64), f32)], ((16, 64), f32), lambda x: x - x.max(1)[:, None], group="trap")
