@@ -14,7 +14,7 @@ TILESAT = [sys.executable, "-c", "from tilesat.clients.cli import main; main()"]
 
 
 @contextlib.contextmanager
-def serving(*flags, env=None):
+def serving(*flags, env=None, python=sys.executable):
     """Yields the server's URL."""
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
@@ -22,7 +22,7 @@ def serving(*flags, env=None):
     url = f"http://127.0.0.1:{port}"
     with tempfile.TemporaryDirectory() as data:
         process = subprocess.Popen(
-            [*TILESAT, "serve", "--port", str(port), *flags],
+            [python, *TILESAT[1:], "serve", "--port", str(port), *flags],
             env=os.environ | {"TILESAT_DATA_DIR": data} | (env or {}),
         )
         try:
