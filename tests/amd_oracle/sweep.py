@@ -1,6 +1,6 @@
 """Compares our AMD layouts with Triton's own, over a seeded sweep.
 
-Run as `python -m amd_oracle.sweep SEED COUNT`, in a process of its own: a bad question aborts Triton.
+Run as `python -m amd_oracle.sweep SEED COUNT`, in its own process: a bad question aborts Triton.
 Prints, as JSON, how many of each kind it compared, and those that differ.
 """
 

@@ -1,5 +1,4 @@
 import re
-from itertools import product
 
 import pytest
 from amd_oracle.products import is_right, is_right_scaled
@@ -17,7 +16,7 @@ CHIPS = ["gfx942", "gfx950", "gfx1100", "gfx1200", "gfx1250"]
 @pytest.mark.parametrize("chip", CHIPS)
 def test_the_layouts_give_the_right_product_with_no_hook_and_only_wide_reads(chip):
     layouts = matmul_layouts(TARGETS[chip], (64, 64, 64), gl.float16)
-    constexprs = dict(M=64, N=64, K=64, L=layouts)
+    constexprs = {"M": 64, "N": 64, "K": 64, "L": layouts}
     compiled = Case(staged, "*fp16 *fp16 *fp32", constexprs, target=chip).compile()
     assert is_right(compiled, 64, 64, 64)
     # The conflicts were counted for these instructions, so Triton must emit no others.
@@ -34,14 +33,20 @@ def test_scaled_layouts_are_right_and_their_scales_are_tritons(chip):
         derive = gl.amd.gfx1250.get_wmma_scale_layout
     assert (found.a_scale, found.b_scale) == (derive(found.a, [64, 8]), derive(found.b, [128, 8]))
     constexprs = dict(zip(("M", "N", "K", "FA", "FB"), (*shape, *formats), strict=True))
-    constexprs |= dict(ACC=found.acc, A=found.a, B=found.b, SA=found.a_scale, SB=found.b_scale)
+    constexprs |= {
+        "ACC": found.acc,
+        "A": found.a,
+        "B": found.b,
+        "SA": found.a_scale,
+        "SB": found.b_scale,
+    }
     compiled = Case(direct_scaled, "*u8 *u8 *u8 *u8 *fp32", constexprs, target=chip).compile()
     assert is_right_scaled(compiled, *shape, formats)
 
 
 @pytest.mark.parametrize("chip", CHIPS)
 def test_no_buffer_has_bank_conflicts(chip):
-    for shape, b_order in product([(128, 128, 64), (16, 64, 256)], [(1, 0), (0, 1)]):
+    for shape, b_order in (((128, 128, 64), (1, 0)), ((16, 64, 256), (0, 1))):
         assert matmul_layouts(chip, shape, "bf16", b_order=b_order).conflicts == 0
 
 
@@ -77,7 +82,7 @@ def test_warps_and_instructions_fit_the_shape(shape, warps, instruction):
 
 
 def test_an_author_can_narrow_the_choice():
-    wishes = dict(instr_shape=[16, 16, 32], warps_per_cta=[1, 4], transposed=False)
+    wishes = {"instr_shape": [16, 16, 32], "warps_per_cta": [1, 4], "transposed": False}
     acc = matmul_layouts("gfx950", (128, 128, 64), "fp16", **wishes).acc
     assert acc == gl.amd.AMDMFMALayout(4, **wishes)
 

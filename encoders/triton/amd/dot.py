@@ -168,13 +168,15 @@ def _is_counted(op: Op, m: Model) -> bool:
 def _accumulators(op: Op, m: Model, matmul: Matmul) -> list[Accumulator]:
     """What an accumulator that is not given could be."""
     best = cores.accumulators(matmul, m.warps(op), _is_counted(op, m))[:_OFFERED]
-    named = [one for one in _named(m) if one.rank == len(matmul.shape) and _is_right(one, matmul)]
+    named = [one for one in _named(m) if _is_right(one, matmul)]
     return list(dict.fromkeys([*named, *best]))
 
 
 def _is_right(accumulator: Accumulator, matmul: Matmul) -> bool:
     fits = cores.suits_chip(accumulator, matmul.chip) and cores.has_instruction(accumulator, matmul)
-    return fits and bool(cores.k_widths(accumulator, matmul))
+    return (
+        fits and accumulator.rank == len(matmul.shape) and bool(cores.k_widths(accumulator, matmul))
+    )
 
 
 def _multiply(op: Op, m: Model, matmul: Matmul, scales: dict[int, int]) -> None:

@@ -113,7 +113,10 @@ def k_widths(accumulator: Accumulator, matmul: Matmul) -> tuple[int, ...]:
     packing = 2 if matmul.is_packed(0) else 1
     k, depth = matmul.k // packing, accumulator.instruction[2] // packing
     if matmul.scale_block or matmul.is_packed(0) != matmul.is_packed(1):
-        return (SCALED_K_WIDTH,)
+        # With one run for the two halves of a wave, Triton 3.6 gives both the same values.
+        fewest = min(matmul.operand_shape(0)[COLUMNS], matmul.operand_shape(1)[ROWS])
+        counted = isinstance(accumulator, Wmma) and accumulator.counted
+        return () if counted and fewest < 2 * SCALED_K_WIDTH else (SCALED_K_WIDTH,)
     if isinstance(accumulator, Mfma):
         legal = _mfma_k_widths(accumulator, k, depth, matmul.doubled)
     else:

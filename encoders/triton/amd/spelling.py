@@ -1,6 +1,7 @@
 """AMD's encoding attributes, read into layouts and written back. Importing this registers them."""
 
 import re
+from collections.abc import Callable
 from functools import lru_cache
 from typing import Any
 
@@ -25,6 +26,18 @@ def _counts(encoding: Layout, field: str, rank: int | None = None, default: Any 
     return counts
 
 
+def _flag(encoding: Layout, field: str) -> bool:
+    if not isinstance(flag := encoding.get(field, False), bool):
+        raise ValueError(f"{field} is true or false, not {flag}")
+    return flag
+
+
+def _bases(bases: Bases, rank: int, field: str) -> Bases:
+    if any(len(basis) != rank or min(basis) < 0 for basis in bases):
+        raise ValueError(f"each basis of {field} needs {rank} numbers, none of them negative")
+    return bases
+
+
 def _mfma(encoding: Layout) -> Mfma:
     m, n, k = _counts(encoding, "instrShape", 3)
     if (m, n) not in _MFMA_TILES:
@@ -33,17 +46,17 @@ def _mfma(encoding: Layout) -> Mfma:
     return Mfma(
         encoding["version"],
         (m, n, k),
-        encoding.get("isTransposed", False),
+        _flag(encoding, "isTransposed"),
         warps,
         _counts(encoding, "tilesPerWarp", len(warps), (1,) * len(warps)),
         encoding.get("elementBitWidth", 32),
-        encoding.get("CGALayout", ()),
+        _bases(encoding.get("CGALayout", ()), len(warps), "CGALayout"),
     )
 
 
 def _wmma(encoding: Layout) -> Wmma:
     m, n, k = _counts(encoding, "instrShape", 3, (16, 16, 16))
-    version, transposed = encoding["version"], encoding.get("isTranspose", False)
+    version, transposed = encoding["version"], _flag(encoding, "isTranspose")
     blocks = encoding.get("CGALayout", ())
     if (m, n) not in _WMMA_TILES:
         raise ValueError(f"no WMMA instruction has a {m}x{n} result")
@@ -52,23 +65,23 @@ def _wmma(encoding: Layout) -> Wmma:
     if "ctaLayout" not in encoding.fields:
         warps = _counts(encoding, "warpsPerCTA")
         tiles = _counts(encoding, "tilesPerWarp", len(warps), (1,) * len(warps))
+        blocks = _bases(blocks, len(warps), "CGALayout")
         return Wmma.of_grid(version, (m, n, k), transposed, warps, tiles, blocks, counted=True)
     bases: dict[str, Bases] = encoding["ctaLayout"]
     warp_bases, tile_bases = bases.get("warp", ()), bases.get("register", ())
-    rank = max([encoding.get("rank", 2), *map(len, warp_bases + tile_bases)])
-    if rank > 3 or any(len(basis) != rank for basis in warp_bases + tile_bases):
-        raise ValueError("the bases of ctaLayout must all have 2 numbers, or all 3")
+    rank = 3 if 3 in (encoding.get("rank"), *map(len, warp_bases + tile_bases)) else 2
+    _bases(warp_bases + tile_bases + blocks, rank, "ctaLayout and CGALayout")
     return Wmma(version, (m, n, k), transposed, warp_bases, tile_bases, rank, blocks)
 
 
-_READERS = {MFMA: _mfma, WMMA: _wmma}
+_READERS: dict[str, Callable[[Layout], Accumulator]] = {MFMA: _mfma, WMMA: _wmma}
 
 
 @lru_cache(1 << 10)
 def read(encoding: Layout) -> Accumulator | None:
     """None for any other kind of layout, and for a malformed one."""
     try:
-        found: Accumulator = _READERS[encoding.name](encoding)
+        found = _READERS[encoding.name](encoding)
         hash(found)
     except (KeyError, TypeError, ValueError, AttributeError):
         return None
@@ -118,17 +131,22 @@ def _short_name(encoding: Layout) -> str:
 
 SHORT_NAMES.update({MFMA: _short_name, WMMA: _short_name})
 
-_PRINTED_WMMA = re.compile(r"(#ttg\.amd_wmma<\{[^{}]*ctaLayout = \{)([^{}]*)\}(, rank = \d)?")
+_PRINTED_WMMA = re.compile(
+    r"((?:(#\w+) = )?#ttg\.amd_wmma<\{[^{}]*ctaLayout = \{)([^{}]*)\}(, rank = \d)?"
+)
+_BATCHED = re.compile(r"tensor<\d+x\d+x\d+x[a-z]\w*, (#\w+)>")
 
 
 def readable(text: str) -> str:
     """A module with the two fields that Triton 3.9 needs to read WMMA back, but does not print."""
+    # On one warp there are no bases to tell the rank by, only the tensors that use the alias.
+    batched = set(_BATCHED.findall(text))
 
     def complete(found: re.Match[str]) -> str:
-        start, bases, rank = found.groups()
+        start, alias, bases, rank = found.groups()
         if "warp" not in bases:
             bases += ", warp = []" if bases else "warp = []"
-        if rank is None and re.search(r"\[\d+, \d+, \d+\]", bases):
+        if rank is None and (alias in batched or re.search(r"\[\d+, \d+, \d+\]", bases)):
             rank = ", rank = 3"
         return f"{start}{bases}}}{rank or ''}"
 

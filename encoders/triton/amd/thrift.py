@@ -3,9 +3,10 @@
 AMD's weights were never fitted, so they may choose among savings but not trade one for a loss.
 """
 
-from collections.abc import Callable
+from collections.abc import Hashable
 from typing import Any
 
+from ....solver.problem import Scope
 from ...graph import Op
 from .. import costs
 from ..attributes import Layout
@@ -47,13 +48,13 @@ def within_stock(op: Op, m: Model) -> None:
     anywhere(op, m)
     if m.gluon or m.wishes.repair:
         return
-    counted: list[tuple[tuple[int, ...], Callable[..., Work], tuple[Any, ...]]] = []
+    counted: list[tuple[Scope, Hashable, Hashable]] = []
     for cost in m.problem.costs[known:]:
         count, facts, _ = cost.amount.arguments
         counted.append((cost.scope, _reduction if count is costs.reduction else count, facts))
     if op.name == CONVERT and op.operands[0] in m.given:
-        scope, tensor = (m.given[op.operands[0]], m.given[op.result]), op.result.type
-        counted.append((scope, _conversion, (tensor.shape, tensor.bits)))
+        pair, tensor = (m.given[op.operands[0]], m.given[op.result]), op.result.type
+        counted.append((pair, _conversion, (tensor.shape, tensor.bits)))
     message = f"on AMD `{op.name}` takes no more LDS instructions or barriers than under stock"
     for scope, count, facts in counted:
         stock = tuple(m.stated[variable] for variable in scope)

@@ -87,3 +87,11 @@ def copied(x, y, M: gl.constexpr, N: gl.constexpr, SHARED: gl.constexpr, STEP: g
     gl.amd.cdna4.async_copy.commit_group()
     gl.amd.cdna4.async_copy.wait_group(0)
     store(y, tile.load(gl.AutoLayout()))
+
+
+@gluon.jit
+def batched(a, b, c, M: gl.constexpr, N: gl.constexpr, K: gl.constexpr):
+    """`c += a @ b`, as a batch of the upper and the lower half of the rows."""
+    x = load(a, M, K, None).reshape([2, M // 2, K])
+    w = gl.load(b + gl.zeros([2, K, N], gl.int32) + offsets(K, N)[None, :, :])
+    store(c, dot(x, w, load(c, M, N, None).reshape([2, M // 2, N])).reshape([M, N]))

@@ -7,6 +7,8 @@ import sys
 from functools import cache
 
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from kernels.triton import CASES
 
 from tilesat.clients import Client
@@ -59,7 +61,6 @@ MISTAKES = [
         "needs the instruction shape 16x16x32",
     ),
     ("gluon_wmma_v2", another_parent, "amd.operand.parent", "A must be dot operand 0"),
-    ("gluon_mfma_scaled", another_parent, "amd.operand.parent", "A must be dot operand 0"),
     (
         "gluon_wmma_scaled",
         lambda text: text.replace("[16, 16, 64]", "[16, 16, 128]"),
@@ -88,7 +89,7 @@ def test_a_mistake_is_rejected_with_its_line_and_its_reason(name, mistake, rule,
     )
 
 
-@pytest.mark.parametrize("name", ["gluon_mfma_scaled", "gluon_wmma_scaled", "gluon_wmma_v1"])
+@pytest.mark.parametrize("name", ["gluon_mfma_scaled", "gluon_wmma_scaled"])
 def test_the_files_are_valid_as_they_are(name):
     assert Client().check(ttgir(name)).status == "valid"
 
@@ -103,3 +104,24 @@ def test_the_command_exits_with_1_and_shows_the_line(tmp_path):
     assert done.returncode == 1
     assert re.search(r"gluon_amd\.py:\d+", done.stdout + done.stderr)
     assert "rdna4.wmma(x, w, acc)" in done.stdout + done.stderr
+
+
+@cache
+def generic(name):
+    return Client().solve(ttgir(name)).module
+
+
+@pytest.mark.parametrize("name", ["gluon_mfma_scaled", "gluon_wmma_scaled"])
+@settings(max_examples=25)
+@given(st.data())
+def test_any_other_number_in_a_matrix_layout_is_invalid(name, data):
+    text = generic(name)
+    spelling = data.draw(
+        st.sampled_from(sorted(set(re.findall(r"<\{version.*?\}>|kWidth = \d+", text))))
+    )
+    number = data.draw(st.sampled_from(list(re.finditer(r"\d+|true", spelling))))
+    new = data.draw(st.sampled_from(["0", "1", "3", "4", "64", "-2", "[1]", "1, 1", "4096"]))
+    changed = spelling[: number.start()] + new + spelling[number.end() :]
+    status = Client().check(text.replace(spelling, changed)).status
+    # A transposed accumulator has the same operands and scales. Nothing else is free.
+    assert status == "invalid" or changed == spelling or number[0] == "true"

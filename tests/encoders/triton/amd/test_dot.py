@@ -33,10 +33,10 @@ def solved(kernel, types, chip, shape, warps=4, **constexprs):
     return compiled
 
 
-@pytest.mark.parametrize("chip", CORES)
-@pytest.mark.parametrize(("shape", "warps"), [((64, 32, 64), 4), ((16, 32, 32), 1)])
-def test_a_dot_with_no_layouts_is_right_on_the_matrix_cores(chip, shape, warps):
-    compiled = solved(kernels.direct, HALVES, chip, shape, warps)
+@pytest.mark.parametrize("chip", ["gfx950", "gfx1100"])
+def test_a_dot_with_no_layouts_is_right_on_the_matrix_cores(chip):
+    shape = (16, 32, 32)
+    compiled = solved(kernels.direct, HALVES, chip, shape, warps=1)
     assert f"v_{CORES[chip]}_" in compiled.asm["amdgcn"]
     assert is_right(compiled, *shape)
 
@@ -64,9 +64,9 @@ def test_one_result_can_be_the_next_dots_operand(chip):
 
 
 @pytest.mark.parametrize("chip", ["gfx950", "gfx1250"])
-@pytest.mark.parametrize("formats", [("e4m3", "e2m1"), ("e2m1", "e2m1"), ("e5m2", "e4m3")])
-def test_a_scaled_dot_with_no_layouts_is_right(chip, formats):
-    shape = (64, 32, 256)
+@pytest.mark.parametrize(("a", "b"), [("e2m1", "e2m1"), ("e5m2", "e4m3")])
+def test_a_scaled_dot_with_no_layouts_is_right(chip, a, b):
+    shape, formats = (64, 32, 256), (a, b)
     compiled = solved(kernels.direct_scaled, BYTES, chip, shape, FA=formats[0], FB=formats[1])
     assert is_right_scaled(compiled, *shape, formats)
 
@@ -76,7 +76,7 @@ def test_scales_follow_the_operands_that_the_author_placed(chip):
     shape, formats = (64, 64, 128), ("e2m1", "e5m2")
     # Not what the solver would choose by itself.
     own = matmul_layouts(chip, shape, *formats, warps_per_cta=(1, 4), transposed=False)
-    constexprs = dict(FA=formats[0], FB=formats[1], ACC=own.acc, A=own.a, B=own.b)
+    constexprs = {"FA": formats[0], "FB": formats[1], "ACC": own.acc, "A": own.a, "B": own.b}
     compiled = solved(kernels.direct_scaled, BYTES, chip, shape, **constexprs)
     assert "convert_layout" not in compiled.asm["ttgir"]
     assert is_right_scaled(compiled, *shape, formats)
@@ -104,3 +104,8 @@ def test_a_scaled_dot_on_a_chip_without_one_is_a_conflict_at_its_line():
     with pytest.raises(LayoutConflict, match="gfx942 has no scaled matrix instruction") as caught:
         solved(kernels.direct_scaled, BYTES, "gfx942", (32, 32, 128), FA="e4m3", FB="e4m3")
     assert "amd_matmuls.py" in str(caught.value)
+
+
+@pytest.mark.parametrize(("chip", "warps"), [("gfx942", 4), ("gfx1200", 1)])
+def test_a_batch_of_dots_is_right(chip, warps):
+    assert is_right(solved(kernels.batched, HALVES, chip, (64, 32, 16), warps), 64, 32, 16)

@@ -5,6 +5,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 from amd_oracle import emulator
+from amd_oracle.products import is_right
+from kernels.triton import Case
 
 from tilesat.clients import triton
 
@@ -33,6 +35,17 @@ def test_the_kernel_with_no_layout_compiles_and_is_right(example, chip, capsys):
     a, b = (rng.integers(-3, 4, shape).astype(np.float16) for shape in ((128, 192), (192, 128)))
     emulator.run(compiled, a, b, c := np.zeros((128, 128), np.float32), 128, 192)
     assert np.array_equal(c, a.astype(float) @ b.astype(float))
+
+
+def test_the_manuals_examples_run(tmp_path, capsys):
+    blocks = re.findall(r"```python\n(.*?)```", (ROOT / "docs/amd.md").read_text(), re.S)
+    (path := tmp_path / "manual.py").write_text("\n\n".join(blocks))
+    manual = run(path, "manual")
+    shown = re.findall(r"print\(.*\)  # (.*)", path.read_text())
+    assert capsys.readouterr().out.splitlines() == shown != []
+    with triton.install(on_error="raise"):
+        compiled = Case(manual.block, "*fp16 *fp16 *fp32", {}, target="gfx1200").compile()
+    assert is_right(compiled, 64, 64, 64)
 
 
 def test_the_staged_kernel_compiles_with_no_hook(example):

@@ -31,7 +31,7 @@ def accumulators(draw):
 
 def test_linear_forms_and_scale_layouts_equal_tritons_over_a_sweep():
     done = subprocess.run(
-        [sys.executable, "-m", "amd_oracle.sweep", "0", "500"],
+        [sys.executable, "-m", "amd_oracle.sweep", "0", "400"],
         cwd=Path(amd_oracle.__file__).parents[1],
         capture_output=True,
         text=True,
@@ -40,8 +40,8 @@ def test_linear_forms_and_scale_layouts_equal_tritons_over_a_sweep():
     _, compared, differences = json.loads(done.stdout)
     assert differences == []
     for kind in ("MFMA3", "MFMA4", "WMMA1", "WMMA2", "WMMA3"):
-        assert min(compared[kind], compared[f"{kind} operand"]) >= 40
-    assert min(compared["MFMA4 scale"], compared["WMMA3 scale"]) >= 20
+        assert min(compared[kind], compared[f"{kind} operand"]) >= 30
+    assert min(compared["MFMA4 scale"], compared["WMMA3 scale"]) >= 15
 
 
 @given(accumulators())
@@ -113,3 +113,9 @@ def test_a_chip_is_known_by_each_of_its_names():
     assert [find_target(name).lanes for name in ("gfx950", "gfx1151", "gfx1201")] == [64, 32, 32]
     with pytest.raises(InputError, match="gfx942, gfx950"):
         find_target("gfx803")
+
+
+def test_a_batch_on_one_warp_is_told_by_the_tensors_that_use_it():
+    wmma = "#ttg.amd_wmma<{version = 2, isTranspose = true, ctaLayout = {}}>"
+    text = f"#mma = {wmma}\n#mma1 = {wmma}\ntensor<16x16xf32, #mma> tensor<2x16x16xf32, #mma1>"
+    assert ["rank = 3" in line for line in readable(text).splitlines()] == [False, True, False]

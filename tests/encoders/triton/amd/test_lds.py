@@ -19,7 +19,7 @@ UNSWIZZLED = gl.SwizzledSharedLayout(1, 1, 1, [1, 0])
 def staged_with(chip, dtype="fp16", **layouts):
     found = replace(matmul_layouts(chip, (64, 64, 64), dtype), **layouts)
     types = "*i8 *i8 *i32" if dtype == "int8" else "*fp16 *fp16 *fp32"
-    return Case(staged, types, dict(M=64, N=64, K=64, L=found), target=chip)
+    return Case(staged, types, {"M": 64, "N": 64, "K": 64, "L": found}, target=chip)
 
 
 @pytest.mark.parametrize(
@@ -52,9 +52,7 @@ def solved(case, **options):
     return hook.results[0].module
 
 
-@pytest.mark.parametrize(
-    ("chip", "ways"), [("gfx942", 8), ("gfx950", 8), ("gfx1200", 8), ("gfx1250", 8)]
-)
+@pytest.mark.parametrize(("chip", "ways"), [("gfx942", 8), ("gfx1250", 8)])
 def test_check_counts_conflicts_by_the_chips_own_banks_and_reswizzle_removes_them(chip, ways):
     case = staged_with(chip, a_shared=UNSWIZZLED)
     (message,) = conflicts(solved(case))

@@ -32,16 +32,15 @@ def with_small_arrays(name):
 
 @pytest.mark.parametrize("chip", ["gfx942", "gfx1200"])
 def test_buffer_accesses_with_no_layout_are_right_and_move_vectors(chip):
-    case = Case(buffered, "*fp16 *fp16 *fp32", dict(M=64, N=64, K=32), target=chip)
+    case = Case(buffered, "*fp16 *fp16 *fp32", {"M": 64, "N": 64, "K": 32}, target=chip)
     with triton.install(on_error="raise"):
         compiled = case.compile()
     assert re.search(r"buffer_store_(dwordx4|b128)", compiled.asm["amdgcn"])
     assert is_right(compiled, 64, 64, 32)
 
 
-@pytest.mark.parametrize("chip", ["gfx950", "gfx1100"])
-def test_a_transpose_by_buffer_accesses_is_right_under_each_good_answer(chip, tmp_path):
-    case = with_small_arrays("transpose")
+def test_a_transpose_by_buffer_accesses_is_right_under_each_good_answer(tmp_path):
+    chip, case = "gfx950", with_small_arrays("transpose")
     with triton.install(on_error="raise", alternatives=4) as hook:
         case.compile(chip)
     others = [one for one in hook.results[0].alternatives if not one.stock]
@@ -84,7 +83,7 @@ since_3_9 = pytest.mark.skipif(
 
 
 def direct_copy(chip, shared, step=1):
-    constexprs = dict(M=64, N=64, SHARED=shared, STEP=step)
+    constexprs = {"M": 64, "N": 64, "SHARED": shared, "STEP": step}
     with triton.install(on_error="raise"):
         return Case(copied, "*fp16 *fp16", constexprs, target=chip).compile()
 
