@@ -140,6 +140,12 @@ def test_under_corruption_check_rejects_whatever_the_lowering_rejects():
     assert {accepted for accepted, _, _ in outcomes} == {True, False}
 
 
+def test_check_rejects_a_tmem_vector_that_is_wider_than_a_column():
+    accepted, complaint, _ = verdicts(stock("tcgen05_m64_hinted"), "sm_100a", 1497)
+    assert "the vector length must be" in complaint
+    assert not accepted
+
+
 def test_why_traces_a_layout_to_the_matmul_and_prices_another():
     view = ask(engine.solve, module_of("matmul_rmsnorm"), view=True).view
     reduction = next(op for op in view.ops if op.name == "vector.multi_reduction")
