@@ -24,8 +24,8 @@ from small_modules import squares
 OPENED = """() => new Promise((resolve) => {
   const parts = ["Source", "IR", "Dataflow"].map((name) => `[aria-label=${name}] [role=option]`);
   const look = () => parts.every((part) => document.querySelector(part))
-    ? requestAnimationFrame(() => resolve(performance.now()))
-    : requestAnimationFrame(look);
+    && requestAnimationFrame(() => resolve(performance.now()));
+  new MutationObserver(look).observe(document, { childList: true, subtree: true });
   look();
 })"""
 
@@ -75,25 +75,25 @@ def cpu_seconds():
     return sum(ticks[process] for process in ours) / os.sysconf("SC_CLK_TCK")
 
 
-def open_once(browser, address):
-    """In a browser that has cached nothing."""
-    with browser.new_context(viewport=LAPTOP) as context:
-        page = context.new_page()
-        page.wait_for_timeout(500)
-        before = cpu_seconds()
-        page.goto(address, wait_until="commit")
-        figures = page.evaluate(OPENED) / 1000, cpu_seconds() - before
-        page.locator(".thumbnail canvas").wait_for(timeout=120_000)
-        return figures
+def open_once(page, address):
+    """As from a link: in a browser that is running, but has cached none of the page."""
+    page.goto("about:blank")
+    page.context.new_cdp_session(page).send("Network.clearBrowserCache")
+    page.wait_for_timeout(500)
+    before = cpu_seconds()
+    page.goto(address, wait_until="commit")
+    figures = page.evaluate(OPENED) / 1000, cpu_seconds() - before
+    page.locator(".thumbnail canvas").wait_for()
+    return figures
 
 
-def opening(browser, url, title, module, repeats):
+def opening(page, url, title, module, repeats):
     """Each repeat is a request of another name, so that its first visit finds no view cached."""
     first, again = [], []
     for repeat in range(repeats):
         result = solve(url, module, f"{title} {repeat}")
         for times in (first, again):
-            times.append(open_once(browser, f"{url}/#/solves/{result['id']}"))
+            times.append(open_once(page, f"{url}/#/solves/{result['id']}"))
     print(f"{title}, {result['stats']['ops']:,} ops")
     for visit, figures in (("first visit", first), ("later visit", again)):
         seconds, cpu = map(statistics.median, zip(*figures, strict=True))
@@ -108,23 +108,22 @@ def report(title, element, action):
     print(f" (95th percentile {tail:.1f} ms; CPU {cpu:.1f} ms a frame)")
 
 
-def smoothness(browser, url):
+def smoothness(page, url):
     result = solve(url, squares(shape="256x256"), "picture")
-    with browser.new_context(viewport=LAPTOP) as context:
-        page, start = context.new_page(), time.perf_counter()
-        page.goto(f"{url}/#/solves/{result['id']}/pictures")
-        grid = page.get_by_role("application", name="Elements")
-        grid.wait_for()
-        print(f"a 256x256 picture opens in {time.perf_counter() - start:.2f} s")
-        report("hover, with labels", grid, "hover")
-        report("scroll, with labels", grid, "scroll")
-        page.get_by_role("button", name="Fit").click()
-        report("hover, all 65,536 cells", grid, "hover")
-        report("zoom in and out", grid, "zoom")
-        page.goto(f"{url}/#/solves/{solve(url, squares(ops=3000), 'graph')['id']}")
-        page.evaluate(OPENED)
-        print("a graph of 3,000 nodes")
-        report("scroll", page.get_by_role("listbox", name="Dataflow nodes"), "scroll")
+    start = time.perf_counter()
+    page.goto(f"{url}/#/solves/{result['id']}/pictures")
+    grid = page.get_by_role("application", name="Elements")
+    grid.wait_for()
+    print(f"a 256x256 picture opens in {time.perf_counter() - start:.2f} s")
+    report("hover, with labels", grid, "hover")
+    report("scroll, with labels", grid, "scroll")
+    page.get_by_role("button", name="Fit").click()
+    report("hover, all 65,536 cells", grid, "hover")
+    report("zoom in and out", grid, "zoom")
+    page.goto(f"{url}/#/solves/{solve(url, squares(ops=3000), 'graph')['id']}")
+    page.evaluate(OPENED)
+    print("a graph of 3,000 nodes")
+    report("scroll", page.get_by_role("listbox", name="Dataflow nodes"), "scroll")
 
 
 def main():
@@ -133,9 +132,12 @@ def main():
     repeats = parser.parse_args().repeats
     modules = {"unrolled attention": attention(), "a chain of vector ops": squares(ops=3000)}
     with serving("--workers", "1") as url, chromium() as browser:
+        page = browser.new_page(viewport=LAPTOP)
+        page.set_default_timeout(120_000)
+        page.goto(url)
         for title, module in modules.items():
-            opening(browser, url, title, module, repeats)
-        smoothness(browser, url)
+            opening(page, url, title, module, repeats)
+        smoothness(page, url)
 
 
 if __name__ == "__main__":

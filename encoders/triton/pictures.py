@@ -30,7 +30,7 @@ def holders(layout: Hashable, type: Type, elements: Integers) -> Holders | None:
     inverse = _inverse(columns, type.size)
     held = images(inverse, elements)
     copies = [1 << bit ^ gf2.apply(inverse, column) for bit, column in enumerate(columns)]
-    levels, parts, below = [], [], 1
+    levels, parts, below = list[Level](), list[list[int]](), 1
     for name in names:
         size = form.size(name)
         levels.insert(0, Level(name, size, held // below % size))

@@ -65,7 +65,8 @@ def _layout(solved: _Solved, value: int, name: str | None) -> Hashable:
     if name is None:
         if solved.assignment is None:
             raise InputError("unknown_layout", "the module has no answer: name a layout to draw")
-        return solved.assignment[variables[0]]
+        chosen: Hashable = solved.assignment[variables[0]]
+        return chosen
     # A value's uses may take it in layouts that it cannot have itself.
     variables += [v for v, (held, user) in encoding.variables() if user and held.id == value]
     for variable in variables:

@@ -5,13 +5,7 @@ from starlette.staticfiles import StaticFiles
 
 router = APIRouter(include_in_schema=False)
 
-_FOLDER = Path(__file__).parents[1] / "dashboard"
-_FILES = StaticFiles(directory=_FOLDER)
-# Otherwise a browser finds the modules one round trip at a time, as each imports the next.
-_PRELOAD = ", ".join(
-    f"<{script.relative_to(_FOLDER.parent).as_posix()}>; rel=modulepreload"
-    for script in sorted(_FOLDER.rglob("*.js"))
-)
+_FILES = StaticFiles(directory=Path(__file__).parents[1] / "dashboard")
 _POLICY = (
     "default-src 'none'",
     *(f"{kind}-src 'self'" for kind in ("script", "style", "img", "connect")),
@@ -36,6 +30,4 @@ async def file(http: Request, path: str) -> Response:
 
 @router.get("/")
 async def page(http: Request) -> Response:
-    response = await file(http, "index.html")
-    response.headers["link"] = _PRELOAD
-    return response
+    return await file(http, "index.html")

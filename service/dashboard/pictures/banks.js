@@ -164,7 +164,7 @@ export function overlay(picture) {
     picture.note && h("p", picture.note),
     h(
       "p.muted",
-      "Banks run across, and byte addresses down. Each 16 bytes of a row of the tile have one colour. ",
+      "Banks run across, and byte addresses down; lines between those that are accessed may be left out. Each 16 bytes of a row of the tile have one colour. ",
       phases.length > 1 && "Only lanes of one phase can conflict. ",
       same && "This buffer has no swizzle.",
     ),

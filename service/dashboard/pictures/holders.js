@@ -21,7 +21,7 @@ function withCopies(value, copies) {
 }
 
 /** The levels to colour and to label by at first. */
-function defaults({ levels }) {
+export function defaults({ levels }) {
   const names = levels.map((level) => level.name);
   const [outer, inner] = names.slice(names[0] === "block" ? 1 : 0);
   const varies = (name) => levels.find((level) => level.name === name).values.some(Boolean);

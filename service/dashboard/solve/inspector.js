@@ -2,7 +2,7 @@
 
 import { fill, h } from "../dom.js";
 import { number, place, shortType } from "../format.js";
-import { overview } from "../pictures/holders.js";
+import { defaults, overview } from "../pictures/holders.js";
 import { bankSummary } from "../pictures/banks.js";
 import { prose, slot } from "../widgets.js";
 import { whatIf } from "./whatif.js";
@@ -13,7 +13,23 @@ function details({ model }) {
   const { op, value } = model.selection;
   const entry = (term, ...content) => [h("dt", term), h("dd", content)];
   const charges = model.charges.get(op.index) ?? [];
-  const uses = (model.uses.get(op.index) ?? []).filter((use) => model.values[use.value].layout);
+  const priced = (use) =>
+    charges.some((charge) => charge.conversion && charge.values[0] === use.value);
+  const free = (model.uses.get(op.index) ?? []).filter(
+    (use) => model.values[use.value].layout && !priced(use),
+  );
+  // Letters say in a line what two long names would say in three.
+  const reason = ({ conversion, values, layouts, message }) =>
+    conversion && layouts.every((name) => model.layouts.has(name)) && values.length
+      ? [
+          "converts ",
+          h("code", model.name(model.values[values[0]])),
+          " from ",
+          model.chip(layouts[0]),
+          " to ",
+          model.chip(layouts[1]),
+        ]
+      : prose(message);
   const changed = value?.stock_layout && value.stock_layout !== value.layout;
   return [
     h("h2", h("code", op.name), " ", h("span.muted", place(op.location))),
@@ -27,7 +43,7 @@ function details({ model }) {
         ),
       value?.layout && entry("Layout", model.layoutName(value.layout)),
       changed && entry("Stock", model.layoutName(value.stock_layout)),
-      uses.map((use) =>
+      free.map((use) =>
         entry(
           "Takes",
           h("code", model.name(model.values[use.value])),
@@ -38,7 +54,7 @@ function details({ model }) {
       charges.map((charge) =>
         entry(
           h(charge.conversion ? "span.converts" : "span", `Cost ${number(charge.cost)}`),
-          prose(charge.message),
+          reason(charge),
         ),
       ),
     ),
@@ -56,7 +72,9 @@ function thumbnail(solve, signal) {
       if (!value?.layout || signal.aborted || value !== model.selection.value) return null;
       const { holders, banks, shape } = await solve.picture({ value: value.id });
       const link = h("a", { href: solve.link("pictures", { value: value.id }) }, "Full picture");
-      const title = holders ? "Who holds each element" : "Shared memory";
+      const title = holders
+        ? `Who holds each element, by ${defaults(holders).coloured}`
+        : "Shared memory";
       return [
         h("h2", title, link),
         holders ? overview(holders, shape).element : banks && bankSummary(banks),

@@ -117,11 +117,11 @@ export function solvePage({ path: [, id, named], parameters }, signal) {
   signal.addEventListener("abort", () => current().path[1] === id || forget());
   slot(page)("Opening…", async () => {
     const solve = await open(id, parameters.try);
-    const unanswered = solve.result.status === "unknown" && !solve.result.conflict && !named;
-    if (named !== "solver" && !unanswered) await solve.view();
+    const viewed = solve.needsView(named);
+    if (viewed) await solve.view();
     if (signal.aborted) return null;
     const tabs = tabsOf(solve.result);
-    const tab = tabs.includes(named) ? named : unanswered ? "solver" : tabs[0];
+    const tab = tabs.includes(named) ? named : viewed ? tabs[0] : "solver";
     const content = body(solve, tab, parameters, signal);
     document.title = `${titleOf(solve.stored.summary)} · tilesat`;
     return [heading(solve, tab, signal), notices(solve), h("div.body", content)];

@@ -40,6 +40,13 @@ class Solve {
     return post(`v1/${verb}`, { ...this.stored.request, options: asked });
   }
 
+  /** A solve that ran out of time would do so again, so it is repeated only for a named tab. */
+  needsView(tab) {
+    return tab
+      ? tab !== "solver"
+      : this.result.status !== "unknown" || this.result.conflict !== null;
+  }
+
   /** The server keeps no view: this solves again, or takes that from the cache. */
   async view() {
     this.#viewed ??= this.ask(this.stored.summary.verb, { view: true });
@@ -72,14 +79,17 @@ class Solve {
 }
 
 /** Going from tab to tab asks the server nothing again. */
-const opened = (id, tried) => (latest?.id === id && latest.tried === tried ? latest : null);
-
 export async function open(id, tried) {
-  const solve =
-    opened(id, tried) ??
-    new Solve(id, latest?.id === id ? latest.stored : await get(solvePath(id)), tried);
+  if (latest?.id !== id) latest = { id, stored: get(solvePath(id)), solve: null };
+  const entry = latest;
+  const stored = await entry.stored.catch((error) => {
+    if (latest === entry) forget();
+    throw error;
+  });
+  if (!entry.solve || entry.solve.tried !== tried) entry.solve = new Solve(id, stored, tried);
+  const { solve } = entry;
   if (solve.trial) await solve.view();
-  return (latest = solve);
+  return solve;
 }
 
 export function forget() {

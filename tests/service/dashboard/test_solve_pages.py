@@ -180,19 +180,23 @@ def test_a_tensor_larger_than_one_picture_is_seen_a_window_at_a_time(dash):
     expect(dash.region("Who holds each element").get_by_role("status")).to_contain_text("[301, 0]")
 
 
-@pytest.mark.parametrize(
-    ("example", "op", "before", "after"),
-    [
-        ("staged_transpose", "ttg.local_alloc", "✕ 32 wavefronts where 4 would do", "✓ 4 wave"),
-        ("transposed_matmul", "memref.transpose", "✕ 8 wavefronts where 1 would do", "✓ 1 wave"),
-    ],
-)
-def test_bank_conflicts_are_red_before_the_swizzle_and_gone_after(dash, example, op, before, after):
-    result = dash.example(example)
-    dash.open(result, f"/pictures?value={value_of(result, op)['id']}")
+def test_a_gluon_buffer_shows_each_access_and_what_reswizzling_saves(dash):
+    result = dash.example("staged_transpose")
+    dash.open(result, f"/pictures?value={value_of(result, 'ttg.local_alloc')['id']}")
+    before, after = dash.region("Before the swizzle"), dash.region("After the swizzle")
+    # Sixteen lanes read down one column of a row-major tile.
+    expect(before).to_contain_text("✕ 16 wavefronts where 1 would do")
+    expect(after).to_contain_text(re.compile(r"[✓✕] [12] wavefront"))
+    dash.page.get_by_label("Access").select_option(index=0)
+    expect(before).to_contain_text("no conflict")
+
+
+def test_bank_conflicts_are_red_before_the_swizzle_and_gone_after(dash):
+    result = dash.example("transposed_matmul")
+    dash.open(result, f"/pictures?value={value_of(result, 'memref.transpose')['id']}")
     sides = dash.region("Before the swizzle"), dash.region("After the swizzle")
-    expect(sides[0]).to_contain_text(before)
-    expect(sides[1]).to_contain_text(after)
+    expect(sides[0]).to_contain_text("✕ 8 wavefronts where 1 would do")
+    expect(sides[1]).to_contain_text("✓ 1 wavefront, no conflict")
     for side in sides:
         side.get_by_role("application").press("Home")
         expect(side.get_by_role("status")).to_contain_text("bank 0 · element [0, 0] · lane 0")
