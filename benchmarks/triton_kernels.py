@@ -25,9 +25,17 @@ def solved(case, **options):
         return case.compile()
 
 
-def compile_ahead(job):
-    name, hooked = job
-    timing.warm_launcher(solved(CASES[name]) if hooked else CASES[name].compile())
+def tuned(case, problem, **options):
+    tuner = triton.tune(alternatives=ALTERNATIVES, on_error="raise", **options)(case.fn)
+    return tuner[problem.grid](*problem.args, **case.constexprs, **case.options)
+
+
+def compile_ahead(name):
+    """Fills Triton's cache. This tuning times nothing, and has another key than the real one."""
+    case = CASES[name]
+    case.compile()
+    solved(case)
+    tuned(case, case.problem(), key=case.fn.arg_names[:1], do_bench=lambda launch: 1.0)
 
 
 def checked(case, problem, kernel):
@@ -39,9 +47,10 @@ def checked(case, problem, kernel):
 
 
 def main():
-    timing.in_parallel(compile_ahead, [(name, hooked) for name in KERNELS for hooked in (0, 1)])
-    found = timing.alternatives_of(KERNELS, ALTERNATIVES)
     import torch
+
+    timing.in_parallel(compile_ahead, list(KERNELS))
+    found = timing.alternatives_of(KERNELS, ALTERNATIVES)
 
     print(f"{torch.cuda.get_device_name()}, margin {find_target('sm_90a').margin:.0%}\n")
     print(f"{'kernel':20}{'stock':>10}{'model':>8}{'tuned':>8}")
@@ -49,9 +58,7 @@ def main():
     for name, case in KERNELS.items():
         problem, answers = case.problem(), found[name]
         # The decorator chooses by timings of its own, so its choice is timed afresh here.
-        tuner = triton.tune(alternatives=ALTERNATIVES, on_error="raise")(case.fn)
-        tuned = tuner[problem.grid](*problem.args, **case.constexprs, **case.options)
-        kernels = [case.compile(), solved(case), tuned]
+        kernels = [case.compile(), solved(case), tuned(case, problem)]
         kernels += [timing.compile_module(case, answer.module) for answer in answers]
         launches = [checked(case, problem, kernel) for kernel in kernels]
         stock, model, best, *times = timing.microseconds(launches, REPEATS)

@@ -229,7 +229,7 @@ def _hinted(facts: Facts, hints: Iterable[tuple[str, str]]) -> Facts:
         numbers = [_power(int(n)) for n in re.findall(r"\d+", text.partition(" :")[0])]
         if len(numbers) in (1, len(facts.axes)):
             pairs = zip(facts.axes, numbers * len(facts.axes), strict=False)
-            facts = facts._replace(axes=tuple([a._replace(**{name: n}) for a, n in pairs]))  # type: ignore[arg-type]
+            facts = facts._replace(axes=tuple([a._replace(**{name: n}) for a, n in pairs]))
     return facts
 
 

@@ -75,7 +75,7 @@ def generic_form(module: Any, *, gluon: bool = False) -> str:
     # that does not verify, and a module may have no attribute that lacks a dialect's prefix.
     module.set_attr(_MARK, builder.get_unit_attr())
     before, _, after = str(module).rpartition(f", {_MARK}}}")
-    return f"{before}}}{after}"
+    return readable(f"{before}}}{after}")
 
 
 def prepare_gluon(module: Any) -> None:

@@ -93,7 +93,8 @@ class Space:
                 continue
             plan[group] = layout
             for other, step, forward in self._around[group]:
-                if other in plan or other in self._fixed:
+                # To explain a conflict, a written layout needs rivals that it rules out.
+                if other in plan or (other in self._fixed and not self.model.wide):
                     continue
                 if (found := self._across(layout, step, forward)) is not None:
                     # What an op demands comes before what would only spare a conversion.

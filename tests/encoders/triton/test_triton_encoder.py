@@ -6,6 +6,7 @@ from kernels.triton import CASES
 from kernels.triton.every_op import EVERY_OP, THROUGH_MEMORY
 from kernels.triton.generated import generated
 from kernels.triton.lowering import context, lowered
+from kernels.triton.specialized import CLUSTERED, SPECIALIZED
 
 from tilesat.clients import Client, InputError, LayoutConflict
 from tilesat.encoders.encoding import Wishes
@@ -119,6 +120,21 @@ def test_a_kernel_that_may_rely_on_a_conversions_barrier_is_left_alone():
     result = client.solve(lowered(THROUGH_MEMORY), edits=True)
     assert result.edits == []
     assert "with no barrier" in result.warnings[0].message
+
+
+@pytest.mark.parametrize("name", SPECIALIZED)
+def test_each_partition_of_a_specialized_kernel_is_laid_out_for_its_own_warps(name):
+    result = client.solve(lowered(SPECIALIZED[name]))
+    assert "ttg.warp_specialize" in result.module
+    assert result.warnings == []
+    assert bridge.load(result.module, context()).verify()
+    assert client.check(result.module).status == "valid"
+
+
+def test_a_cluster_keeps_its_layouts():
+    result = client.solve(lowered(CLUSTERED), edits=True)
+    assert result.edits == []
+    assert [warning.code for warning in result.warnings] == ["kept"]
 
 
 def test_a_reduction_that_triton_would_miscompile_is_reported_and_mended():
