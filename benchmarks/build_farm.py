@@ -19,6 +19,7 @@ from pathlib import Path
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 
 from farm import Node, Redis, Server
+from small_modules import slow
 
 from tilesat.clients import Client
 from tilesat.service import engine
@@ -128,17 +129,17 @@ def memory(folder, modules, miss_every=10):
             print(f"{done:8}{missed:8}{own:11.1f}{everyone - own:12.1f}{disk:9.1f}")
 
 
-def cluster(folder, modules, count=12):
-    """The largest kernel with no presolve, so that Z3 has real work."""
-    module, rates = max(modules, key=len), []
+def cluster(folder, _, count=12):
+    """On kernels of 5,000 ops: the realistic ones are over too soon to keep a node busy."""
+    rates = []
     with ExitStack() as stack, ThreadPoolExecutor(4) as threads:
         redis = stack.enter_context(Redis(folder / "redis"))
         server = stack.enter_context(Server(folder, "--broker", redis.url))
 
         def solve_many(count):
             start = time.perf_counter()
-            fresh = [unseen(module) for _ in range(count)]
-            for result in threads.map(lambda text: server.solve(text, presolve=False), fresh):
+            fresh = [slow(f"n{next(_numbers)}") for _ in range(count)]
+            for result in threads.map(server.solve, fresh):
                 assert result["status"] == "optimal" and not result["cached"]
             return count / (time.perf_counter() - start)
 
