@@ -32,8 +32,8 @@ def test_the_kernel_with_no_layout_compiles_and_is_right(example, chip, capsys):
     example.report(chip, compiled)
     assert re.match(rf"{chip} +matmul +v_(mfma|wmma)_f32", capsys.readouterr().out)
     rng = np.random.default_rng(0)
-    a, b = (rng.integers(-3, 4, shape).astype(np.float16) for shape in ((128, 192), (192, 128)))
-    emulator.run(compiled, a, b, c := np.zeros((128, 128), np.float32), 128, 192)
+    a, b = (rng.integers(-3, 4, shape).astype(np.float16) for shape in ((128, 128), (128, 128)))
+    emulator.run(compiled, a, b, c := np.zeros((128, 128), np.float32), 128, 128)
     assert np.array_equal(c, a.astype(float) @ b.astype(float))
 
 

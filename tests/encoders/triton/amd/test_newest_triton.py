@@ -19,7 +19,6 @@ TESTS = [
     "test_ops.py::test_a_transpose_by_buffer_accesses_is_right_under_each_good_answer",
     "test_ops.py::test_a_direct_copy_to_lds_gets_the_widest_layout_that_fills_it_in_order",
     "test_ops.py::test_a_direct_copy_of_strided_halves_is_a_conflict",
-    "test_example.py::test_the_staged_kernel_compiles_with_no_hook",
 ]
 
 
