@@ -30,7 +30,7 @@ from .synthesis import synthesise
 from .targets import find_target
 
 _GENERIC = re.compile(r'"(builtin\.module|func\.func)"\(')
-_STRICT_CAST = re.compile(r'layout_cast".*\bstrict\b')
+_STRICT_CAST = re.compile(r'layout_cast".*\bstrict\b(?! = false)')
 _OTHER_VERSION = re.compile(r"unregistered operation|invalid properties|unknown attribute")
 _MALFORMED = (ValueError, KeyError, IndexError, ZeroDivisionError, StopIteration)
 

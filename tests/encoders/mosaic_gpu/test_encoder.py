@@ -146,7 +146,8 @@ def test_a_wrong_target_is_refused(target, code):
 
 def test_a_strict_cast_from_a_newer_jax_is_kept_and_never_converts():
     def strictly(name):
-        return re.sub(r'(layout_cast"\(%\d+\) <\{.*?)\}>', r"\1, strict = true}>", module_of(name))
+        text = module_of(name).replace(", strict = false", "")
+        return re.sub(r'(layout_cast"\(%\d+\) <\{.*?)\}>', r"\1, strict = true}>", text)
 
     assert "strict = true" in Client().solve(strictly("row_softmax")).module
     with pytest.raises(LayoutConflict, match="strict"):

@@ -89,7 +89,7 @@ def test_wgmma_rows_of_halves_touch_twice_the_sectors_of_strided_ones():
 
 def test_a_vector_wider_than_a_chunk_cannot_be_swizzled():
     ref, layout = Ref((64, 32), (32, 1), 32), named.WGMMA_UPCAST_4X
-    assert jax_accepts(layout, atom(128, 32, False), ref, False, HOPPER)
+    assert transfer(layout, PLAIN, Site(ref, True), False) is not None
     assert transfer(layout, atom(128, 32, False), Site(ref, True), False) is None
 
 
