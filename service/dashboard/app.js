@@ -20,7 +20,7 @@ function show(page) {
   const hadFocus = main.contains(document.activeElement);
   forget.hidden = !token();
   fill(main, page(current(), leaving.signal));
-  const first = main.querySelector("[autofocus]");
+  const first = main.querySelector(".signin input");
   if (first || hadFocus) (first ?? main.querySelector("[aria-current=page]") ?? main).focus();
 }
 

@@ -11,7 +11,7 @@ export function signInPage(retry) {
   const input = h("input", {
     type: "password",
     required: true,
-    autofocus: true,
+    autocomplete: "current-password",
     pattern: "\\s*[!-~]+\\s*",
     title: "One token, in printable ASCII with no spaces",
   });

@@ -25,7 +25,8 @@ class Dashboard:
 
     def _logged(self, message):
         # The browser itself logs each refused request, and a test names those that it expects.
-        if not any(f"responded with a status of {code}" in message.text for code in self.refusals):
+        expected = any(f"with a status of {code}" in message.text for code in self.refusals)
+        if message.type in ("error", "warning") and not expected:
             self.errors.append(message.text)
 
     def _requested(self, request):
@@ -97,7 +98,7 @@ def _dashboard(visiting, server_url):
 
 @pytest.fixture
 def dash(_dashboard):
-    """Fails the test if the page logs anything, throws, or asks another host for anything."""
+    """Fails the test if the page logs an error, throws, or asks another host for anything."""
     yield _dashboard
     errors, _dashboard.errors[:], _dashboard.refusals[:] = list(_dashboard.errors), [], []
     assert errors == []

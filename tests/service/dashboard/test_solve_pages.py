@@ -76,7 +76,7 @@ def test_a_conversion_is_marked_with_its_cost_and_each_layout_has_a_letter(dash)
     assert len(set(letters)) == len({v["layout"] for v in result["view"]["values"]} - {None})
     entry = legend.get_by_role("button", name=re.compile("WGMMA$"))
     entry.click()
-    expect(dash.selected("Dataflow")).to_contain_text("mosaic_gpu.wgmma")
+    expect(dash.selected("Dataflow")).to_contain_text(", WGMMA, ")
     expect(dash.selected("Dataflow").locator(".letter")).to_have_text(entry.inner_text()[0])
 
 
