@@ -24,8 +24,8 @@ _OFFERED = 8
 """Accumulators offered for an AutoLayout, beside those that the module already names."""
 _NAMES = "AB"
 _ZERO = re.compile(r"dense<0(\.0+e\+00)?>")
-_INPUT_PRECISIONS = ("tf32", "tf32x3", "ieee", "bf16x3", "bf16x6")
-_FORMATS = ("e4m3", "e5m2", "e2m3", "e3m2", "e2m1", "bf16", "fp16")
+PRECISIONS = ("tf32", "tf32x3", "ieee", "bf16x3", "bf16x6")
+ELEMENT_FORMATS = ("e4m3", "e5m2", "e2m3", "e3m2", "e2m1", "bf16", "fp16")
 _OLDEST_RELEASE = (3, 6)
 
 
@@ -43,7 +43,7 @@ def dot(op: Op, m: Model) -> None:
         return
     a, b, accumulator = (value.type for value in op.operands)
     hardware, types = chip(m.target.name), (a.element, b.element)
-    fast = _member(op, "inputPrecision", _INPUT_PRECISIONS, "ieee") == "tf32"
+    fast = _member(op, "inputPrecision", PRECISIONS, "ieee") == "tf32"
     if fast and types == ("f32", "f32") and hardware.shapes("tf32", "tf32", "f32"):
         types = ("tf32", "tf32")
     start = op.operands[2].owner
@@ -88,7 +88,10 @@ def scaled_dot(op: Op, m: Model) -> None:
     if not check_scaled_dot(op, m):
         return
     hardware, (a, _, accumulator) = chip(m.target.name), op.operands[:3]
-    formats = _member(op, "a_elem_type", _FORMATS), _member(op, "b_elem_type", _FORMATS)
+    formats = (
+        _member(op, "a_elem_type", ELEMENT_FORMATS),
+        _member(op, "b_elem_type", ELEMENT_FORMATS),
+    )
     given = [index for index, scale in enumerate(op.segments()[3:]) if scale]
     scales = {index: position for position, index in enumerate(given, start=3)}
     k = a.type.shape[-1] * (2 if formats[0] == "e2m1" else 1)

@@ -9,21 +9,21 @@ from collections.abc import Callable
 
 from ...errors import InputError
 from ..bridge import inline_aliases
+from .dot import ELEMENT_FORMATS, PRECISIONS
 
 _CAST, _MARK = "builtin.unrealized_conversion_cast", "tilesat.stands_for"
-_PRECISIONS = ("tf32", "tf32x3", "ieee", "bf16x3", "bf16x6")
-_FORMATS = ("e4m3", "e5m2", "e2m3", "e3m2", "e2m1", "bf16", "fp16")
 _VALUE = r"%[\w$.#-]+"
 _REST = r"(?: \{(?P<more>[^}]*)\})? : (?P<a>.*) \* (?P<b>.*) -> (?P<c>tensor<.*?>)(?= loc\(|\s*$)"
 _DOT = re.compile(
     rf"tt\.dot (?P<values>{_VALUE}, {_VALUE}, {_VALUE})"
-    rf"(?:, inputPrecision = (?P<precision>{'|'.join(_PRECISIONS)}))?{_REST}",
+    rf"(?:, inputPrecision = (?P<precision>{'|'.join(PRECISIONS)}))?{_REST}",
     re.M,
 )
 _SCALED_DOT = re.compile(
     rf"tt\.dot_scaled (?P<x>{_VALUE})(?: scale (?P<xs>{_VALUE}))?, (?P<w>{_VALUE})"
     rf"(?: scale (?P<ws>{_VALUE}))?, (?P<acc>{_VALUE}) "
-    rf"lhs = (?P<lhs>{'|'.join(_FORMATS)}) rhs = (?P<rhs>{'|'.join(_FORMATS)}){_REST}",
+    rf"lhs = (?P<lhs>{'|'.join(ELEMENT_FORMATS)}) "
+    rf"rhs = (?P<rhs>{'|'.join(ELEMENT_FORMATS)}){_REST}",
     re.M,
 )
 _STAND_IN = re.compile(rf'"{_CAST}"(.*), {_MARK} = "([\w.]+)"')
@@ -38,7 +38,7 @@ def _cast(found: re.Match[str], name: str, values: str, types: str, attributes: 
 
 
 def _dot(found: re.Match[str]) -> str:
-    precision = f"inputPrecision = {_PRECISIONS.index(found['precision'] or 'ieee')} : i32"
+    precision = f"inputPrecision = {PRECISIONS.index(found['precision'] or 'ieee')} : i32"
     types = ", ".join(found.group("a", "b", "c"))
     return _cast(found, "tt.dot", found["values"], types, precision)
 
@@ -47,8 +47,8 @@ def _scaled_dot(found: re.Match[str]) -> str:
     (a, *a_scale), (b, *b_scale) = (re.split(r", (?=tensor<)", found[side]) for side in "ab")
     values = ", ".join(filter(None, found.group("x", "w", "acc", "xs", "ws")))
     attributes = (
-        f"a_elem_type = {_FORMATS.index(found['lhs'])} : i32, "
-        f"b_elem_type = {_FORMATS.index(found['rhs'])} : i32, "
+        f"a_elem_type = {ELEMENT_FORMATS.index(found['lhs'])} : i32, "
+        f"b_elem_type = {ELEMENT_FORMATS.index(found['rhs'])} : i32, "
         f"operandSegmentSizes = array<i32: 1, 1, 1, {len(a_scale)}, {len(b_scale)}>"
     )
     types = ", ".join([a, b, found["c"], *a_scale, *b_scale])
