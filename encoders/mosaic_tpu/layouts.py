@@ -191,8 +191,9 @@ def join(left: Layout, right: Layout, shape: Shape) -> Layout | None:
 
 def meet(layouts: Sequence[Layout], shape: Shape) -> Layout:
     """libtpu's choice for an elementwise op: the first of the highest rank wins a dispute."""
-    chosen = layouts[0]
-    for layout in layouts[1:]:
+    # Only slices and broadcasts take a vector that starts beyond the first tile of a vreg.
+    chosen, *others = (x._replace(lane=0) if (x.lane or 0) >= x.tile_lanes else x for x in layouts)
+    for layout in others:
         winner = layout if layout.rank > chosen.rank else chosen
         chosen = join(layout, chosen, shape) or winner.unreplicated()
     return chosen

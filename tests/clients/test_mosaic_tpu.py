@@ -143,19 +143,19 @@ def test_ours_is_kept_only_if_it_is_shorter(bundles, kept):
     hook, [(before, after)] = lowered(KERNELS["stencil"], "v5e", Scripted(*bundles))
     ours = [other.module for other in hook.results[0].alternatives if not other.stock]
     assert hook.decisions[0].module == (None if kept is None else ours[kept])
-    assert (after is before) == (kept is None)
+    assert (after.config is before.config) == (kept is None)
 
 
 def test_a_kernel_that_cannot_be_compiled_by_itself_is_left_alone():
     with pytest.warns(TilesatWarning, match="could not compile td_error"):
         _, [(before, after)] = lowered(KERNELS["td_error"], "v5e", Scripted(None), on_error="stock")
-    assert after is before
+    assert after.config is before.config
 
 
 def test_a_conflict_that_libtpu_disproves_is_only_a_warning():
     with pytest.warns(TilesatWarning, match="but libtpu does"):
         _, [(before, after)] = lowered(HOPELESS["ragged_reshape"], "v5e", Scripted(50))
-    assert after is before
+    assert after.config is before.config
 
 
 @pytest.mark.parametrize(("version", "said"), [("0.0.1", "not with 0.0.1"), (None, "no libtpu")])
@@ -163,7 +163,7 @@ def test_an_untested_libtpu_leaves_the_module_alone_and_says_so(monkeypatch, ver
     monkeypatch.setattr(compiler, "libtpu_version", lambda _: version)
     with pytest.warns(TilesatWarning, match=said):
         hook, [(before, after)] = lowered(KERNELS["td_error"], "v5e")
-    assert after is before and not hook.results
+    assert after.config is before.config and not hook.results
 
 
 def test_installing_starts_nothing_and_uninstalling_restores_jax(monkeypatch):

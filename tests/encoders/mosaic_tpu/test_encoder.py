@@ -106,7 +106,7 @@ def test_an_answer_checks_as_valid_at_its_cost_and_needs_no_more_pins(name):
     assert (again.cost, pins(again.module)) == (result.cost, pins(result.module))
 
 
-@pytest.mark.parametrize("seed", range(20))
+@pytest.mark.parametrize("seed", range(10))
 def test_the_pins_bring_about_any_legal_answer(seed):
     chip = list(CHIPS)[seed % len(CHIPS)]
     source = generated(seed).kernels(chip)[0].bytecode

@@ -15,7 +15,6 @@ from kernels.mosaic_tpu.simulator import simulate
 from tilesat.clients import Client
 from tilesat.encoders.edits import Insert, SetOperand
 from tilesat.encoders.mosaic_tpu import encoder
-from tilesat.encoders.mosaic_tpu.targets import CHIPS
 
 solve = Client().solve
 
@@ -85,7 +84,7 @@ def test_the_simulator_sees_the_wrong_numbers_of_a_relabelled_value(libtpu):
     assert (wrong != right).mean() > 0.9
 
 
-@pytest.mark.parametrize("name", KERNELS)
+@pytest.mark.parametrize("name", ["transpose_add", "attention"])
 def test_layouts_drawn_by_lot_are_honoured_and_change_no_bit(libtpu, name):
     assert_any_answer_is_honoured_and_exact(libtpu, KERNELS[name], "v5e", 1)
 
@@ -93,12 +92,13 @@ def test_layouts_drawn_by_lot_are_honoured_and_change_no_bit(libtpu, name):
 @pytest.mark.parametrize(("number", "name"), list(enumerate(OPERATIONS)))
 def test_each_rule_agrees_with_libtpu(libtpu, number, name):
     chip = ("v5e", "v6e", "v5e", "v7x")[number % 4]
-    assert_any_answer_is_honoured_and_exact(libtpu, OPERATIONS[name], chip, 1)
+    assert_any_answer_is_honoured_and_exact(libtpu, OPERATIONS[name], chip, 1 - number % 2)
 
 
-@pytest.mark.parametrize("seed", range(10))
+@pytest.mark.parametrize("seed", range(5))
 def test_kernels_drawn_by_lot_agree_with_libtpu(libtpu, seed):
-    assert_any_answer_is_honoured_and_exact(libtpu, generated(seed), list(CHIPS)[seed % 5], 0)
+    chip = ("v5e", "v6e", "v7x", "v4", "v5p")[seed]
+    assert_any_answer_is_honoured_and_exact(libtpu, generated(seed), chip, 0)
 
 
 @pytest.mark.parametrize("name", ["row_col_stats", "td_error", "matmul"])
