@@ -98,9 +98,9 @@ def demands(m: Model, ops: list[Op], anchored_too: bool) -> list[Demand]:
         if m.problem.domains[variable] is not ONLY_SPLAT:
             types[roots[variable]].append(type)
     for op in ops:
-        variable = m.transfers[op][0] if op in m.transfers else m.uses.get((op, 0))
-        if variable in roots:
-            users[roots[variable]].append(op)
+        taken = m.transfers[op][0] if op in m.transfers else m.uses.get((op, 0))
+        if taken in roots:
+            users[roots[taken]].append(op)
     skipped = set() if anchored_too else {roots[variable] for variable in anchors}
     options = _buffer_options(m, vectors)
     # One new layout that suits its slices lets a conflict name what ties the group down.

@@ -34,7 +34,11 @@ def repeated_work(layout: Layout, shape: Shape) -> int:
 
 
 @rule(*(f"arith.{name}" for name in _ARITH.split()), *(f"math.{name}" for name in _MATH.split()))
-def elementwise(op: Op, m: Model, keeps_splats: bool = True) -> None:
+def elementwise(op: Op, m: Model) -> None:
+    _in_place(op, m, keeps_splats=True)
+
+
+def _in_place(op: Op, m: Model, keeps_splats: bool) -> None:
     result = op.results[0]
     positions = [i for i, value in enumerate(op.operands) if value.type.kind == "vector"]
     operands = [op.operands[i] for i in positions]
@@ -56,7 +60,7 @@ def _fills_bytes(layout: Layout, bits: int) -> bool:
 @rule(*(f"arith.{name}" for name in _CASTS.split()))
 def cast(op: Op, m: Model) -> None:
     bits = op.result.type.bits
-    elementwise(op, m, keeps_splats=bits >= 8)
+    _in_place(op, m, keeps_splats=bits >= 8)
     if bits < 8:
         message = f"a cast to {bits} bits needs vectors that fill whole bytes"
         m.lowering_requires(
