@@ -62,7 +62,7 @@ def solve(url, module, name):
 
 
 def cpu_seconds():
-    """Of the browser and the server, with its worker. A busy machine hardly changes it."""
+    """Of the browser, the server and its worker. A busy machine changes it less than wall time."""
     children, ticks = defaultdict(list), {}
     for stat in Path("/proc").glob("[0-9]*/stat"):
         with contextlib.suppress(OSError):
