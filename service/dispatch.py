@@ -13,6 +13,8 @@ from .history import History, Outcome
 from .metrics import Metrics
 from .store.interface import Store, StoreError
 
+_INLINE_BYTES = 1 << 19
+
 _log = logging.getLogger("tilesat")
 
 
@@ -26,7 +28,8 @@ class Pool(Protocol):
 
 
 class Dispatcher:
-    def __init__(self, pool: Pool, store: Store, metrics: Metrics) -> None:
+    def __init__(self, pool: Pool, store: Store, metrics: Metrics, *, on_disk: bool) -> None:
+        self._on_disk = on_disk
         self.pool, self.history = pool, History(store.history)
         self._cache, self._metrics = store.cache, metrics
         self._flights: dict[str, asyncio.Task[str]] = {}
@@ -39,7 +42,7 @@ class Dispatcher:
             self._metrics.cache.labels("bypass").inc()
             return await self._perform(call, record)
         key = call.exact_key
-        if key not in self._flights and (hit := await asyncio.to_thread(self._hit, call, record)):
+        if key not in self._flights and (hit := await self._look_up(call, record)):
             self._metrics.cache.labels("hit").inc()
             return hit
         if key in self._flights:
@@ -48,6 +51,12 @@ class Dispatcher:
             self._flights[key] = asyncio.create_task(self._perform(call, record))
             self._flights[key].add_done_callback(lambda _: self._flights.pop(key))
         return await asyncio.shield(self._flights[key])
+
+    async def _look_up(self, call: Call, record: bool) -> str | None:
+        # Threads that trade the GIL at each of SQLite's steps cost more than the look-up itself.
+        if self._on_disk and len(call.request.module) <= _INLINE_BYTES:
+            return self._hit(call, record)
+        return await asyncio.to_thread(self._hit, call, record)
 
     @contextmanager
     def _optional(self, store: str) -> Iterator[None]:
