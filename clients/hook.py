@@ -98,7 +98,7 @@ def install(
     """Hooks every compiler that is installed, or only those of `package`: "jax" or "triton"."""
     installed = Hooks()
     for name, needed in _PACKAGE_OF_HOOK.items():
-        if package in (None, needed) and find_spec(needed) and find_spec(f".{name}", __package__):
+        if package in (None, needed) and find_spec(needed):
             hook = import_module(f".{name}", __package__).install(url, on_error, **options)
             installed.hooks[name] = installed.undo.enter_context(hook)
     return installed

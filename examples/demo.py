@@ -11,7 +11,7 @@ from unittest import mock
 import httpx
 from jax.experimental.mosaic.gpu import utils
 from rich.console import Console
-from rich.table import Table
+from rich.table import Column, Table
 from softmax import TILE, softmax
 
 from tilesat.clients import mosaic_gpu
@@ -34,7 +34,7 @@ def start_server(data_dir):
 
 
 def show(result):
-    table = Table("source", "op", "value", "layout")
+    table = Table("source", "op", "value", Column("layout", min_width=22))
     ops = {op.index: op for op in result.view.ops}
     for value in (value for value in result.view.values if value.layout):
         op = ops[value.op]

@@ -1,4 +1,4 @@
-"""A Pallas softmax with no layout hints. Stock JAX searches for half a minute, and gives up.
+"""A Pallas softmax with no layout hints. Stock JAX searches for seconds, and gives up.
 
 On a Hopper GPU: tilesat run -- python examples/softmax.py
 """

@@ -2,8 +2,6 @@
 
 import re
 from collections.abc import Hashable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import replace
 from enum import Enum, auto
 
 from ...solver.problem import Assignment, Constraint, Variable
@@ -22,12 +20,12 @@ from .model import Mode, Model
 from .offsets import Offsets
 from .refs import Transforms, kind_of
 from .relayouts import buffer_bytes, in_registers
-from .repair import find_launch
+from .repair import Launch, find_launch
 from .rules import RULES
 from .rules.matmul import protect_accumulators
 from .rules.views import buffer_name
 from .synthesis import synthesise
-from .targets import find_target
+from .targets import Target, find_target
 
 _GENERIC = re.compile(r'"(builtin\.module|func\.func)"\(')
 _STRICT_CAST = re.compile(r'layout_cast".*\bstrict\b(?! = false)')
@@ -66,17 +64,25 @@ def _ops_with_layouts(graph: Graph) -> list[Op]:
     return [op for op in ops if opaque.isdisjoint(op.ancestors())] if opaque else ops
 
 
-@contextmanager
-def _reading(ops: list[Op]) -> Iterator[list[Op]]:
-    """Yields a list whose last op is blamed for whatever cannot be read."""
-    current = ops[:0]
-    try:
-        yield current
-    except InputError:
-        raise
-    except _MALFORMED as error:
-        name, location = (current[-1].name, current[-1].location) if current else ("an op", None)
-        raise InputError("invalid_module", f"{name} is malformed: {error}", location) from error
+def _apply_rules(ops: list[Op], m: Model) -> None:
+    for op in ops:
+        if op.name not in RULES:
+            raise InputError("unsupported_op", f"there is no rule for {op.name}", op.location)
+        try:
+            RULES[op.name](op, m)
+        except _MALFORMED as error:
+            detail = f"{op.name} is malformed: {error}"
+            raise InputError("invalid_module", detail, op.location) from error
+    protect_accumulators(m)
+
+
+def _largest_repair(launch: Launch | None, ops: list[Op], target: Target) -> int:
+    if launch is None:
+        return 0
+    types = {v.type for op in ops for v in op.results if v.type.kind == "vector"}
+    return launch.largest_trip(
+        target, (buffer_bytes(t.shape, t.bits) for t in types if t.bits >= 4)
+    )
 
 
 class Space(Enum):
@@ -105,32 +111,20 @@ class MosaicGpuEncoding(Encoding):
         target = find_target(wishes.target, graph.ops[0])
         super().__init__(graph, str(target))
         self.wishes, self.ops, self.space, self.extra = wishes, ops, space, extra
-        self.launch = None
-        mode = Mode(checking=wishes.checking, lowering=space is not Space.FRAGMENT)
-        stated = (
-            list(annotate.read_stated(ops)) if wishes.checking else annotate.earlier_answer(ops)
+        self.launch = find_launch(list(graph.ops)) if space in _REPAIRING else None
+        mode = Mode(
+            wishes.checking, _largest_repair(self.launch, ops, target), space is not Space.FRAGMENT
         )
+        stated = list((annotate.read_stated if wishes.checking else annotate.earlier_answer)(ops))
         written = [s.annotation for s in stated if not isinstance(s.annotation, ValueError)]
-        with _reading(ops) as current:
-            if space in _REPAIRING and (launch := find_launch(list(graph.ops))):
-                types = {v.type for op in ops for v in op.results if v.type.kind == "vector"}
-                sizes = (buffer_bytes(type.shape, type.bits) for type in types if type.bits >= 4)
-                self.launch, mode = (
-                    launch,
-                    replace(mode, spare_smem=launch.largest_trip(target, sizes)),
-                )
-            offsets, wide = Offsets(), space not in (Space.NAMED, Space.REPAIRED)
+        offsets, wide = Offsets(), space not in (Space.NAMED, Space.REPAIRED)
+        try:
             pool = gather(ops, target, offsets, written, extra, wide)
-            self.model = m = Model(self.problem, pool, target, mode, offsets)
-            for op in ops:
-                current.append(op)
-                if op.name not in RULES:
-                    raise InputError(
-                        "unsupported_op", f"there is no rule for {op.name}", op.location
-                    )
-                RULES[op.name](op, m)
-            protect_accumulators(m)
-            self._stated = annotate.stated_assignment(m, stated) if stated else None
+        except _MALFORMED as error:
+            raise InputError("invalid_module", f"an op is malformed: {error}") from error
+        self.model = m = Model(self.problem, pool, target, mode, offsets)
+        _apply_rules(ops, m)
+        self._stated = annotate.stated_assignment(m, stated) if stated else None
         if self._stated and not wishes.checking and is_legal(self.problem, self._stated):
             self.baseline = self._stated
         self.subjects = {v: Subject(op.operands[i], op) for (op, i), v in m.uses.items()}

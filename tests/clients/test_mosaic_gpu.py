@@ -20,6 +20,7 @@ from kernels.mosaic_gpu.lowering import (
     without_casts,
 )
 from kernels.mosaic_gpu.shipped import calls, pretending_a_gpu
+from kernels.mosaic_gpu.special_ops import SPECIAL
 
 from tilesat.clients import LayoutConflict, NoAnswer, TilesatWarning, install, mosaic_gpu
 
@@ -54,6 +55,12 @@ def test_the_lowering_accepts_a_realistic_kernel_with_its_casts_removed(name, ho
     with without_casts():
         lower_case(CASES[name])
     assert "mosaic_gpu.layout_cast" not in hook.results[0].module
+
+
+@pytest.mark.parametrize("op", SPECIAL)
+def test_the_lowering_accepts_a_kernel_with_a_rare_op(op, hook):
+    lower(*SPECIAL[op])
+    assert op in hook.results[0].module
 
 
 @pytest.mark.parametrize("name", calls())

@@ -91,6 +91,16 @@ def test_a_trap_that_stock_falls_into_is_avoided(name, rule):
     assert Client().check(solve(name).module).status == "valid"
 
 
+def test_an_accumulator_is_filled_before_its_fence():
+    assert ("optimization_barrier", "splat") not in reached(solve("chained_mlp").module)
+
+
+def test_a_modules_own_layouts_are_the_baseline_and_win_a_tie():
+    stock = stock_answer(module_of("row_softmax"))
+    result = Client().solve(stock)
+    assert result.cost == result.baseline_cost == Client().check(stock).cost
+
+
 def test_a_64_row_accumulator_leaves_tensor_memory_by_swizzled_stmatrix():
     module = solve("tcgen05_m64").module
     (store,) = [line for line in module.splitlines() if "mosaic_gpu.vector_store" in line]
