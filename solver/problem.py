@@ -35,12 +35,17 @@ class Domain:
         return f"domain({self.values!r})"
 
 
-@lru_cache(CACHE_SIZE)
 def domain(values: tuple[Hashable, ...]) -> Domain:
     """Interns a domain, so that tables over it are built once a process.
 
-    Candidates that compare equal must be interchangeable, down to how they are written out.
+    Candidates of one type that compare equal must be interchangeable, down to how they are written out.
     """
+    # Named tuples of two compilers can be equal as tuples, so the types are part of the key.
+    return _interned(values, tuple(map(type, values)))
+
+
+@lru_cache(CACHE_SIZE)
+def _interned(values: tuple[Hashable, ...], types: tuple[type, ...]) -> Domain:
     return Domain(tuple(dict.fromkeys(values)))
 
 

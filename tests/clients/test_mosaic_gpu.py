@@ -22,7 +22,7 @@ from kernels.mosaic_gpu.lowering import (
 from kernels.mosaic_gpu.shipped import calls, pretending_a_gpu
 from kernels.mosaic_gpu.special_ops import SPECIAL
 
-from tilesat.clients import LayoutConflict, NoAnswer, TilesatWarning, install, mosaic_gpu
+from tilesat.clients import Client, LayoutConflict, NoAnswer, TilesatWarning, install, mosaic_gpu
 
 NOBODY = "http://127.0.0.1:1"
 
@@ -71,6 +71,14 @@ def test_the_lowering_accepts_a_kernel_that_ships_with_jax(name, hook):
     assert statuses(hook) == {"optimal"}
 
 
+def stock_has_a_legal_answer(text):
+    try:
+        answer = stock_answer(text, fuel=300)
+    except ValueError:
+        return False
+    return Client().check(answer).status == "valid"
+
+
 @pytest.mark.slow
 def test_generated_kernels_lower_whenever_stock_solves_them_and_reach_every_family(hook):
     for seed in range(20):
@@ -79,8 +87,7 @@ def test_generated_kernels_lower_whenever_stock_solves_them_and_reach_every_fami
             lower_case(case)
         except LayoutConflict:
             (text,) = modules_of(case.build(), jax.eval_shape(case.inputs))
-            with pytest.raises(ValueError, match=r"Failed to infer|failed to find"):
-                stock_answer(text, fuel=300)
+            assert not stock_has_a_legal_answer(text)
     families = {family for result in hook.results for _, family in reached(result.module)}
     assert families >= {"splat", "strided", "named", "reduced", "synthesised"}
 
