@@ -38,7 +38,7 @@ class Domain:
 def domain(values: tuple[Hashable, ...]) -> Domain:
     """Interns a domain, so that tables over it are built once a process.
 
-    Candidates of one type that compare equal must be interchangeable, down to how they are written out.
+    Equal candidates of one type must be interchangeable, down to how they are written out.
     """
     # Named tuples of two compilers can be equal as tuples, so the types are part of the key.
     return _interned(values, tuple(map(type, values)))

@@ -227,7 +227,7 @@ def gather(
         moved = [op for op in ops if op.name.endswith(("async_load_tmem", "async_store_tmem"))]
         for type in dict.fromkeys(op.operands[-1].type for op in moved):
             shaped = [t.tiled for t in tmem if fits(t.tiled, type.shape)]
-            seeds += [layout for layout in shaped if layout.vector * type.bits == 32]
+            wanted += [layout for layout in shaped if layout.vector * type.bits == 32]
             if type.shape[1] % 16 == 0 and type.shape[1] > 16:
                 seeds.append(named.m64_collective(type.shape[1]))
     if wide:
