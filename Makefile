@@ -4,13 +4,20 @@ BIN := $(VENV)/bin
 NAMED := .tools/named
 UV := $(or $(shell command -v uv),.tools/uv/bin/uv)
 
-.PHONY: demo test lint requirements
+# The tests start hundreds of interpreters, each of which would compile tilesat again.
+unexport PYTHONDONTWRITEBYTECODE
+
+.PHONY: demo test test-lowest lint requirements
 
 demo: $(VENV)/.installed
 	$(BIN)/python examples/demo.py
 
 test: $(VENV)/.installed
 	$(BIN)/pytest -n 2 --dist loadfile $(ARGS)
+
+test-lowest: $(VENV)/.installed
+	bash .ci/setup/lowest.sh
+	.venv-lowest/bin/pytest -n 2 --dist loadfile $(ARGS)
 
 lint: $(VENV)/.installed
 	$(BIN)/ruff check .

@@ -1,6 +1,6 @@
 """LDS instructions and barriers on AMD, under stock Triton and under tilesat. Needs no GPU.
 
-    python benchmarks/amd_lds.py [--all]
+    python -m benchmarks.amd_lds [--all]
 
 These are counts in the assembly, not times. `--all` retargets every Triton kernel of the tests.
 """
@@ -9,12 +9,9 @@ import os
 import sys
 import tempfile
 import warnings
-from pathlib import Path
 
-sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
-
-from amd_oracle.assembly import CHIPS, CORPUS, count, stock_and_solved
-from kernels.triton import CASES
+from testkit.kernels.triton import CASES
+from testkit.oracles.amd.assembly import CHIPS, CORPUS, count, stock_and_solved
 
 
 def main(everything):

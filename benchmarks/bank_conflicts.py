@@ -1,6 +1,6 @@
 """The bank model's wavefronts beside a Hopper GPU's counters and clock. Needs nvcc and ncu.
 
-python benchmarks/bank_conflicts.py [--save FILE]
+python -m benchmarks.bank_conflicts [--save FILE]
 """
 
 import argparse

@@ -1,4 +1,4 @@
-"""The service on loopback: cache hits, the price of a miss, memory, and a second Celery node.
+"""The service on loopback: cache hits, the price of a miss, memory, fairness, and a second node.
 
 The modules are the realistic Mosaic GPU kernels, as the hook sends them. The load comes from this
 process, which shares the machine with the server. `cluster` needs redis-server.
@@ -9,18 +9,16 @@ import asyncio
 import itertools
 import os
 import statistics
-import sys
 import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
-sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
+import httpx
 
-from farm import Node, Redis, Server
-from small_modules import slow
-
+from testkit.harness.farm import Node, Redis, Server, solving, until
+from testkit.inputs.small_modules import slow, squares, tangled
 from tilesat.clients import Client
 from tilesat.service import engine
 from tilesat.service.schemas import Request
@@ -151,14 +149,65 @@ def cluster(folder, _, count=12):
     print(f"two nodes give {rates[1] / rates[0]:.2f}x the throughput of one")
 
 
+def _under_load(server, workers, count):
+    a, b = ({"authorization": f"Bearer {name * 24}"} for name in "ab")
+
+    def small():
+        start = time.perf_counter()
+        server.post(squares(f"n{next(_numbers)}"), headers=b).raise_for_status()
+        return time.perf_counter() - start
+
+    small()
+    for way in ("cancelled", "abandoned"):
+        busy, module = solving(workers), tangled(way)
+        if way == "cancelled":
+            job = server.post(module, "/v1/jobs", a, presolve=False).json()["id"]
+            busy()
+            server.http.delete(f"/v1/jobs/{job}", headers=a)
+        else:
+            with suppress(httpx.ReadTimeout):
+                server.http.post("/v1/solve?presolve=0", content=module, headers=a, timeout=1)
+        print(f"  a request right after a solve is {way}: {small():.2f} s")
+    requests = [{"module": squares(f"n{next(_numbers)}", ops=600)} for _ in range(count)]
+    start = time.perf_counter()
+    batch = server.http.post("/v1/batches", json={"requests": requests}, headers=a).json()
+    waits = [time.sleep(0.5) or small() for _ in range(20)]
+    paths = [f"/v1/jobs/{job['id']}?wait_s=30" for job in batch["jobs"]]
+    until(lambda: server.http.get(paths[-1], headers=a).json()["result"], 3600)
+    whole = time.perf_counter() - start
+    jobs = [server.http.get(path, headers=a).json() for path in paths]
+    work = [sum(job["result"]["stats"]["seconds"].values()) for job in jobs]
+    print(
+        f"  {count} jobs of {statistics.mean(work):.3f} s: {whole / sum(work):.2f}x their work,"
+        f" {max(job['attempts'] for job in jobs)} attempt each;"
+        f" a request beside them {statistics.median(waits):.3f} s, at most {max(waits):.3f} s"
+    )
+
+
+def fairness(folder, _, count=1000):
+    """One worker, and two tokens."""
+    folder.mkdir()
+    (tokens := folder / "tokens").write_text(f"{'a' * 24}\n{'b' * 24}\n")
+    print("one machine")
+    with Server(folder / "alone", token_file=tokens) as server:
+        _under_load(server, server, count)
+    print("a cluster")
+    with (
+        Redis(folder / "redis") as redis,
+        Node(folder / "node", redis.url) as node,
+        Server(folder / "server", token_file=tokens, broker=redis.url) as server,
+    ):
+        _under_load(server, node, count)
+
+
 def main():
-    parts = {part.__name__: part for part in (hits, misses, memory, cluster)}
+    parts = {part.__name__: part for part in (hits, misses, memory, cluster, fairness)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", choices=parts)
     parser.add_argument("--all-misses", action="store_true", help="for memory; takes minutes")
     arguments = parser.parse_args()
-    from kernels.mosaic_gpu import HOPPER, names_in
-    from kernels.mosaic_gpu.lowering import module_of
+    from testkit.kernels.mosaic_gpu import HOPPER, names_in
+    from testkit.kernels.mosaic_gpu.lowering import module_of
 
     modules = [module_of(name) for name in names_in("realistic", arch=HOPPER)]
     print(f"{len(modules)} modules, median {statistics.median(map(len, modules)) / 1e3:.0f} KB")

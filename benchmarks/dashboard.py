@@ -1,24 +1,26 @@
 """How long a large solve takes to open in the dashboard, and how smooth a 256x256 picture is.
 
-python benchmarks/dashboard.py
+python -m benchmarks.dashboard
 """
 
 import argparse
 import contextlib
 import os
 import statistics
-import sys
 import time
 from collections import defaultdict
 from pathlib import Path
 
-sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 os.environ.setdefault("JAX_PLATFORMS", "cpu")
 
 import httpx
-from browsers import LAPTOP, chromium
-from servers import serving
-from small_modules import squares
+
+from testkit.harness.browsers import LAPTOP, chromium
+from testkit.harness.servers import serving
+from testkit.inputs.runs import run_of
+from testkit.inputs.small_modules import squares
+
+JSON = {"content-type": "application/json"}
 
 # Resolves in the frame after the source, the IR and the graph are all in the document.
 OPENED = """() => new Promise((resolve) => {
@@ -51,7 +53,7 @@ FRAMES = """async (element, action) => {
 
 
 def attention():
-    from kernels.mosaic_gpu.lowering import module_of
+    from testkit.kernels.mosaic_gpu.lowering import module_of
 
     return module_of("unrolled_attention_120")
 
@@ -126,6 +128,21 @@ def smoothness(page, url):
     report("scroll", page.get_by_role("listbox", name="Dataflow nodes"), "scroll")
 
 
+def large_run(page, url, repeats):
+    httpx.put(f"{url}/v1/runs/large", content=run_of(1000).model_dump_json(), headers=JSON)
+    for query in ("", "?all=1"):
+        seconds = []
+        for _ in range(repeats):
+            page.goto("about:blank")
+            page.context.new_cdp_session(page).send("Network.clearBrowserCache")
+            start = time.perf_counter()
+            page.goto(f"{url}/#/runs/large{query}")
+            page.get_by_role("table", name="Kernels").wait_for()
+            seconds.append(time.perf_counter() - start)
+        rows = "every row" if query else "its first rows"
+        print(f"a run of 1,000 kernels, with {rows}: {statistics.median(seconds):.2f} s")
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--repeats", type=int, default=3)
@@ -135,6 +152,7 @@ def main():
         page = browser.new_page(viewport=LAPTOP)
         page.set_default_timeout(120_000)
         page.goto(url)
+        large_run(page, url, repeats)
         for title, module in modules.items():
             opening(page, url, title, module, repeats)
         smoothness(page, url)

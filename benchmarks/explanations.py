@@ -14,9 +14,6 @@ import multiprocessing
 import sys
 import time
 from collections import Counter
-from pathlib import Path
-
-sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 
 from tilesat.service import engine
 from tilesat.service.schemas import Request
@@ -36,8 +33,8 @@ def explained(warm_up, text):
 
 
 def explanations():
-    from kernels.mosaic_gpu import names_in
-    from kernels.mosaic_gpu.lowering import module_of, stock_answer
+    from testkit.kernels.mosaic_gpu import names_in
+    from testkit.kernels.mosaic_gpu.lowering import module_of, stock_answer
 
     print(f"{'':28}{'status':>8}{'steps':>7}{'fixes':>7}{'first s':>9}{'again s':>9}{'stock s':>9}")
     warm_up = module_of("axpy")
@@ -56,9 +53,9 @@ def explanations():
 
 
 def corruptions(count, first_seed):
-    from corruption import verdicts
-    from kernels.mosaic_gpu import CASES, names_in
-    from kernels.mosaic_gpu.lowering import module_of, stock_answer
+    from testkit.inputs.corruption import verdicts
+    from testkit.kernels.mosaic_gpu import CASES, names_in
+    from testkit.kernels.mosaic_gpu.lowering import module_of, stock_answer
 
     names, outcomes = names_in("realistic", "hinted"), Counter()
     for position, name in enumerate(names):

@@ -5,25 +5,27 @@ In process, warm, with no result cache. Each figure is the least CPU time of a f
 
 import argparse
 import statistics
-import sys
 import time
 import tracemalloc
-from pathlib import Path
-
-sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 
 from jax.experimental.mosaic.gpu import layout_inference
-from kernels.mosaic_gpu import CASES, names_in, scaling
-from kernels.mosaic_gpu.lowering import CAPABILITIES, STOCK_INFERENCE, module_of, parsed, pretending
-from kernels.mosaic_gpu.shipped import shipped_modules
 
+from testkit.kernels.mosaic_gpu import CASES, names_in, scaling
+from testkit.kernels.mosaic_gpu.lowering import (
+    STOCK_INFERENCE,
+    as_argument,
+    module_of,
+    parsed,
+    pretending,
+)
+from testkit.kernels.mosaic_gpu.shipped import shipped_modules
 from tilesat.clients import mosaic_gpu
 
 
 def seconds(infer, text, arch):
     with parsed(text) as module, pretending(arch):
         start = time.process_time()
-        infer(module, arch=CAPABILITIES[arch])
+        infer(module, arch=as_argument(arch))
         return time.process_time() - start
 
 

@@ -5,17 +5,14 @@ Checks each against a jnp reference, and times the two in alternation.
 
 import statistics
 import sys
-from pathlib import Path
-
-sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax.experimental.mosaic.gpu import profiler
-from kernels.mosaic_gpu.pieces import dot
-from kernels.mosaic_gpu.shipped import calls
 
+from testkit.kernels.mosaic_gpu.pieces import dot
+from testkit.kernels.mosaic_gpu.shipped import calls
 from tilesat.clients import mosaic_gpu
 
 SIZE, ROUNDS = 4096, 5

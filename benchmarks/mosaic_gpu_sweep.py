@@ -1,4 +1,4 @@
-"""Compiles generated kernels with tilesat and with stock and, on a GPU, runs them.
+"""Compiles generated kernels with tilesat and with stock, and runs ours, emulated or on a GPU.
 
 Exits with 1 if stock compiles a kernel that tilesat does not, if the lowering rejects one of our
 answers, or if one computes a wrong result.
@@ -12,11 +12,9 @@ import signal
 import sys
 import warnings
 from collections import Counter, defaultdict
-from pathlib import Path
 
 import pebble
 
-sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
 
 
@@ -38,8 +36,7 @@ def cpu_limit(seconds):
 
 
 def with_stock(text, seconds):
-    from kernels.mosaic_gpu.lowering import lower_annotated, stock_answer
-
+    from testkit.kernels.mosaic_gpu.lowering import lower_annotated, stock_answer
     from tilesat.clients import Client
 
     try:
@@ -54,26 +51,30 @@ def with_stock(text, seconds):
     return f"illegal ({report.conflict.constraints[0].rule})" if report.conflict else "compiles"
 
 
-def on_the_gpu(case, repair):
-    import jax
+def outcome(case, module, options):
     import numpy as np
 
+    from testkit.kernels.mosaic_gpu.lowering import lower_annotated
+    from testkit.oracles.mosaic_gpu import emulate
     from tilesat.clients import mosaic_gpu
 
     inputs = case.inputs()
-    with mosaic_gpu.install(on_error="raise", repair=repair):
-        actual = np.asarray(case.build()(*inputs), np.float32)
-    with jax.default_device(jax.devices("cpu")[0]):
-        expected = np.asarray(jax.jit(case.reference)(*map(np.asarray, inputs)), np.float32)
-    return "right" if np.array_equal(actual, expected) else "WRONG"
+    expected = case.expected(inputs)
+    if options.run:
+        with mosaic_gpu.install(on_error="raise", repair=options.repair):
+            actual = case.build()(*inputs)
+    else:
+        (actual,) = emulate(lower_annotated(module), inputs, [expected])
+    is_right = np.array_equal(np.asarray(actual, np.float32), expected.astype(np.float32))
+    return "right" if is_right else "WRONG"
 
 
 def attempt(seed, options):
     import jax
-    from kernels.mosaic_gpu.families import reached
-    from kernels.mosaic_gpu.generator import generate
-    from kernels.mosaic_gpu.lowering import lower_annotated, modules_of
 
+    from testkit.kernels.mosaic_gpu.families import reached
+    from testkit.kernels.mosaic_gpu.generator import generate
+    from testkit.kernels.mosaic_gpu.lowering import modules_of
     from tilesat.clients import Client, LayoutConflict
 
     warnings.simplefilter("ignore")
@@ -85,10 +86,7 @@ def attempt(seed, options):
     try:
         result = Client().solve(text, repair=options.repair)
         pairs = reached(result.module)
-        if options.run:
-            ours = on_the_gpu(case, options.repair)
-        else:
-            ours = "compiles" if lower_annotated(result.module) else ""
+        ours = outcome(case, result.module, options)
     except LayoutConflict as conflict:
         ours = "unsat"
         detail = " ".join(step.rule for step in conflict.result.conflict.constraints)
@@ -110,7 +108,7 @@ def main():
     parser.add_argument("--count", type=int, default=40)
     parser.add_argument("--jobs", type=int, default=os.cpu_count())
     parser.add_argument("--run", action="store_true", help="run on the GPU, instead of stock")
-    parser.add_argument("--repair", action="store_true", help="solve with repair=True")
+    parser.add_argument("--repair", action="store_true", default=None, help="even against hints")
     parser.add_argument("--stock-seconds", type=float, default=1.0, help="5x where we find unsat")
     parser.add_argument("--verbose", action="store_true")
     options = parser.parse_args()

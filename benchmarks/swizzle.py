@@ -1,6 +1,6 @@
 """How long swizzle synthesis takes, and the wavefronts that it saves over a row-major tile.
 
-python benchmarks/swizzle.py [--random N]
+python -m benchmarks.swizzle [--random N]
 """
 
 import argparse

@@ -13,17 +13,14 @@ from pathlib import Path
 import numpy as np
 from scipy.optimize import least_squares
 
-sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
-
-from kernels.mosaic_tpu import KERNELS, OPERATIONS
-from kernels.mosaic_tpu.dumps import encode
-from kernels.mosaic_tpu.environment import PYTHON
-from kernels.mosaic_tpu.sampling import module_with, sample_answers
-
-from tilesat.clients.libtpu.compiler import Compiler
-from tilesat.encoders.mosaic_tpu.costs import repriced
+from testkit.kernels.mosaic_tpu import KERNELS, OPERATIONS
+from testkit.kernels.mosaic_tpu.dumps import encode
+from testkit.kernels.mosaic_tpu.environment import PYTHON
+from testkit.kernels.mosaic_tpu.sampling import module_with, sample_answers
+from tilesat.clients.mosaic_tpu.libtpu.compiler import Compiler
 from tilesat.encoders.mosaic_tpu.targets import CHIPS, PRICES, Work
-from tilesat.solver import optimize
+from tilesat.encoders.prices import repriced
+from tilesat.solver.search import optimize
 from tilesat.solver.verify import total_cost
 
 KINDS = len(Work())
@@ -42,7 +39,8 @@ def measure(compiler, chip, samples):
     for case in (KERNELS | OPERATIONS).values():
         [kernel] = case.kernels(chip)
         encoding = encode(kernel.bytecode, chip)
-        if encoding.baseline is None or any(step.weight > 1 for step in encoding.flow.steps):
+        flow = encoding.flow
+        if encoding.baseline is None or any(flow.weight(step.op) > 1 for step in flow.steps):
             continue
         best = optimize.solve(encoding.problem, incumbent=encoding.baseline).assignment
         answers = [encoding.baseline, best, *sample_answers(encoding, samples)]

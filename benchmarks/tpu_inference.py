@@ -5,19 +5,15 @@ from before and after inference, under the same file names.
 """
 
 import argparse
-import sys
 import time
 from collections import Counter
 from pathlib import Path
 
-sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
-
-from kernels.mosaic_tpu import KERNELS, shipped
-from kernels.mosaic_tpu.dumps import CANONICAL, INFERRED, predictions
-from kernels.mosaic_tpu.environment import PYTHON
-
+from testkit.kernels.mosaic_tpu import KERNELS, shipped
+from testkit.kernels.mosaic_tpu.dumps import CANONICAL, INFERRED, predictions
+from testkit.kernels.mosaic_tpu.environment import PYTHON
 from tilesat.clients import Client
-from tilesat.clients.libtpu.compiler import Compiler
+from tilesat.clients.mosaic_tpu.libtpu.compiler import Compiler
 from tilesat.encoders.mosaic_tpu import encoder
 from tilesat.encoders.mosaic_tpu.targets import CHIPS
 

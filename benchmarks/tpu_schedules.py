@@ -5,18 +5,13 @@ alternatives. With no flags: the 14 kernels and the ten ordinary ones, for v5e.
 """
 
 import argparse
-import sys
-from pathlib import Path
 from statistics import geometric_mean
 
-sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
-
-from kernels.mosaic_tpu import KERNELS, ORDINARY, shipped
-from kernels.mosaic_tpu.environment import PYTHON
-from kernels.mosaic_tpu.generated import generated
-
+from testkit.kernels.mosaic_tpu import KERNELS, ORDINARY, shipped
+from testkit.kernels.mosaic_tpu.environment import PYTHON
+from testkit.kernels.mosaic_tpu.generated import generated
 from tilesat.clients import mosaic_tpu
-from tilesat.clients.libtpu.calls import rewriting
+from tilesat.clients.mosaic_tpu.libtpu.calls import rewriting
 from tilesat.encoders.mosaic_tpu.targets import CHIPS
 
 GROUPS = {

@@ -1,6 +1,6 @@
 """What the hook adds to Triton's cold compile time. Needs no GPU.
 
-    python benchmarks/triton_compile.py [--repeats N]
+    python -m benchmarks.triton_compile [--repeats N]
 
 Each compilation runs in a forked child with empty caches, Triton's and tilesat's, after both have
 been imported and used once on another kernel. Times are CPU seconds, ptxas included.
@@ -14,11 +14,10 @@ import tempfile
 import time
 from statistics import geometric_mean
 
-import triton_gpu  # noqa: F401
-from kernels.triton import CASES
-from kernels.triton.generated import generated
-
-from tilesat.clients import stages, triton
+from testkit.kernels.triton import CASES
+from testkit.kernels.triton.generated import generated
+from tilesat.clients import triton
+from tilesat.clients.triton import stages
 
 
 def cpu_seconds():
@@ -27,8 +26,8 @@ def cpu_seconds():
 
 
 def compile_once(case, hooked):
-    """The whole compilation, and the part of it spent in the hook: printing, solving, parsing."""
-    inside, solved = [], stages.TritonHook._solved
+    """The whole compilation, and the part of it spent in the solver."""
+    inside, solved = [], stages.TritonHook.ask
 
     def timed(*arguments, **named):
         start = cpu_seconds()
@@ -38,14 +37,14 @@ def compile_once(case, hooked):
 
     with tempfile.TemporaryDirectory() as folder:
         os.environ["TRITON_CACHE_DIR"] = folder
-        stages.TritonHook._solved = timed
+        stages.TritonHook.ask = timed
         hook = triton.install(on_error="raise", cache=False) if hooked else None
         start = cpu_seconds()
         case.compile()
         whole = cpu_seconds() - start
         if hook:
             hook.uninstall()
-        stages.TritonHook._solved = solved
+        stages.TritonHook.ask = solved
     return whole, sum(inside)
 
 

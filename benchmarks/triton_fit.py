@@ -1,183 +1,86 @@
-"""Fits the weights of Triton's cost model to times measured on a GPU.
+"""Fits Triton's cost model and its ranker to times measured on a GPU. Needs scikit-learn.
 
-    python benchmarks/triton_fit.py                    fit the recorded times, and cross-validate
-    python benchmarks/triton_fit.py --write            and replace the product's weights
-    python benchmarks/triton_fit.py --measure FILE     on an H100 or H200: time modules into FILE
-    python benchmarks/triton_fit.py --record FILE      count those modules' work, and record it
-
-None of the kernels that triton_kernels.py times is among those fitted on.
+python -m benchmarks.triton_fit                  fit the recorded times, and cross-validate
+python -m benchmarks.triton_fit --write          and replace the product's weights and trees
+python -m benchmarks.triton_fit --record FOLDER  first add what triton_models.py timed there
 """
 
 import argparse
 import json
-import lzma
-from functools import partial
 from pathlib import Path
+from statistics import geometric_mean
 
 import numpy as np
-from triton_gpu import timing
-from triton_gpu.training import training_cases
 
-from tilesat.encoders.encoding import Wishes
-from tilesat.encoders.source import Limits
-from tilesat.encoders.triton import encoder, targets
-from tilesat.encoders.triton.costs import total_work
+from benchmarks.triton_field import trees, weights
+from benchmarks.triton_field.counting import FIELD, OWN, compact, counted
+from tilesat.encoders.triton import ranker
 from tilesat.encoders.triton.targets import Work
 
-RECORD = Path(__file__).parent / "triton_gpu" / "timings.json"
-WEIGHTS = Path(encoder.__file__).with_name("weights.json")
-ANSWERS, REPEATS, FOLDS = 10, 24, 5
-OVERLAPS = (1, 1.5, 2, 3, 4)
-MARGINS = np.arange(0, 0.16, 0.01)
-SLOWER = 0.98
-"""The margin is the least at which no more than `RISK` of the kernels fall below this speed."""
-RISK = 0.01
-
-# Cycles of one multiprocessor, by the hardware's rates. The fit starts here and is pulled back
-# gently, which settles the weights that the data says little about.
-PRIOR = np.array(
-    Work(
-        arithmetic=0.25,
-        loads=1,
-        load_lines=0.5,
-        load_sectors=0.125,
-        stores=1,
-        store_lines=0.5,
-        store_sectors=0.5,
-        shuffles=1,
-        barriers=2,
-        shared_accesses=0.5,
-        wavefronts=1,
-        crowding=0.25,
-        traffic=2,
-        cached=0.7,
-        matrix=0.4,
-    )
-)
-PULL, OUTLIER = 0.01, 0.03
-FLOOR = np.isin(Work._fields, targets.FLOOR)
+PRODUCT = Path(ranker.__file__).parent
+SLOWER, FOLDS = 0.97, 6
 
 
-def measure(cases, path, answers=ANSWERS):
-    found = timing.alternatives_of(cases, answers)
-    import torch
-
-    kernels = {}
-    for name, alternatives in found.items():
-        case = cases[name]
-        problem = case.problem()
-        compiled = [timing.compile_module(case, answer.module) for answer in alternatives]
-        times = timing.microseconds([partial(case.launch, problem, k) for k in compiled], REPEATS)
-        kernels[name] = [
-            {"module": answer.module, "stock": answer.stock, "us": us, "regs": kernel.n_regs}
-            for answer, kernel, us in zip(alternatives, compiled, times, strict=True)
-        ]
-    data = {"gpu": torch.cuda.get_device_name(), "kernels": kernels}
-    Path(path).write_bytes(lzma.compress(json.dumps(data).encode(), preset=1))
+def workload(group):
+    return group["kernel"].partition(".")[0]
 
 
-def work_of(module):
-    graph = encoder.parse(module, "<module>", None).graph(Limits())
-    encoding = encoder.encode(graph, Wishes(checking=True))
-    return [float(f"{amount:.5g}") for amount in total_work(encoding.problem, encoding.stated())]
+def record(folder):
+    """A workload that is recorded again replaces its earlier times."""
+    new = counted(folder)
+    old = map(json.loads, FIELD.read_text().splitlines()) if FIELD.exists() else []
+    kept = [group for group in old if workload(group) not in set(map(workload, new))]
+    FIELD.write_text("".join(f"{compact(group)}\n" for group in kept + new))
 
 
-def record(path):
-    """One line a kernel. Each answer is its microseconds, then its work. Stock's is first."""
-    data = json.loads(lzma.decompress(Path(path).read_bytes()))
-    lines = [f'"gpu": "{data["gpu"]}"', f'"work": {json.dumps(Work._fields)}']
-    for name, answers in data["kernels"].items():
-        answers.sort(key=lambda answer: not answer["stock"])
-        rows = [[round(answer["us"], 2), *work_of(answer["module"])] for answer in answers]
-        lines.append(f'"{name}": {json.dumps(rows, separators=(",", ":")).replace(".0,", ",")}')
-    RECORD.write_text("{\n" + ",\n".join(lines) + "\n}\n")
+def forms(groups):
+    return [np.array(group["forms"]) for group in groups]
 
 
-def predicted(work, weights, overlap):
-    floor, rest = work @ (weights * FLOOR), work @ (weights * ~FLOOR)
-    return (floor**overlap + rest**overlap) ** (1 / overlap)
-
-
-def fit(kernels, overlap):
-    """Robust least squares on the logarithm of each time over its kernel's mean, by Gauss-Newton.
-
-    Returns the weights and the mean error.
-    """
-    rows = np.concatenate(kernels)
-    times, work = rows[:, 0], rows[:, 1:]
-    owner = np.repeat(np.eye(len(kernels)), [len(kernel) for kernel in kernels], axis=0)
-
-    def centred(values):
-        return values - owner @ (owner / owner.sum(0)).T.dot(values)
-
-    logs = np.log(PRIOR)
-    for _ in range(60):
-        weights = np.exp(logs)
-        time = predicted(work, weights, overlap)[:, None]
-        parts = np.where(
-            FLOOR, (work @ (weights * FLOOR))[:, None], (work @ (weights * ~FLOOR))[:, None]
-        )
-        slopes = centred(work * weights * parts ** (overlap - 1) / time**overlap)
-        errors = centred(np.log(times / time[:, 0]))
-        trusted = slopes.T / np.hypot(1, errors / OUTLIER)
-        curvature = trusted @ slopes + PULL * np.eye(len(logs))
-        logs += np.linalg.solve(curvature, trusted @ errors - PULL * (logs - np.log(PRIOR))) / 2
-    return 100 * weights / Work(*weights).traffic, np.abs(errors).mean()
-
-
-def choices(kernels, weights, overlap):
-    """For each kernel, the model's predictions, and its favourite's predicted gain and speed-up."""
-    for kernel in kernels:
-        costs, times = predicted(kernel[:, 1:], weights, overlap), kernel[:, 0]
-        yield costs, 1 - costs.min() / costs[0], times[0] / times[costs.argmin()]
+def held_out_speeds(groups, prices):
+    """For each kernel: what trees that never saw its workload choose, and its fastest form."""
+    names = sorted(set(map(workload, groups)))
+    for unseen in (names[fold::FOLDS] for fold in range(FOLDS)):
+        seen = forms(group for group in groups if workload(group) not in unseen)
+        model = ranker.Ranker(trees.fit(seen, prices))
+        for kernel in forms(g for g in groups if workload(g) in unseen and g["launched"]):
+            scores = model.rate(kernel[1:, 1:], kernel[0, 1:])[1]
+            costs = kernel[:, 1 : 1 + len(prices)] @ prices
+            scores[costs[1:] >= costs[0]] = 0
+            chosen = 1 + scores.argmax() if scores.max() > 0 else 0
+            yield kernel[0, 0] / kernel[chosen, 0], kernel[0, 0] / kernel[:, 0].min()
 
 
 def report(write):
-    data = json.loads(RECORD.read_text())
-    gpu, names = data.pop("gpu"), data.pop("work")
-    if tuple(names) != Work._fields:
+    groups = list(map(json.loads, FIELD.read_text().splitlines()))
+    own = json.loads(OWN.read_text())
+    del own["gpu"]
+    if tuple(own.pop("work")) != Work._fields:
         raise SystemExit("the kinds of work have changed: measure and record again")
-    kernels = [np.array(rows) for rows in data.values()]
-    overlap = min(OVERLAPS, key=lambda overlap: fit(kernels, overlap)[1])
-    weights, error = fit(kernels, overlap)
-    print(f"{sum(map(len, kernels))} answers of {len(kernels)} kernels, timed on an {gpu}")
-    print(f"overlap {overlap}, mean error {error:.1%} of a time relative to its kernel's others")
-    unseen, held_out = [], []
-    for fold in range(FOLDS):
-        others = [kernel for n, kernel in enumerate(kernels) if n % FOLDS != fold]
-        held_out += kernels[fold::FOLDS]
-        unseen += choices(kernels[fold::FOLDS], fit(others, overlap)[0], overlap)
-    costs, gains, speeds = zip(*unseen, strict=True)
-    print(f"\non kernels left out of the fit, in {FOLDS} folds:")
-    for least in (0.02, 0.05, 0.1):
-        right, total = timing.agreement(zip(costs, [k[:, 0] for k in held_out], strict=True), least)
-        print(f"  {right / total:.0%} of {total} pairs {least:.0%} or more apart are in order")
-    outcomes = {margin: np.where(np.array(gains) > margin, speeds, 1) for margin in MARGINS}
-    margin = next((m for m in MARGINS if (outcomes[m] < SLOWER).mean() <= RISK), MARGINS[-1])
-    for tried in dict.fromkeys([0, margin]):
-        mean, slower = np.exp(np.log(outcomes[tried]).mean()), (outcomes[tried] < SLOWER).sum()
-        worst = outcomes[tried].min()
-        print(f"  margin {tried:.0%}: {mean:.3f}x, worst {worst:.2f}x, {slower} below {SLOWER}x")
-    best = np.exp(np.mean([np.log(kernel[0, 0] / kernel[:, 0].min()) for kernel in kernels]))
-    print(f"  the fastest of each kernel's answers: {best:.3f}x\n")
-    fitted = {"version": 1, "gpu": gpu, "margin": round(float(margin), 2), "overlap": overlap}
-    fitted["weights"] = dict(zip(Work._fields, weights.round(2).tolist(), strict=True))
+    kernels = [*forms(groups), *map(np.array, own.values())]
+    error, overlap, prices = weights.fit(kernels)
+    print(f"{sum(map(len, kernels))} forms in {len(kernels)} groups")
+    print(f"the additive cost errs by {error:.1%} of a time relative to its group's others")
+    fitted = {"version": 1, "overlap": overlap}
+    fitted["weights"] = dict(zip(Work._fields, prices.tolist(), strict=True))
     print(text := json.dumps(fitted, indent=2))
     if write:
-        WEIGHTS.write_text(text + "\n")
+        (PRODUCT / "weights.json").write_text(text + "\n")
+        (PRODUCT / "ranker.json").write_text(compact(trees.fit(forms(groups), prices)) + "\n")
+    speeds, fastest = zip(*held_out_speeds(groups, prices), strict=True)
+    slower = sum(speed < SLOWER for speed in speeds)
+    print(f"the ranker, on {len(speeds)} kernels whose workloads it has not seen:")
+    print(f"  {geometric_mean(speeds):.3f}x, worst {min(speeds):.2f}x, {slower} under {SLOWER}x")
+    print(f"  the fastest of each kernel's forms: {geometric_mean(fastest):.3f}x")
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter
     )
-    parser.add_argument("--measure", metavar="FILE")
-    parser.add_argument("--record", metavar="FILE")
+    parser.add_argument("--record", metavar="FOLDER", type=Path)
     parser.add_argument("--write", action="store_true")
     arguments = parser.parse_args()
-    if arguments.measure:
-        measure(training_cases(), arguments.measure)
-    else:
-        if arguments.record:
-            record(arguments.record)
-        report(arguments.write)
+    if arguments.record:
+        record(arguments.record)
+    report(arguments.write)

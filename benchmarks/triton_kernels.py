@@ -1,6 +1,6 @@
 """Triton's own layouts, the model's and the tuner's, on an H100 or H200, side by side.
 
-    python benchmarks/triton_kernels.py
+    python -m benchmarks.triton_kernels
 
 Every kernel that is timed has first been checked against its reference.
 """
@@ -10,11 +10,9 @@ import tempfile
 from functools import partial
 from statistics import geometric_mean
 
-import triton_gpu.timing as timing
-from kernels.triton import CASES
-
+from benchmarks.triton_gpu import timing
+from testkit.kernels.triton import CASES
 from tilesat.clients import triton
-from tilesat.encoders.triton.targets import find_target
 
 ALTERNATIVES, REPEATS = 12, 100
 KERNELS = {name: case for name, case in CASES.items() if case.build and not case.fn.is_gluon()}
@@ -52,7 +50,7 @@ def main():
     timing.in_parallel(compile_ahead, list(KERNELS))
     found = timing.alternatives_of(KERNELS, ALTERNATIVES)
 
-    print(f"{torch.cuda.get_device_name()}, margin {find_target('sm_90a').margin:.0%}\n")
+    print(f"{torch.cuda.get_device_name()}\n")
     print(f"{'kernel':20}{'stock':>10}{'model':>8}{'tuned':>8}")
     ranked, speeds = [], []
     for name, case in KERNELS.items():

@@ -5,7 +5,7 @@ Importing a hook's module imports no compiler: only installing the hook does.
 
 from . import mosaic_gpu, mosaic_tpu, triton
 from .client import Client
-from .errors import InputError, LayoutConflict, NoAnswer
+from .errors import InputError, LayoutConflict, NoAnswer, Unauthorized
 from .hook import TilesatWarning, install
 
 __all__ = [
@@ -14,6 +14,7 @@ __all__ = [
     "LayoutConflict",
     "NoAnswer",
     "TilesatWarning",
+    "Unauthorized",
     "install",
     "mosaic_gpu",
     "mosaic_tpu",

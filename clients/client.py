@@ -5,22 +5,25 @@ import os
 import threading
 import warnings
 from contextlib import suppress
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
 
 from pydantic import ValidationError
 
 from ..encoders.dialects import Dialect
+from ..service.reports import RunReport, Tuning
+from ..service.requests import request_of
 from ..service.schemas import Request, Result
-from ..service.wire import request_of
 from .errors import InputError, LayoutConflict, NoAnswer
 
 if TYPE_CHECKING:
     from ..service.calls import Verb
-    from .local import InProcess, InWorkers
-    from .remote import Remote
+    from ..service.store.tunings import Tunings
+    from .transport.local import InProcess, InWorkers
+    from .transport.remote import Remote
 
 PATIENCE_S = 15.0
-"""How much longer than a solve's time limit the Client waits for a server."""
+"""How much longer than a server's own limits the Client waits for it."""
 
 
 def _switch(given: bool | None, variable: str) -> bool:
@@ -54,7 +57,7 @@ class Client:
         self._remote: Remote | None = None
         self._not_on_server: set[str] = set()
         if self.url is not None:
-            from . import remote
+            from .transport import remote
 
             self._remote = remote.Remote(self.url, token or os.environ.get("TILESAT_TOKEN"))
 
@@ -94,11 +97,55 @@ class Client:
         """Why `value=` (an id, or FILE:LINE) has its layout, and what `layout=` would cost."""
         return self._ask("why", module, options, target=target, dialect=dialect, name=name)
 
+    def hints(
+        self,
+        module: str | bytes,
+        target: str | None = None,
+        *,
+        dialect: Dialect | None = None,
+        name: str = "<module>",
+        **options: Any,
+    ) -> Result:
+        """Its `hints` give JAX alone our layouts. Raises LayoutConflict if none can."""
+        return self._ask("hints", module, options, target=target, dialect=dialect, name=name)
+
     def link(self, result: Result) -> str | None:
         """The result's page in the server's dashboard, if it has one."""
         if self._remote is None or result.why or result.view or result.id in self._not_on_server:
             return None
         return f"{self._remote.url}/#/solves/{result.id}"
+
+    def send_run(self, run: RunReport) -> str:
+        """Stores a run's report on the server, and returns its page in the dashboard."""
+        if self._remote is None:
+            raise InputError("bad_url", "only a server keeps runs")
+        run.server = self._remote.url
+        self._remote.send("PUT", f"/v1/runs/{run.id}", run.model_dump_json().encode(), PATIENCE_S)
+        return f"{self._remote.url}/#/runs/{run.id}"
+
+    def tuning(self, key: str) -> Tuning | None:
+        """What `remember_tuning` was given: on any machine, if there is a server."""
+        with suppress(InputError, OSError, ValidationError):
+            if self._remote is None:
+                return self._tunings.get("", key)
+            reply = self._remote.send("GET", f"/v1/tunings/{key}", b"", PATIENCE_S)
+            return Tuning.model_validate_json(reply)
+        return None
+
+    def remember_tuning(self, key: str, tuning: Tuning) -> None:
+        if self._remote is None:
+            with suppress(OSError):
+                self._tunings.put("", key, tuning)
+        else:
+            body = tuning.model_dump_json().encode()
+            self._remote.send("PUT", f"/v1/tunings/{key}", body, PATIENCE_S)
+
+    @cached_property
+    def _tunings(self) -> "Tunings":
+        from ..service.settings import Settings
+        from ..service.store import open_store
+
+        return open_store(Settings(broker=None)).tunings
 
     def close(self) -> None:
         for place in (self._remote, self._local):
@@ -126,18 +173,17 @@ class Client:
     def _ask_here(self, verb: "Verb", request: Request) -> Result:
         with self._lock:
             if self._local is None:
-                from . import local
+                from .transport import local
 
                 self._local = local.InWorkers(self._workers) if self._workers else local.InProcess()
         return self._local.ask(verb, request)
 
     def _ask_server(self, server: "Remote", verb: "Verb", request: Request) -> Result:
-        from .remote import Unreachable
+        from .transport.remote import Unreachable
 
-        patience_s = (request.options.timeout_s or 30) + PATIENCE_S
         body = request.model_dump_json(exclude_defaults=True).encode()
         try:
-            reply = server.send("POST", f"/v1/{verb}", body, patience_s)
+            reply = server.ask(verb, body, request.options.timeout_s, PATIENCE_S)
         except Unreachable as error:
             if not self._fallback:
                 raise
@@ -151,7 +197,7 @@ class Client:
             raise NoAnswer(f"{server.url} did not answer as a tilesat server does") from None
         self._not_on_server.discard(result.id)
         if self._send_sources:
-            from .uploads import read_sources
+            from .transport.uploads import read_sources
 
             # They are only for the dashboard, and never worth a failed compile.
             with suppress(InputError, NoAnswer, OSError):

@@ -1,11 +1,16 @@
-"""The three ways in which a client ends without layouts."""
+"""The ways in which a client ends without layouts."""
+
+from inspect import currentframe
+from traceback import walk_stack
+from types import FrameType
 
 from ..encoders.errors import InputError
+from ..service.errors import Unauthorized
 from ..service.schemas import Result
 from .excerpts import Modules
 from .render import render_conflict
 
-__all__ = ["InputError", "LayoutConflict", "NoAnswer"]
+__all__ = ["InputError", "LayoutConflict", "NoAnswer", "Unauthorized"]
 
 
 class NoAnswer(RuntimeError):
@@ -24,3 +29,17 @@ class LayoutConflict(ValueError):
     def __str__(self) -> str:
         text = render_conflict(self.result, self._modules)
         return f"{text}\ndetails: {self.link}" if self.link else text
+
+
+def _is_running(frame: FrameType) -> bool:
+    return frame in dict(walk_stack(currentframe()))
+
+
+def drop_frames(error: BaseException) -> None:
+    """For an error that goes no further. Its traceback holds every caller's frame, and so the
+    program's tensors, which a cycle through it would keep until Python's next full collection.
+    An earlier error that a caller is still handling may be the program's, and stays whole."""
+    error.__traceback__ = None
+    for earlier in (error.__cause__, error.__context__):
+        if earlier and (trace := earlier.__traceback__) and not _is_running(trace.tb_frame):
+            drop_frames(earlier)

@@ -5,26 +5,28 @@ leave them to AutoLayout, for the Triton hook to choose with the rest of the ker
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
+import triton
 from triton.experimental.gluon import language as gl
 from triton.experimental.gluon.language._core import builtin
 from triton.language import core
 
 from ..encoders.errors import InputError
-from ..encoders.graph import element_bits
+from ..encoders.ir.graph import element_bits
 from ..encoders.triton.amd import matmul as cores
 from ..encoders.triton.amd.chips import chip
 from ..encoders.triton.amd.layouts import COLUMNS, ROWS, Accumulator, Mfma, operand_axes
 from ..encoders.triton.amd.staging import stage
+from ..encoders.triton.releases import nearest
 from ..solver.layouts.banks import bank_model
 from ..solver.layouts.linear import BLOCK, LANE, OFFSET, REGISTER, WARP, LinearLayout
 from ..solver.layouts.shared import SharedLayout
 
 __all__ = ["MatmulLayouts", "dot", "dot_scaled", "matmul_layouts"]
 
-_COUNTED = "warps_per_cta" in gl.amd.AMDWMMALayout.__dataclass_fields__
+_RELEASE = nearest(triton.__version__)
 _UNIT_SCALE = 127
 """An e8m0 scale is a bare exponent with this bias."""
 _MOST_THREADS, _MOST_ELEMENTS = 1 << 10, 1 << 20
@@ -109,7 +111,8 @@ def matmul_layouts(
     result = _ACCUMULATORS.get(a, "f32") if acc_type is None else _element(acc_type)
     bits, block = (8, cores.SCALE_BLOCK) if scaled else (element_bits(a), None)
     matmul = cores.Matmul(hardware, (m, n), k, (a, b), result, bits, block)
-    right = cores.accumulators(matmul, num_warps, _COUNTED)
+    matmul = replace(matmul, early_wmma=not _RELEASE.completes_wmma)
+    right = cores.accumulators(matmul, num_warps, _RELEASE.counts_wmma_warps)
     if not right:
         raise InputError("no_matrix_instruction", matmul.lack())
     for name, wish, field in (
@@ -258,8 +261,8 @@ def dot_scaled(
         if kind not in cores.FORMATS:
             raise ValueError(f"a format is one of {', '.join(cores.FORMATS)}, not {kind!r}")
         scale = _scales(index, operand, scale, kind, _semantic)
-        # Triton 3.6 unwraps the format itself.
-        arguments += [_free(operand, _semantic), scale, gl.constexpr(kind) if _COUNTED else kind]
+        spelled = gl.constexpr(kind) if _RELEASE.unwraps_formats else kind
+        arguments += [_free(operand, _semantic), scale, spelled]
     start = _start(a, b, acc, gl.float32, _semantic)
     result = _semantic.dot_scaled(
         *arguments, start, fast_math=False, lhs_k_pack=True, rhs_k_pack=True, out_dtype=gl.float32

@@ -1,16 +1,22 @@
 """The hook for JAX's Mosaic GPU."""
 
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from functools import partial
+from importlib import import_module
 from typing import TYPE_CHECKING, Any
-from unittest import mock
 
-from ..service.schemas import Options
+from ..encoders.mosaic_gpu.releases import RELEASE
+from ..service.reports import KernelReport
+from ..service.schemas import Options, Result
 from .errors import InputError, LayoutConflict
-from .hook import Hook, OnError
+from .hook import Hook, OnError, warn
 
 if TYPE_CHECKING:
-    from ..encoders.mlir import Module
+    from ..encoders.ir.mlir import Module
+
+SECOND_OPINION_FUEL = 300
+"""Steps of stock's search. With all of its own, it takes minutes to refuse a real conflict."""
 
 
 class _StockWorded(LayoutConflict):
@@ -20,51 +26,106 @@ class _StockWorded(LayoutConflict):
         return f"Failed to infer a possible set of layouts.\n{super().__str__()}"
 
 
-def _solve_in_place(hook: Hook, module: "Module", target: str | None) -> bool:
-    asked = {name for name, value in hook.options.items() if (name, value) != ("cache", False)}
-    if hook.client.url is not None or not asked <= {"repair", "timeout_s"}:
-        return False
-    from ..service.live import solve_in_place
-
-    with suppress(InputError):  # The engine will say it again, and `on_error` then applies.
-        if result := solve_in_place(module, "mosaic_gpu", target, Options(**hook.options)):
-            hook.accept(result)
-            return True
-    return False
+def _kernel(module: Any, **fields: Any) -> KernelReport:
+    text = module.operation.get_asm(enable_debug_info=True, assume_verified=True)
+    return KernelReport.of(text, "mosaic_gpu", **fields)
 
 
-def _infer_layout(hook: Hook, stock: Any, module: Any, **arguments: Any) -> None:
-    from ..encoders.mlir import Module
-
-    live, arch = Module(module), arguments.get("arch")
-    target = f"sm_{arch[0]}{arch[1]}" if arch else None
-    if _solve_in_place(hook, live, target):
-        return
-    result = hook.solve(live.text(), target, edits=True)
-    if result is None:
-        stock(module, **arguments)
-    else:
-        live.apply(result.edits or ())
+def _target(arch: Any) -> str | None:
+    if arch is None:
+        return None
+    # From JAX 0.12.2 it is an `Arch`.
+    major, minor = arch if isinstance(arch, tuple) else (arch.major, arch.minor)
+    return f"sm_{major}{minor}"
 
 
-def _infer_layout_in_stock_words(hook: Hook, stock: Any, module: Any, **arguments: Any) -> None:
+@contextmanager
+def _naming_its_release(module: Any) -> Iterator[None]:
+    """Only for the solve, so that JAX gets nothing back but layouts."""
+    import jax
+    from jaxlib.mlir import ir
+
+    module.operation.attributes[RELEASE] = ir.StringAttr.get(jax.__version__, module.context)
     try:
-        _infer_layout(hook, stock, module, **arguments)
-    except LayoutConflict as conflict:
-        raise _StockWorded(*conflict.args) from None
+        yield
+    finally:
+        del module.operation.attributes[RELEASE]
+
+
+class MosaicGpuHook(Hook):
+    def __init__(self, url: str | None, on_error: OnError, **options: Any) -> None:
+        super().__init__("mosaic_gpu", url, on_error, **options)
+        self._told_of_lanes = False
+
+    def attach(self) -> None:
+        import jax
+        from jax.experimental.mosaic import gpu
+
+        # Kernels that JAX has already lowered would otherwise keep their old layouts.
+        jax.clear_caches()
+        self.undo.callback(jax.clear_caches)
+        self.patch(import_module(f"{gpu.__name__}.layout_inference"), "infer_layout", self._infer)
+        self.patch(gpu, "infer_layout", self._infer_in_stock_words)
+        self.patch(import_module(f"{gpu.__name__}.core"), "lower_mgpu_module", self._lower)
+
+    def _in_place(self, module: "Module", target: str | None) -> Result | None:
+        asked = {name for name, value in self.options.items() if (name, value) != ("cache", False)}
+        if self.client.url is not None or not asked <= {"repair", "timeout_s"}:
+            return None
+        from ..service.solving.in_place import solve_in_place
+
+        return solve_in_place(module, "mosaic_gpu", target, Options(**self.options))
+
+    def _infer(self, stock: Any, module: Any, **arguments: Any) -> None:
+        solved: list[str] = []
+
+        def ours() -> tuple[None, Result]:
+            from ..encoders.ir.mlir import Module
+
+            live, target, result = Module(module), _target(arguments.get("arch")), None
+            with _naming_its_release(module):
+                with suppress(InputError):  # The engine will say it again.
+                    result = self._in_place(live, target)
+                if result is None:
+                    result = self.ask(live.text(), target, edits=True)
+                    live.apply(result.edits or ())
+            solved.extend(filter(None, [result.module]))
+            return None, result
+
+        key = KernelReport.new_key()
+        self.lay_out(
+            lambda: (
+                KernelReport.of(solved[0], "mosaic_gpu", key=key)
+                if solved
+                else _kernel(module, key=key)
+            ),
+            ours,
+            partial(stock, module, **arguments),
+            partial(stock, module, **arguments | {"fuel": SECOND_OPINION_FUEL}),
+        )
+
+    def _infer_in_stock_words(self, stock: Any, module: Any, **arguments: Any) -> None:
+        try:
+            self._infer(stock, module, **arguments)
+        except LayoutConflict as conflict:
+            raise _StockWorded(*conflict.args) from None
+
+    def _lower(self, stock: Any, module: Any, *arguments: Any, **named: Any) -> Any:
+        """Only Warpgroup semantics has layouts to infer."""
+        if any(getattr(a, "name", None) == "Lane" for a in (*arguments, *named.values())):
+            reason = "it is lowered in Lane semantics, which infers no layouts"
+            with suppress(Exception):  # A report is never worth a build.
+                self.record(_kernel(module, outcome="passed_by", reason=reason))
+            if not self._told_of_lanes:
+                self._told_of_lanes = True
+                warn(
+                    f"a kernel passed the hook by: {reason}. For tilesat to lay it out, pass "
+                    "plgpu.CompilerParams(lowering_semantics=plgpu.LoweringSemantics.Warpgroup)"
+                )
+        return stock(module, *arguments, **named)
 
 
 def install(url: str | None = None, on_error: OnError = "stock", **options: Any) -> Hook:
     """Replaces Mosaic GPU's layout inference, for every kernel that JAX lowers from now on."""
-    import jax
-    from jax.experimental.mosaic import gpu
-    from jax.experimental.mosaic.gpu import layout_inference
-
-    hook = Hook("mosaic_gpu", url, on_error, **options)
-    # Kernels that JAX has already lowered would otherwise keep their old layouts.
-    jax.clear_caches()
-    hook.undo.callback(jax.clear_caches)
-    for holder, infer in ((layout_inference, _infer_layout), (gpu, _infer_layout_in_stock_words)):
-        replacement = partial(infer, hook, holder.infer_layout)
-        hook.undo.enter_context(mock.patch.object(holder, "infer_layout", replacement))
-    return hook
+    hook = MosaicGpuHook(url, on_error, **options)
+    return hook.hook_into("jax", hook.attach)

@@ -150,6 +150,14 @@ def render_why(result: Result, modules: Modules | None = None) -> str:
     return "\n\n".join(_joined(_why(why, modules)) for why in result.why)
 
 
+def render_hints(result: Result, modules: Modules | None = None) -> str:
+    if not result.hints:
+        return "hints: none are needed: JAX finds these layouts by itself"
+    count = f"{len(result.hints)} edit{'s' * (len(result.hints) > 1)}"
+    head = f"hints: with {count}, JAX alone finds layouts that cost {result.cost}"
+    return _joined([head, *_located([(hint, hint.message) for hint in result.hints], modules)])
+
+
 def show(text: str, *, stdout: bool = False) -> None:
     """Prints a rendering, in colour on a terminal."""
     if not text:

@@ -1,14 +1,18 @@
 """What the engine needs from each compiler's folder."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple, Protocol
+from types import MappingProxyType
+from typing import Literal, NamedTuple, Protocol
 
+from ..solver.alternatives import TRIAL_RLIMIT, Neighbourhood, distinct
+from ..solver.budget import Budget
 from ..solver.problem import Assignment, Constraint, Problem, Variable
-from .edits import Edit
-from .graph import Graph, Op, Value
-from .mlir import Module
+from .errors import InputError
+from .ir.edits import Edit
+from .ir.graph import Graph, Op, Value
+from .ir.mlir import Module
 
 
 @dataclass(frozen=True)
@@ -36,6 +40,28 @@ class Notice(NamedTuple):
     op: Op | None = None
 
 
+class Hint(NamedTuple):
+    """An edit of the source, at an op. `code` is the layout or the transforms, in Python."""
+
+    op: Op
+    kind: Literal["layout_cast", "load", "store", "transforms"]
+    code: str
+    message: str
+
+
+type Reason = Literal["cheapest", "faster", "fits", "margin", "veto"]
+
+
+class Choice(NamedTuple):
+    """The answer to compile, where the compiler has one of its own to weigh ours against."""
+
+    assignment: Assignment
+    reason: Reason
+    message: str
+    speedup: float
+    """Predicted, over the compiler's own answer."""
+
+
 class Encoding(ABC):
     """One module as a Problem, and the way back. Each `Origin.op` is an index into `graph.ops`.
 
@@ -44,6 +70,8 @@ class Encoding(ABC):
 
     hints: frozenset[str] = frozenset()
     """Ops that only annotate their one operand, so that a fix may say to remove them."""
+    written_as: Mapping[str, str] = MappingProxyType({})
+    """What authors call the ops that have another name in the module."""
 
     def __init__(self, graph: Graph, target: str) -> None:
         self.graph, self.target = graph, target
@@ -52,8 +80,13 @@ class Encoding(ABC):
         """Several variables may decide one subject, and an auxiliary variable has none."""
         self.baseline: Assignment | None = None
         """The compiler's own answer, where it is known."""
+        self.syntheses = 0
+        """The layouts that Z3 was asked for, to make the candidates."""
         self.rlimit: int | None = None
         """A limit on Z3's work below the request's, where a `feasible` answer now is worth more."""
+
+    def is_baseline(self, assignment: Assignment) -> bool:
+        return self.baseline is not None and list(assignment) == list(self.baseline)
 
     @abstractmethod
     def edits(self, assignment: Assignment) -> list[Edit]:
@@ -67,12 +100,40 @@ class Encoding(ABC):
         """Warnings about the module, and about the answer if there is one."""
         return ()
 
-    def alternatives(self, best: Assignment, count: int) -> Sequence[Assignment]:
+    def figures(self, assignment: Assignment) -> dict[str, int]:
+        """What a hook must know of an answer, for the result's `stats`."""
+        return {}
+
+    def choose(self, best: Assignment, budget: Budget) -> Choice | None:
+        """What to compile, given the cheapest answer that was found. None takes that one."""
+        return None
+
+    def speedup(self, assignment: Assignment) -> float | None:
+        """Over the compiler's own answer, where the encoder can predict times."""
+        return None
+
+    def alternatives(self, best: Assignment, count: int, budget: Budget) -> Sequence[Assignment]:
         """Up to `count` good answers that really differ, `best` first."""
-        return [best][:count]
+        if count <= 1:
+            return [best][:count]
+        # If trials run out, the largest values have had theirs.
+        sizes = {variable: value.type.size for variable, (value, _) in self.variables()}
+        principal = sorted(sizes, key=lambda variable: -sizes[variable])
+        around = Neighbourhood(self.problem, budget.with_rlimit(TRIAL_RLIMIT))
+        rivals = around.rivals(principal, [best], 8 * count)
+        answers = [best, *(answer for _, answer in rivals)]
+        return distinct(answers, lambda answer: tuple(answer[v] for v in sizes), count)
 
     def widened(self) -> "Encoding | None":
         """The same module over more candidates. Unsat stands only once this returns None."""
+        return None
+
+    def may_improve(self, best: Assignment) -> bool:
+        """Whether `widened` might have an answer that is cheaper by enough to look for."""
+        return False
+
+    def repaired(self) -> "Encoding | None":
+        """The same with conversions through shared memory, if nobody need ask for them."""
         return None
 
     def variables(self) -> Iterable[tuple[Variable, Subject]]:
@@ -87,6 +148,18 @@ class Encoding(ABC):
         """What to write, in the author's language, for an annotation that `assignment` breaks."""
         return None
 
+    def code(self, variable: Variable, candidate: Hashable) -> str:
+        """A layout as its author would type it."""
+        return str(candidate)
+
+    def source_hints(self, assignment: Assignment) -> Iterable[Hint]:
+        """The fewest with which the compiler's own inference finds this answer."""
+        raise InputError("bad_request", "only a Mosaic GPU kernel takes hints in its source")
+
+    def remedies(self, core: Sequence[Constraint]) -> Iterable[Notice]:
+        """Changes to a kernel's own ops that end a conflict, where no annotation does."""
+        return ()
+
     def obstacle(self, value: Value, source: Hashable, target: Hashable) -> str | None:
         """The hardware's reason why no conversion leads from one layout to another."""
         return None
@@ -99,6 +172,9 @@ class Encoding(ABC):
 
 class Compiler(Protocol):
     """The `encoder` module of a compiler's folder."""
+
+    REWRITES: Sequence[Callable[[Graph], list[Edit]]]
+    """Each turns ops that the compiler cannot lay out into ops that it can."""
 
     def parse(self, source: str | bytes, name: str, target: str | None) -> Module: ...
 

@@ -16,7 +16,7 @@ from ..solver.layouts.linear import LANE, REGISTER, LinearLayout
 from ..solver.problem import Variable
 from .dialects import Dialect
 from .encoding import Encoding
-from .graph import Op, Type, Value
+from .ir.graph import Op, Type, Value
 
 type Integers = NDArray[np.int64]
 

@@ -11,7 +11,7 @@ from unittest import mock
 import httpx
 from jax.experimental.mosaic.gpu import utils
 from rich.console import Console
-from rich.table import Column, Table
+from rich.table import Table
 from softmax import TILE, softmax
 
 from tilesat.clients import mosaic_gpu
@@ -34,14 +34,18 @@ def start_server(data_dir):
 
 
 def show(result):
-    table = Table("source", "op", "value", Column("layout", min_width=22))
+    table = Table("source", "op", "value", "layout")
+    letters = {}
     ops = {op.index: op for op in result.view.ops}
     for value in (value for value in result.view.values if value.layout):
         op = ops[value.op]
         where = f"{Path(op.location.file).name}:{op.location.line}" if op.location else ""
         shape = value.type.partition("<")[2].partition(",")[0].removesuffix(">")
-        table.add_row(where, op.name.partition(".")[2], shape, value.layout)
+        letter = letters.setdefault(value.layout, chr(ord("A") + len(letters)))
+        table.add_row(where, op.name.partition(".")[2], shape, letter)
     Console().print(table)
+    for layout, letter in letters.items():
+        print(f"{letter}: {layout}")
 
 
 def main():

@@ -1,20 +1,22 @@
 """A request with all that decides its answer, and the keys that follow from that."""
 
 import hashlib
+from contextlib import suppress
 from functools import cache, cached_property
 from pathlib import Path
 from typing import Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Field
 
 from .. import encoders, service, solver
 from ..encoders.dialects import detect
 from ..encoders.errors import InputError
-from ..encoders.source import Limits, check_size, read_source
+from ..encoders.ir.source import Limits, check_size, read_source
+from ..encoders.triton.releases import lowering_setup
 from .schemas import Request, Result, Warning
 from .settings import Settings
 
-type Verb = Literal["solve", "check", "why"]
+type Verb = Literal["solve", "check", "why", "hints"]
 """Each is a function of the engine, a route and a method of the Client."""
 
 
@@ -24,13 +26,15 @@ def rules_version() -> str:
     from importlib import metadata
 
     digest = hashlib.sha256()
-    for package, pattern in ((solver, "**/*.*"), (encoders, "**/*.*"), (service, "*.py")):
+    for package, pattern in ((solver, "**/*.*"), (encoders, "**/*.*"), (service, "**/*.py")):
         folder = Path(package.__path__[0])
         for file in sorted(folder.glob(pattern)):
             if file.suffix in (".py", ".json", ".lark", ".mlir"):
                 digest.update(f"{file.relative_to(folder)}\0".encode() + file.read_bytes())
     for distribution in ("z3-solver", "jaxlib"):
-        digest.update(f"\0{metadata.version(distribution)}".encode())
+        # A client that only talks to a server may lack them.
+        with suppress(metadata.PackageNotFoundError):
+            digest.update(f"\0{metadata.version(distribution)}".encode())
     return digest.hexdigest()[:16]
 
 
@@ -53,16 +57,26 @@ class Call(BaseModel):
     owner: str
     limits: Limits
     timeout_s: float
+    triton: str = Field(default_factory=lowering_setup, exclude=True)
+    """Of the process that has this call: another machine's Triton may differ."""
 
     @classmethod
-    def of(cls, verb: Verb, request: Request, settings: Settings, owner: str = "") -> Self:
+    def of(
+        cls, verb: Verb, request: Request, settings: Settings, owner: str = "", triton: str = ""
+    ) -> Self:
+        """A server, whose environment stays as it is, gives its `lowering_setup`."""
         check_size(request.content, settings.limits)
         timeout_s = request.options.timeout_s or settings.timeout_s
         if timeout_s > settings.max_timeout_s:
             detail = f"timeout_s is over the limit of {settings.max_timeout_s:g}"
             raise InputError("bad_request", detail)
         return cls(
-            verb=verb, request=request, owner=owner, limits=settings.limits, timeout_s=timeout_s
+            verb=verb,
+            request=request,
+            owner=owner,
+            limits=settings.limits,
+            timeout_s=timeout_s,
+            triton=triton or lowering_setup(),
         )
 
     def engine_request(self, **options: Any) -> Request:
@@ -102,7 +116,8 @@ class Call(BaseModel):
         return self._content[:16]
 
     def _key(self, *parts: str) -> str:
-        return _digest(rules_version(), repr((self.owner, self.limits, self.timeout_s)), *parts)
+        setting = repr((self.owner, self.limits, self.timeout_s))
+        return _digest(rules_version(), self.triton, setting, *parts)
 
     @cached_property
     def exact_key(self) -> str:

@@ -5,14 +5,14 @@ What explains, prices or draws is imported on first use: a plain solve needs non
 
 from ..encoders.encoding import Encoding
 from ..encoders.errors import InputError
-from ..encoders.source import Limits
-from ..solver import smt
+from ..encoders.ir.source import Limits
 from ..solver.problem import Assignment
+from ..solver.search import smt
 from ..solver.verify import is_legal
-from .run import DEFAULT_TIMEOUT_S, Run
-from .schemas import Request, Result
+from .schemas import Hint, Request, Result
+from .solving.run import DEFAULT_TIMEOUT_S, Run
 
-__all__ = ["DEFAULT_TIMEOUT_S", "Run", "check", "solve", "solve_run", "why"]
+__all__ = ["DEFAULT_TIMEOUT_S", "Run", "check", "hints", "solve", "solve_run", "why"]
 
 
 def solve(request: Request, limits: Limits | None = None) -> Result:
@@ -24,24 +24,24 @@ def solve_run(run: Run) -> Result:
     _refuse(run.request, "solve", "value", "layout")
     options = run.request.options
     encoding, solution = run.search(run.encode())
-    result = run.result(encoding, solution)
+    solution, choice = run.choose(encoding, solution)
+    result = run.result(encoding, solution, choice)
     if solution.status == "unsat":
         _explain(run, encoding, result)
+    if solution.assignment is not None and options.alternatives:
+        with run.phase("alternatives"):
+            others = encoding.alternatives(solution.assignment, options.alternatives, run.budget)
+            if options.force:  # Stock's answer, for one, knows nothing of the request.
+                others = [other for other in others if is_legal(encoding.problem, other)]
+            result.alternatives = [run.alternative(encoding, other) for other in others]
     _attach(run, encoding, solution.assignment, result)
     if solution.assignment is not None:
-        if options.alternatives:
-            with run.phase("alternatives"):
-                others = encoding.alternatives(solution.assignment, options.alternatives)
-                if options.force:  # Stock's answer, for one, knows nothing of the request.
-                    others = [other for other in others if is_legal(encoding.problem, other)]
-                result.alternatives = [run.alternative(encoding, other) for other in others]
         with run.phase("annotate"):
-            edits = encoding.edits(solution.assignment)
-            run.module.apply(edits)
-            result.module = run.module.text()
+            edits = run.edits(encoding, solution.assignment)
+            result.module = run.annotated(edits, last=True)
             result.edits = edits if options.edits else None
         if options.set_aside:
-            from .check import withhold_if_illegal
+            from .explain.check import withhold_if_illegal
 
             withhold_if_illegal(run, result)
     return result
@@ -49,7 +49,7 @@ def solve_run(run: Run) -> Result:
 
 def check(request: Request, limits: Limits | None = None) -> Result:
     """Verifies and prices the layouts that a module has. Violations come as its `conflict`."""
-    from .check import judge
+    from .explain.check import judge
 
     _refuse(request, "check", "value", "layout", "force", "set_aside")
     run = Run(request, limits or Limits(), checking=True)
@@ -61,19 +61,48 @@ def check(request: Request, limits: Limits | None = None) -> Result:
 
 def why(request: Request, limits: Limits | None = None) -> Result:
     """Says why a value has its layout, and what another would cost or break."""
-    from .why import answers
+    from .explain.why import answers
 
     asked = request.options
     if not asked.value:
         raise InputError("bad_request", "why needs the option `value`: an id, or FILE:LINE")
     run = Run(request, limits or Limits())
     encoding, solution = run.search(run.encode())
-    result = run.result(encoding, solution)
+    solution, choice = run.choose(encoding, solution)
+    result = run.result(encoding, solution, choice)
     if solution.status == "unsat":
         _explain(run, encoding, result)
     if solution.assignment is not None:
         with run.phase("explain"):
-            result.why = answers(run, encoding, solution, asked.value, asked.layout)
+            result.why = answers(run, encoding, solution, choice, asked.value, asked.layout)
+    _attach(run, encoding, solution.assignment, result)
+    return result
+
+
+def hints(request: Request, limits: Limits | None = None) -> Result:
+    """The fewest edits of a Pallas kernel with which JAX alone gets our layouts. JAX neither
+    rewrites a kernel nor repairs one: where that is needed, the result is a conflict."""
+    from .explain.locations import Locations
+
+    _refuse(request, "hints", "value", "layout", "repair", "alternatives")
+    options = request.options.model_copy(update={"repair": False})
+    run = Run(request.model_copy(update={"options": options}), limits or Limits(), rewriting=False)
+    encoding, solution = run.search(run.encode())
+    result = run.result(encoding, solution)
+    if solution.assignment is not None:
+        place = Locations(run).fields
+        found = [
+            Hint(**place(op.index), kind=kind, code=code, message=message)
+            for op, kind, code, message in encoding.source_hints(solution.assignment)
+        ]
+        # An unrolled loop makes several ops of one line.
+        once = {(hint.location or hint.op_index, hint.message): hint for hint in reversed(found)}
+        result.hints = sorted(once.values(), key=lambda hint: hint.op_index)
+    elif solution.status == "unsat":
+        _explain(run, encoding, result)
+    if conflict := result.conflict:
+        conflict.summary = f"no hints can do it, since {conflict.summary}"
+        conflict.fixes = [fix for fix in conflict.fixes if "repair" not in fix.options]
     _attach(run, encoding, solution.assignment, result)
     return result
 
@@ -85,14 +114,15 @@ def _refuse(request: Request, verb: str, *names: str) -> None:
 
 
 def _explain(run: Run, encoding: Encoding, result: Result) -> None:
-    from ..solver.conflict import minimal_core
-    from .explain import tell
-    from .fixes import fixes
-    from .places import Places
+    from ..solver.explain.conflict import minimal_core
+    from .explain.conflicts import tell
+    from .explain.fixes import fixes
+    from .explain.locations import Mentions
 
     with run.phase("explain"):
-        places, core = Places(run, encoding), minimal_core(encoding.problem, run.budget)
-        result.conflict = tell(places, core, run.budget)
+        mentions, core = Mentions(run, encoding), minimal_core(encoding.problem, run.budget)
+        result.conflict = tell(mentions, core, run.budget)
+        result.conflict.miscompiles = any(c.origin.miscompiles for c in core.constraints)
     if core.minimal and not run.budget.exhausted:
         with run.phase("fixes"):
             result.conflict.fixes, result.conflict.all_fixes = fixes(
@@ -108,13 +138,13 @@ def _attach(run: Run, encoding: Encoding, assignment: Assignment | None, result:
     if run.request.options.smt2:
         result.smt2 = smt.export(encoding.problem)
     if run.request.options.view:
-        from .places import Places
-        from .view import view
+        from .explain.locations import Mentions
+        from .explain.view import view
 
         with run.phase("view"):
-            places, priced = Places(run, encoding), result.cost is not None
+            mentions, priced = Mentions(run, encoding), result.cost is not None
             result.view = view(
-                places,
+                mentions,
                 run.module.text(locations=False),
                 assignment,
                 priced,

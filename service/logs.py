@@ -22,7 +22,7 @@ class _JsonFormatter(logging.Formatter):
 
 
 def log_as_json() -> None:
-    """To standard error. Libraries are heard from warnings up: below that Celery quotes modules."""
+    """To standard error. Libraries are heard from warnings up."""
     handler = logging.StreamHandler()
     handler.setFormatter(_JsonFormatter())
     logging.basicConfig(level=logging.WARNING, handlers=[handler], force=True)

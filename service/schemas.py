@@ -7,8 +7,8 @@ from typing import Any, Literal, Self
 from pydantic import BaseModel, ConfigDict, Field, field_validator
 
 from ..encoders.dialects import Dialect
-from ..encoders.edits import Edit
 from ..encoders.errors import InputError, Location
+from ..encoders.ir.edits import Edit
 
 
 class Force(BaseModel):
@@ -24,7 +24,11 @@ class Options(BaseModel):
     timeout_s: float | None = Field(None, gt=0, le=86_400, description="30 unless configured.")
     presolve: bool = Field(True, description="False hands Z3 the whole problem.")
     cache: bool = Field(True, description="False neither reads nor writes the result cache.")
-    repair: bool = Field(False, description="Allow conversions through shared memory.")
+    repair: bool | None = Field(
+        None,
+        description="Allow conversions through shared memory, or forbid them. Unless given, Mosaic "
+        "GPU has them where no annotation is part of a conflict.",
+    )
     reswizzle: bool = Field(False, description="Allow changing a Gluon author's shared layouts.")
     alternatives: int = Field(0, ge=0, le=16, description="Also return this many best answers.")
     smt2: bool = Field(False, description="Return the whole problem as SMT-LIB.")
@@ -80,6 +84,11 @@ class Request(BaseModel):
             raise InputError("bad_encoding", f"the module is not base64: {error}") from None
 
 
+class TimeLimits(BaseModel):
+    timeout_s: float = Field(30.0, description="Of a solve that names no limit.")
+    queue_timeout_s: float = Field(0.0, description="Of the wait for a worker.")
+
+
 class Place(BaseModel):
     """An op, and where it was written."""
 
@@ -104,6 +113,7 @@ class Fix(BaseModel):
     location: Location | None = None
     cost: int | None = Field(None, description="What the kernel then costs.")
     options: dict[str, Any] = Field({}, description="Lay these over the request's to try it.")
+    code: list[str] = Field([], description="The Python that it asks for, as it can be typed.")
 
 
 class Conflict(BaseModel):
@@ -114,6 +124,7 @@ class Conflict(BaseModel):
     fixes: list[Fix] = []
     minimal: bool = Field(True, description="False if time ran out while shrinking the core.")
     all_fixes: bool = Field(True, description="False if time ran out while trying fixes.")
+    miscompiles: bool = Field(False, description="The compiler may accept it, and get it wrong.")
 
 
 class Charge(Place):
@@ -201,10 +212,29 @@ class Warning(BaseModel):
         return f"{self.location}: {self.message}" if self.location else self.message
 
 
+class Choice(BaseModel):
+    """Whether the compiler's own layouts stay, which is decided after solving."""
+
+    stock: bool = Field(description="Whether the result's module has the compiler's own layouts.")
+    reason: Literal["cheapest", "faster", "fits", "margin", "veto"]
+    message: str
+    speedup: float = Field(description="Predicted for the result's module, over the compiler's.")
+    cheapest_cost: int = Field(description="Of the cheapest answer that the search found.")
+
+
+class Hint(Place):
+    """An edit of the kernel's source, with which the compiler alone finds these layouts."""
+
+    kind: Literal["layout_cast", "load", "store", "transforms"]
+    code: str = Field(description="The layout or the transforms, as Python.")
+    message: str
+
+
 class Alternative(BaseModel):
     module: str
     cost: int
     stock: bool = Field(False, description="Whether this is the compiler's own answer.")
+    speedup: float | None = Field(None, description="Predicted, over the compiler's own answer.")
     edits: list[Edit] | None = None
 
 
@@ -217,6 +247,7 @@ class Result(BaseModel):
     cost: int | None = None
     lower_bound: int | None = None
     baseline_cost: int | None = None
+    choice: Choice | None = None
     alternatives: list[Alternative] = []
     conflict: Conflict | None = None
     warnings: list[Warning] = []
@@ -227,4 +258,11 @@ class Result(BaseModel):
     optimum: int | None = Field(None, description="From check: the cost of the best layouts found.")
     charges: list[Charge] = Field([], description="From check: the items of `cost`, dearest first.")
     why: list[Why] = []
+    hints: list[Hint] | None = Field(None, description="From hints. Null if none can do it.")
     view: View | None = None
+
+    @property
+    def waste(self) -> int | None:
+        """What is paid for conversions, and by ops whose layouts are not the best for them."""
+        floor = self.stats.get("floor")
+        return None if self.cost is None or floor is None else max(self.cost - floor, 0)

@@ -7,7 +7,7 @@ from typing import Annotated
 from pydantic import Field, field_validator
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
-from ..encoders.source import Limits
+from ..encoders.ir.source import Limits
 
 
 def _user_cache() -> Path:
@@ -29,6 +29,7 @@ class Settings(BaseSettings):
     max_timeout_s: float = Field(3600.0, gt=0)
     worker_memory_bytes: int = Field(4 << 30, gt=0)
     max_module_bytes: int = Field(Limits.module_bytes, gt=0)
+    max_batch_bytes: int = Field(1 << 28, gt=0)
     max_ops: int = Field(Limits.ops, gt=0)
     max_nesting: int = Field(Limits.nesting, gt=0)
     max_queue: int = Field(256, ge=0)
@@ -38,6 +39,7 @@ class Settings(BaseSettings):
 
     cache_bytes: int = Field(1 << 30, ge=0)
     history_bytes: int = Field(1 << 30, ge=0)
+    tuning_bytes: int = Field(1 << 28, ge=0)
     history_days: float = Field(30.0, gt=0)
 
     max_jobs: int = Field(10_000, ge=0)

@@ -1,7 +1,9 @@
 """How much work Z3 may do for one request."""
 
 import re
+import threading
 import time
+from concurrent.futures import ThreadPoolExecutor, wait
 from typing import Any
 
 RLIMIT_PER_SECOND = 1_500_000
@@ -16,8 +18,16 @@ class Budget:
         self.rlimit = int(seconds * RLIMIT_PER_SECOND) if rlimit is None else rlimit
 
     @property
+    def expired(self) -> bool:
+        return time.monotonic() >= self.deadline
+
+    @property
     def exhausted(self) -> bool:
-        return self.rlimit <= 0 or time.monotonic() >= self.deadline
+        return self.rlimit <= 0 or self.expired
+
+    def with_rlimit(self, rlimit: int) -> "Budget":
+        """Units of its own, within the same deadline."""
+        return Budget(self.deadline - time.monotonic(), rlimit)
 
     def check(self, solver: Any, *assumptions: Any) -> Any:
         """Runs a `z3.Solver` or `z3.Optimize` on what is left, and deducts what it used."""
@@ -25,9 +35,25 @@ class Budget:
         milliseconds = int(1000 * (self.deadline - time.monotonic()))
         # Zero would mean no limit, and both are 32-bit.
         solver.set(rlimit=min(max(self.rlimit, 1), 2**31), timeout=min(max(milliseconds, 1), 2**31))
-        answer = solver.check(*assumptions)
+        answer = _interruptibly(solver, assumptions)
         self.rlimit -= _spent(solver) - before
         return answer
+
+
+def _interruptibly(solver: Any, assumptions: tuple[Any, ...]) -> Any:
+    """Z3 would take Ctrl-C for itself, and answer as if its time had run out. Python handles a
+    signal only in the main thread, and only while that is not inside Z3."""
+    solver.set(ctrl_c=False)
+    if threading.current_thread() is not threading.main_thread():
+        return solver.check(*assumptions)
+    with ThreadPoolExecutor(1) as thread:
+        checking = thread.submit(solver.check, *assumptions)
+        try:
+            return checking.result()
+        finally:
+            while not checking.done():
+                solver.ctx.interrupt()
+                wait([checking], 0.05)
 
 
 def _spent(solver: Any) -> int:

@@ -80,6 +80,10 @@ def _same(left: Hashable, right: Hashable) -> bool:
 EQUAL = Relation(_same, ())
 
 
+def is_one_of(value: Hashable, options: tuple[Hashable, ...]) -> bool:
+    return value in options
+
+
 class Origin(NamedTuple):
     """Why a constraint or a cost exists."""
 
@@ -88,6 +92,8 @@ class Origin(NamedTuple):
     op: int
     annotation: bool = False
     """Whether the kernel's author wrote it, and could therefore change it."""
+    miscompiles: bool = False
+    """Whether the compiler accepts layouts that break it, which the hardware then gets wrong."""
 
 
 class Constraint(NamedTuple):

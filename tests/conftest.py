@@ -3,7 +3,8 @@ import tempfile
 
 import pytest
 from hypothesis import HealthCheck, settings
-from servers import serving
+
+from testkit.harness.servers import serving
 
 settings.register_profile(
     "seeded",

@@ -9,7 +9,8 @@ import sysconfig
 from pathlib import Path
 
 import pytest
-from small_modules import squares
+
+from testkit.inputs.small_modules import squares
 
 ROOT = Path(__file__).parents[1]
 UV = shutil.which("uv") or ROOT / ".tools/uv/bin/uv"

@@ -12,11 +12,13 @@ from pathlib import Path
 import httpx
 import pytest
 import typer
-from farm import Server
-from small_modules import conflict, squares
 
-from tilesat.clients import Client, NoAnswer, remote
+from testkit.harness.farm import Server
+from testkit.harness.missing import missing
+from testkit.inputs.small_modules import conflict, squares
+from tilesat.clients import Client, NoAnswer
 from tilesat.clients.cli import create_app
+from tilesat.clients.transport import remote
 from tilesat.service.metrics import Metrics
 from tilesat.service.schemas import Options
 from tilesat.service.settings import Settings
@@ -63,8 +65,9 @@ def test_every_option_setting_and_metric_is_documented():
     assert [name for name in metrics if name.startswith("tilesat") and name not in FARM] == []
 
 
-@pytest.mark.skipif(not shutil.which("openssl") and "CI" not in os.environ, reason="needs openssl")
 def test_tls_works_with_a_private_authority_and_only_with_it(tmp_path, monkeypatch):
+    if not shutil.which("openssl"):
+        missing("openssl is missing")
     certificate, key = tmp_path / "server.pem", tmp_path / "server.key"
     request = "openssl req -x509 -nodes -newkey rsa:2048 -subj /CN=a -addext"
     names = "subjectAltName=IP:127.0.0.1"

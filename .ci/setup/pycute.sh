@@ -3,4 +3,4 @@
 set -euo pipefail
 cd "$(dirname "$0")/../.."
 uv=$(command -v uv || echo .tools/uv/bin/uv)
-"$uv" pip install -q --python .venv/bin/python --no-deps nvidia-cutlass==4.2.0.0
+"$uv" pip install -q --python "${1:-.venv}/bin/python" --no-deps nvidia-cutlass==4.2.0.0

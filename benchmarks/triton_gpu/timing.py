@@ -7,8 +7,8 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
-from kernels.triton.lowering import lowered
 
+from testkit.kernels.triton.lowering import lowered
 from tilesat.clients import Client
 
 FOLDER = Path(tempfile.gettempdir(), "tilesat-alternatives")
@@ -28,7 +28,6 @@ def _solve(job):
 
 
 def cost_of(module):
-    """Without the margin, which an alternative's own cost may include."""
     return Client().check(module).cost
 
 

@@ -2,8 +2,9 @@
 
 import triton
 import triton.language as tl
-from kernels.triton import Case, Problem
-from kernels.triton.generated import generated
+
+from testkit.kernels.triton import Case, Problem
+from testkit.kernels.triton.generated import generated
 
 FIRST_SEED, GENERATED = 1000, 90
 

@@ -8,7 +8,7 @@ from importlib import import_module
 import typer
 from pydantic import ValidationError
 
-from ...service.problems import invalid
+from ...service.errors import invalid
 from ..errors import InputError, NoAnswer
 
 EXIT_UNSAT, EXIT_BAD_INPUT, EXIT_NO_ANSWER = 1, 2, 3

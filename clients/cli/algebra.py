@@ -94,11 +94,14 @@ def _report(result: "SwizzleResult") -> list[str]:
     verdict = f"the fewest of any {result.family} layout"
     if result.status != "optimal":
         verdict = f"time ran out; no {result.family} layout takes under {result.lower_bound}"
+    notes = list(result.notes)
+    pallas = result.pallas or (notes.pop(0) if result.banks == "nvidia" else "not on this target")
     return [
         f"CuTe      {result.cute}",
         f"CuTe C++  {result.cute_cpp}",
         f"Gluon     {result.gluon}",
-        f"Pallas    {result.pallas or ' '.join(result.notes) or 'not on this target'}",
+        f"Pallas    {pallas}",
+        *notes,
         "",
         *("  ".join([name.ljust(first), *map(str.rjust, row, widths)]) for name, *row in table),
         "",

@@ -5,10 +5,11 @@ import secrets
 import shutil
 import sys
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, NamedTuple
 
 import typer
 
+from ...encoders.ir.containers import parts_of, unzipped
 from ...service.schemas import Result
 from ..client import Client
 from ..errors import InputError
@@ -27,7 +28,10 @@ Timeout = Annotated[
     float | None, typer.Option("--timeout", metavar="S", help="Seconds a module; 30 by default.")
 ]
 NoCache = Annotated[bool, typer.Option("--no-cache", help="Neither read nor write the cache.")]
-Repair = Annotated[bool, typer.Option("--repair", help="Allow conversions through shared memory.")]
+Repair = Annotated[
+    bool | None,
+    typer.Option("--repair/--no-repair", help="Allow conversions through shared memory, or not."),
+]
 Reswizzle = Annotated[
     bool, typer.Option("--reswizzle", help="Allow changing a Gluon author's shared layouts.")
 ]
@@ -67,6 +71,37 @@ def read_module(path: Path) -> tuple[bytes, str]:
         return path.read_bytes(), name
     except OSError as error:
         raise InputError("unreadable", f"cannot read {name}: {error.strerror}") from None
+
+
+class Input(NamedTuple):
+    name: str
+    content: bytes | InputError
+    number: int = 0
+    """Its place in a file that holds several, from 1."""
+    lines_before: int = 0
+
+    @property
+    def module(self) -> bytes:
+        """With the line numbers that it has in its file."""
+        if isinstance(self.content, InputError):
+            raise self.content
+        return b"\n" * self.lines_before + self.content
+
+
+def read_modules(path: Path) -> list[Input]:
+    """Each module of a dump, or kernel of a JAX program. A file that fails is one that has none."""
+    name = str(path)
+    try:
+        content, name = read_module(path)
+        parts = parts_of(unzipped(content, _MOST_BYTES))
+    except InputError as error:
+        return [Input(name, error)]
+    if len(parts) == 1:
+        return [Input(name, parts[0].content)]
+    return [
+        Input(f"{name} ({part.label})", part.content, number, part.lines_before)
+        for number, part in enumerate(parts, 1)
+    ]
 
 
 def write_whole(path: Path, text: str) -> None:

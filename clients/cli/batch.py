@@ -10,10 +10,18 @@ from pathlib import Path
 
 from ..errors import InputError
 from ..render import show
-from .arguments import write_whole
+from .arguments import Input, read_modules, write_whole
 from .outcomes import Outcome, result_name
 
-SUFFIXES = (".mlir", ".mlirbc", ".ttgir", ".glir", ".before_layout_inference.txt")
+SUFFIXES = (
+    ".mlir",
+    ".mlirbc",
+    ".ttgir",
+    ".glir",
+    ".before_layout_inference.txt",
+    ".stablehlo",
+    ".hlo",
+)
 _HEADINGS = ("solved", "unsat", "refused", "without an answer")
 
 
@@ -28,7 +36,8 @@ def _modules(given: Path, output: Path | None) -> Iterator[tuple[Path, Path]]:
     files = [
         file
         for file in sorted(given.rglob("*"))
-        if file.name.endswith(SUFFIXES) and not file.name.startswith(".") and file.is_file()
+        if file.name.removesuffix(".gz").endswith(SUFFIXES)
+        if not file.name.startswith(".") and file.is_file()
         if not (nested and written and file.resolve().is_relative_to(written))
     ]
     if not files:
@@ -36,21 +45,25 @@ def _modules(given: Path, output: Path | None) -> Iterator[tuple[Path, Path]]:
     yield from ((file, file.relative_to(given)) for file in files)
 
 
-def _plan(given: list[Path], output: Path | None, as_json: bool) -> dict[Path, Path | None]:
-    modules = dict(pair for path in given for pair in _modules(path, output))
+def _plan(
+    given: list[Path], read: list[Input], output: Path | None, as_json: bool
+) -> list[tuple[Input, Path | None]]:
+    """`read` has the modules of the only file, if that was read already: it may be a pipe."""
+    files = dict(pair for path in given for pair in _modules(path, output))
+    modules = [(one, path) for file, path in files.items() for one in read or read_modules(file)]
     if output is None:
-        return dict.fromkeys(modules)
+        return [(one, None) for one, _ in modules]
     if output.exists() and not output.is_dir():
         raise InputError("bad_request", f"for several modules -o takes a folder, unlike {output}")
-    sources: dict[Path, Path] = {}
-    for file, relative in modules.items():
-        destination = output / result_name(relative, as_json)
-        if sources.setdefault(destination, file) != file:
-            detail = f"{sources[destination]} and {file} would both be written to {destination}"
+    sources: dict[Path, Input] = {}
+    for one, relative in modules:
+        destination = output / result_name(relative, as_json, one.number)
+        if (first := sources.setdefault(destination, one)) is not one:
+            detail = f"{first.name} and {one.name} would both be written to {destination}"
             raise InputError("bad_request", detail)
     for folder in dict.fromkeys(destination.parent for destination in sources):
         os.makedirs(folder, exist_ok=True)
-    return {file: destination for destination, file in sources.items()}
+    return [(one, destination) for destination, one in sources.items()]
 
 
 def _print(outcome: Outcome, as_json: bool) -> None:
@@ -62,8 +75,9 @@ def _print(outcome: Outcome, as_json: bool) -> None:
 
 
 def solve_many(
-    solve: Callable[[Path, Path | None], Outcome],
+    solve: Callable[[Input, Path | None], Outcome],
     given: list[Path],
+    read: list[Input],
     output: Path | None,
     as_json: bool,
     jobs: int,
@@ -73,7 +87,7 @@ def solve_many(
     from rich.progress import MofNCompleteColumn, Progress
 
     output = None if str(output) == "-" else output
-    plan, start = _plan(given, output, as_json), time.monotonic()
+    plan, start = _plan(given, read, output, as_json), time.monotonic()
     statuses, cached = Counter[int](), 0
     progress = Progress(
         *Progress.get_default_columns(),
@@ -85,8 +99,8 @@ def solve_many(
     )
     bar = progress.add_task("solving", total=len(plan))
 
-    def solve_and_count(file: Path) -> Outcome:
-        outcome = solve(file, plan[file])
+    def solve_and_count(task: tuple[Input, Path | None]) -> Outcome:
+        outcome = solve(*task)
         progress.advance(bar)
         return outcome
 

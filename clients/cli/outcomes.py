@@ -5,13 +5,16 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from ...service.problems import Problem
+from ...service.errors import Problem
 from ...service.schemas import Result
 from ..client import Client
 from ..errors import InputError, LayoutConflict, NoAnswer
 from ..render import render_conflict
 from . import EXIT_BAD_INPUT, EXIT_NO_ANSWER
-from .arguments import exit_status, read_module, write_whole
+from .arguments import Input, exit_status, write_whole
+
+NOT_TEXT = (".mlirbc", ".stablehlo", ".hlo", ".pb", ".jaxexport")
+"""Or not a kernel's: their results get another suffix."""
 
 
 @dataclass
@@ -44,11 +47,14 @@ class Outcome:
         return json.dumps({"file": self.name, **fields}) + "\n"
 
 
-def result_name(module: Path, as_json: bool) -> Path:
+def result_name(module: Path, as_json: bool, number: int = 0) -> Path:
     """What a module's result is called in a folder. Results are text, whatever came in."""
+    module = module.with_name(module.name.removesuffix(".gz") or module.name)
+    if number:
+        module = module.with_stem(f"{module.stem}-{number}")
     if as_json:
         return module.with_name(f"{module.name}.json")
-    return module.with_suffix(".mlir") if module.suffix == ".mlirbc" else module
+    return module.with_suffix(".mlir") if module.suffix in NOT_TEXT else module
 
 
 def _verdict(result: Result) -> str:
@@ -73,15 +79,15 @@ def _write(result: Result, destination: Path, as_json: bool) -> None:
 
 def solve_file(
     client: Client,
-    file: Path,
+    given: Input,
     destination: Path | None,
     as_json: bool,
     target: str | None,
     options: dict[str, Any],
 ) -> Outcome:
-    outcome = Outcome(str(file))
+    outcome = Outcome(given.name)
     try:
-        module, outcome.name = read_module(file)
+        module = given.module
         try:
             result = client.solve(module, target, name=outcome.name, **options)
         except LayoutConflict as conflict:
@@ -98,6 +104,8 @@ def solve_file(
         lines.append(render_conflict(result, {outcome.name: module}))
     if result.status != "unsat":
         lines.append(f"{outcome.name}: {_verdict(result)}")
+    if result.choice and result.choice.reason != "cheapest":
+        lines.append(f"  {result.choice.message}")
     for rank, other in enumerate(result.alternatives, 1):
         lines.append(f"  alternative {rank}: cost {other.cost}{' (stock)' if other.stock else ''}")
     if link := client.link(result):

@@ -23,7 +23,7 @@ def _settings(**flags: Any) -> "Settings":
     from ...service.settings import Settings
 
     settings = Settings(**{name: value for name, value in flags.items() if value})
-    if settings.broker and not (find_spec("celery") and find_spec("redis")):
+    if settings.broker and not find_spec("redis"):
         raise InputError(
             "missing_extra", "--broker needs the extra: pip install 'tilesat[cluster]'"
         )
@@ -51,7 +51,7 @@ def serve(
     tls_key: Annotated[Path | None, typer.Option(metavar="PEM", exists=True)] = None,
 ) -> None:
     """Serve the REST API and the dashboard."""
-    from ...service import server
+    from ...service.http import server
 
     if tls_key and not tls_cert:
         raise InputError("bad_request", "--tls-key needs --tls-cert")
@@ -71,7 +71,7 @@ def worker(broker: Broker = None, workers: Workers = None) -> None:
     settings = _settings(broker=broker, workers=workers)
     if not settings.broker:
         raise InputError("bad_request", "a worker needs --broker redis://..., or TILESAT_BROKER")
-    from ...service.node import work
+    from ...service.workers.node import work
 
     work(settings)
 

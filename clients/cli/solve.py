@@ -9,6 +9,7 @@ from ..errors import InputError
 from ..render import show
 from .arguments import (
     Fallback,
+    Input,
     Json,
     NoCache,
     Repair,
@@ -18,6 +19,7 @@ from .arguments import (
     Target,
     Timeout,
     open_client,
+    read_modules,
     write_whole,
 )
 from .outcomes import Outcome, result_name, solve_file
@@ -39,7 +41,7 @@ def solve(
         bool, typer.Option("--no-presolve", help="Hand Z3 the whole problem.")
     ] = False,
     no_cache: NoCache = False,
-    repair: Repair = False,
+    repair: Repair = None,
     reswizzle: Reswizzle = False,
     alternatives: Annotated[
         int, typer.Option(metavar="K", help="Also find the K best answers: see -o and --json.")
@@ -75,7 +77,8 @@ def solve(
         "set_aside": set_aside or (),
     }
     Options(**options)
-    many = len(files) > 1 or files[0].is_dir()
+    inputs = [] if len(files) > 1 or files[0].is_dir() else read_modules(files[0])
+    many = len(inputs) != 1
     if many and (smt2 or force or set_aside):
         raise InputError("bad_request", "--smt2, --force and --set-aside take a single module")
     jobs = jobs or (8 if server else min(os.cpu_count() or 1, 8))
@@ -83,16 +86,16 @@ def solve(
         server, workers=jobs if many else 1, fallback=fallback, send_sources=send_sources
     ) as client:
 
-        def solve_one(file: Path, destination: Path | None) -> Outcome:
-            return solve_file(client, file, destination, json, target, options)
+        def solve_one(given: Input, destination: Path | None) -> Outcome:
+            return solve_file(client, given, destination, json, target, options)
 
         if many:
             from .batch import solve_many
 
-            raise typer.Exit(solve_many(solve_one, files, output, json, jobs))
+            raise typer.Exit(solve_many(solve_one, files, inputs, output, json, jobs))
         if output is not None and output.is_dir():
             output /= result_name(Path(files[0].name), json)
-        outcome = solve_one(files[0], output or Path("-"))
+        outcome = solve_one(inputs[0], output or Path("-"))
     if smt2 is not None and outcome.result and outcome.result.smt2:
         write_whole(smt2, outcome.result.smt2)
     show(outcome.report())

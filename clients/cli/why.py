@@ -33,7 +33,7 @@ def why(
     json: Json = False,
     timeout: Timeout = None,
     no_cache: NoCache = False,
-    repair: Repair = False,
+    repair: Repair = None,
     reswizzle: Reswizzle = False,
 ) -> None:
     """Say why a value has its layout.

@@ -10,51 +10,33 @@ import json
 import os
 import sys
 from importlib import import_module
-from importlib.machinery import ModuleSpec, PathFinder
+from importlib.machinery import PathFinder
 from importlib.util import find_spec, module_from_spec
 from types import ModuleType
-from typing import Any
 
 
-def _hook(package: str) -> None:
-    arguments = json.loads(os.environ["TILESAT_RUN"])
+def _unhooked(package: str, error: Exception) -> None:
+    cause = f"{type(error).__name__}: {error}"
+    print(f"tilesat: {package} runs unhooked in {sys.executable} ({cause})", file=sys.stderr)
+
+
+def _hook(compiler: ModuleType) -> None:
+    arguments, package = json.loads(os.environ["TILESAT_RUN"]), compiler.__name__
     try:
         import_module("tilesat.clients.hook").install(package=package, **arguments)
     except Exception as error:
         if arguments["on_error"] == "raise":
             raise RuntimeError(f"tilesat cannot hook {package} in {sys.executable}") from error
-        cause = f"{type(error).__name__}: {error}"
-        print(f"tilesat: {package} runs unhooked in {sys.executable} ({cause})", file=sys.stderr)
+        _unhooked(package, error)
 
 
-class _Watcher:
-    """Finds a compiler as Python would, and hooks it once its package has run."""
-
-    def __init__(self) -> None:
-        self._waiting = {"jax", "triton"}
-        self._finding: set[str] = set()
-
-    def find_spec(self, name: str, *_: object) -> ModuleSpec | None:
-        if name not in self._waiting or name in self._finding:
-            return None
-        self._finding.add(name)
+def _watch() -> None:
+    for package in ("jax", "triton"):
         try:
-            spec = find_spec(name)
-        finally:
-            self._finding.discard(name)
-        if spec is None or spec.origin is None:
-            return spec
-        loader: Any = spec.loader
-        execute = loader.exec_module
-
-        def execute_and_hook(module: ModuleType) -> None:
-            execute(module)
-            if module.__name__ in self._waiting:
-                self._waiting.discard(name)
-                _hook(name)
-
-        loader.exec_module = execute_and_hook
-        return spec
+            import_module("wrapt").register_post_import_hook(_hook, package)
+        except Exception as error:  # The program may start a Python that lacks tilesat.
+            if find_spec(package):
+                _unhooked(package, error)
 
 
 def _run_shadowed() -> None:
@@ -67,5 +49,5 @@ def _run_shadowed() -> None:
 
 if __name__ == "sitecustomize":
     if "TILESAT_RUN" in os.environ:
-        sys.meta_path.insert(0, _Watcher())
+        _watch()
     _run_shadowed()

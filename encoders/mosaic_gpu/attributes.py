@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 
-from ..graph import Op, Type, Value, split_commas
+from ..ir.graph import Op, Type, Value, split_commas
 from .layouts import Layout, Shape, Tiled, Tmem, from_attribute, to_attribute
 from .refs import Kind, Transforms, kind_of, parse_transforms, transforms_attribute
 

@@ -2,16 +2,19 @@
 
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
-from itertools import combinations
+from itertools import chain, combinations
+from math import gcd, prod
 from typing import NamedTuple
 
 from ...solver.problem import CACHE_SIZE, Domain, domain
-from ..graph import Op, Type
+from ..ir.graph import Op, Type
+from ..nvidia import Chip
 from . import named, targets
 from .attributes import Annotation, annotations, permutation, reassociation
 from .layouts import (
     NAMES,
     SPLAT,
+    THREADS,
     Layout,
     Shape,
     Strided,
@@ -37,10 +40,10 @@ from .refs import (
     permuted,
     ref_of,
 )
-from .targets import Target
 
-_REDUCING = ("vector.multi_reduction", "mosaic_gpu.broadcast_in_dim", "mosaic_gpu.async_load_tmem")
-_MOST_WITH_COPIES = 256
+_DROPPING = ("vector.multi_reduction", "mosaic_gpu.broadcast_in_dim")
+_REDUCING = (*_DROPPING, "mosaic_gpu.async_load_tmem")
+_MOST_WITH_COPIES, _MOST_AXES = 256, 5
 _CUTTING = ("memref.subview", "mosaic_gpu.async_load", "mosaic_gpu.async_store")
 _COPIES = ("mosaic_gpu.async_load", "mosaic_gpu.async_store", "mosaic_gpu.async_prefetch")
 
@@ -86,6 +89,15 @@ def _register_domain(pool: Domain, demanded: Domain, type: Type, splat: bool, wi
     return domain((SPLAT, *fitting) if splat else tuple(fitting))
 
 
+def padding(shape: Shape) -> Shape | None:
+    """If no layout fits a shape: the nearest in which each thread has its share of every row."""
+    sharing = gcd(prod(gcd(size, THREADS) for size in shape), THREADS)
+    if sharing == THREADS or prod(shape) // sharing <= _MOST_WITH_COPIES:
+        return None
+    grain = THREADS // gcd(prod(shape[:-1]), THREADS)
+    return (*shape[:-1], -(-shape[-1] // grain) * grain)
+
+
 @lru_cache(CACHE_SIZE)
 def _smem_domain(pool: Domain, ref: Ref, wide: bool, ragged: bool) -> Domain:
     options = [PLAIN]
@@ -95,6 +107,10 @@ def _smem_domain(pool: Domain, ref: Ref, wide: bool, ragged: bool) -> Domain:
             options += [atom(swizzle, ref.bits, transposed, rows) for swizzle in SWIZZLES]
         if wide:
             options.append(atom(16, ref.bits, transposed))
+    if ref.shape[-1:] > (targets.TMA_BOX_SIDE,):
+        # These move nothing, and let TMA copy a long row as several short ones.
+        run = gcd(ref.shape[-1], targets.TMA_BOX_SIDE)
+        options += [Transforms(tile, 0) for tile in ((run,), (1, run))]
     return domain(tuple(t for t in (*options, *pool.values) if applies(t, ref)))
 
 
@@ -105,30 +121,49 @@ def _tmem_domain(pool: Domain, shape: Shape) -> Domain:
 
 @lru_cache(CACHE_SIZE)
 def _register_pool(
-    seeds: Domain, widths: tuple[int, ...], reduces: bool, new_axes: tuple[Shape, ...]
+    seeds: Domain,
+    widths: tuple[int, ...],
+    reduces: bool,
+    new_axes: tuple[Shape, ...],
+    dropped: tuple[Shape, ...],
 ) -> Domain:
     """Strided layouts from stock's width outward, then the seeds, reduced and broadcast."""
     stock = max(8 * targets.STOCK_VECTOR_BYTES // widths[0], 1)
     widest = max(8 * targets.VECTOR_BYTES // min(widths), 1)
     vectors = sorted((1 << n for n in range(widest.bit_length())), key=lambda v: (v != stock, -v))
     tiled = [layout for layout in seeds.values if isinstance(layout, Tiled)]
-    tiled += _reductions(tiled) if reduces else ()
+    tiled += _reductions(tiled, dropped) if reduces else ()
     for *axes, rank in new_axes:
         sources = [layout for layout in tiled if len(layout.tile) == rank - len(axes)]
         for axis in sorted(axes, reverse=True):
             sources = [with_axis(layout, axis) for layout in sources]
         tiled += sources
-    tiled += _reductions(tiled) if new_axes else ()
+    tiled += _reductions(tiled, dropped) if new_axes else ()
     return domain((*map(Strided, vectors), *tiled, *(s for s in seeds.values if s is not SPLAT)))
 
 
-def _reductions(layouts: list[Tiled]) -> list[Tiled]:
-    return [
-        without_axes(layout, axes)
-        for layout in layouts
-        for count in range(1, len(layout.tile))
-        for axes in combinations(range(-1, -len(layout.tile) - 1, -1), count)
-    ]
+def _reductions(layouts: list[Tiled], dropped: tuple[Shape, ...]) -> list[Tiled]:
+    """A tile of many axes has too many subsets of them, and loses only those that ops drop."""
+    found, left = list[Tiled](), list(layouts)
+    for layout in left:
+        rank = len(layout.tile)
+        if rank <= _MOST_AXES:
+            subsets = (combinations(range(-1, -rank - 1, -1), count) for count in range(1, rank))
+            found += [without_axes(layout, axes) for axes in chain(*subsets)]
+            continue
+        for *axes, of_rank in dropped:
+            if of_rank == rank > len(axes) and (new := without_axes(layout, (*axes,))) not in left:
+                found.append(new)
+                left.append(new)
+    return found
+
+
+def _dropped_axes(op: Op) -> Shape:
+    """Those that a reduction drops or a broadcast adds, and then the rank that has them."""
+    if op.name == "mosaic_gpu.broadcast_in_dim":
+        return (*new_axes_of(op), len(op.result.type.shape))
+    rank = len(op.operands[0].type.shape)
+    return (*(axis - rank for axis in op.integers("reduction_dims")), rank)
 
 
 def new_axes_of(broadcast: Op) -> Shape:
@@ -173,8 +208,24 @@ def im2col_transforms(type: Type) -> tuple[Transforms, ...]:
     return tuple(Transforms(t, s) for t in ((ATOM_ROWS, type.shape[-1]), ()) for s in swizzles)
 
 
+def _before_collapse(type: Type, groups: Shape) -> Iterator[Transforms]:
+    """Each tile of the last two merged axes, dealt out to the axes that they were."""
+    if len(groups) < 2 or groups[-2:] == (1, 1):
+        return
+    for swizzle in SWIZZLES:
+        sizes, tiling = list(type.shape), list[int]()
+        for left, count in zip(
+            atom(swizzle, type.bits, False).tiling[::-1], groups[::-1], strict=False
+        ):
+            for _ in range(count):
+                tiling.insert(0, gcd(left, sizes.pop()))
+                left //= tiling[0]
+        yield Transforms(tuple(tiling), swizzle)
+
+
 def _related_transforms(written: list[Transforms], ops: Iterable[Op]) -> list[Transforms]:
-    """What transposes and collapses make of the author's transforms."""
+    """What transposes and collapses make of the author's transforms, and of those that would
+    collapse into the tensor cores' tiles."""
     found = list(written)
     for op in ops:
         if op.name == "memref.transpose":
@@ -183,6 +234,7 @@ def _related_transforms(written: list[Transforms], ops: Iterable[Op]) -> list[Tr
             found += [t for source in found for o in (order, inverse) if (t := permuted(source, o))]
         elif op.name == "memref.collapse_shape":
             shape, groups = op.operands[0].type.shape, reassociation(op)
+            found += _before_collapse(op.operands[0].type, groups)
             sources = [t for t in found if len(t.tiling) <= len(shape)]
             found += [t for source in sources if (t := collapsed(source, shape, groups))]
         else:
@@ -198,7 +250,7 @@ def _is_ragged(op: Op, offsets: Offsets) -> bool:
 
 def gather(
     ops: list[Op],
-    target: Target,
+    target: Chip,
     offsets: Offsets,
     stated: Iterable[Annotation],
     offered: Iterable[Tiled],
@@ -224,6 +276,8 @@ def gather(
         seeds += named.WGMMA_8BIT, named.WGMMA_UPCAST_2X, named.WGMMA_UPCAST_4X
     if tmem_types or wide:
         seeds.append(named.TMEM_NATIVE)
+        if tmem_types and min(widths) <= 8:  # They convert to it for nothing.
+            seeds += map(named.tmem_native, (4, 8, 16, 32)[: 5 - min(widths) // 4])
         moved = [op for op in ops if op.name.endswith(("async_load_tmem", "async_store_tmem"))]
         for type in dict.fromkeys(op.operands[-1].type for op in moved):
             shaped = [t.tiled for t in tmem if fits(t.tiled, type.shape)]
@@ -238,13 +292,16 @@ def gather(
     demanded = [layout for layout in wanted if isinstance(layout, Tiled | Strided)]
 
     broadcasts = [op for op in ops if op.name == "mosaic_gpu.broadcast_in_dim"] if wide else []
-    new_axes = dict.fromkeys((*new_axes_of(op), len(op.result.type.shape)) for op in broadcasts)
+    new_axes = tuple(dict.fromkeys(map(_dropped_axes, broadcasts)))
+    deep = any(len(t.shape) > _MOST_AXES for t in types)
+    dropping = [op for op in ops if op.name in _DROPPING] if deep else []
+    dropped = tuple(dict.fromkeys(map(_dropped_axes, dropping)))
     reduces = wide or not names.isdisjoint(_REDUCING) or any(len(t.shape) == 1 for t in types)
     transforms = [t for t in wanted if isinstance(t, Transforms)]
     return Pool(
-        _register_pool(domain((*seeds, *demanded)), widths, reduces, tuple(new_axes)),
+        _register_pool(domain((*seeds, *demanded)), widths, reduces, new_axes, dropped),
         domain(tuple(demanded)),
-        domain(tuple(_related_transforms(transforms, ops) if transforms else ())),
+        domain(tuple(_related_transforms(transforms, ops) if transforms or wide else ())),
         domain(tuple(tmem)),
         wide,
         any(_is_ragged(op, offsets) for op in ops if op.name in _CUTTING),

@@ -1,50 +1,41 @@
 """A Mosaic GPU module as a Problem, over a search space that widens while there is no answer."""
 
-import re
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from enum import Enum, auto
+from functools import cached_property
 
 from ...solver.problem import Assignment, Constraint, Variable
 from ...solver.verify import is_legal
-from ..edits import Edit
-from ..encoding import Encoding, Notice, Subject, Wishes
+from ..encoding import Encoding, Hint, Notice, Subject, Wishes
 from ..errors import InputError
-from ..graph import Graph, Op, Value
-from ..mlir import Module
+from ..ir.edits import Edit
+from ..ir.graph import Graph, Op, Value
+from ..nvidia import Chip
 from . import annotate
 from .attributes import CASTS
-from .candidates import gather
-from .demands import demands
+from .candidates import gather, padding
+from .demands import Groups
+from .hints import hints
 from .layouts import SPLAT, Strided, Tiled
 from .model import Mode, Model
 from .offsets import Offsets
+from .parsing import parse
 from .refs import Transforms, kind_of
 from .relayouts import buffer_bytes, in_registers
+from .releases import release_of
 from .repair import Launch, find_launch
+from .rewrites import REWRITES
+from .rewrites.slices import fine_slices
 from .rules import RULES
 from .rules.matmul import protect_accumulators
 from .rules.views import buffer_name
-from .synthesis import synthesise
-from .targets import Target, find_target
+from .spelling import as_python
+from .synthesis import Demand, synthesise
+from .targets import find_target
 
-_GENERIC = re.compile(r'"(builtin\.module|func\.func)"\(')
-_STRICT_CAST = re.compile(r'layout_cast".*\bstrict\b(?! = false)')
-_OTHER_VERSION = re.compile(r"unregistered operation|invalid properties|unknown attribute")
+__all__ = ["REWRITES", "encode", "parse"]
+
 _MALFORMED = (ValueError, KeyError, IndexError, ZeroDivisionError, StopIteration)
-
-
-def parse(source: str | bytes, name: str, target: str | None) -> Module:
-    """Two kinds of generic text are read unverified: that of another version of JAX, which the
-    installed one would refuse or silently strip, and a fragment with no gpu.launch."""
-    text = source if isinstance(source, str) and _GENERIC.search(source) else ""
-    if not ("strict" in text and _STRICT_CAST.search(text)):
-        try:
-            return Module.parse(source, name, dialects=["mosaic_gpu"])
-        except InputError as error:
-            is_fragment = '"gpu.launch"' not in text and error.code != "unknown_dialect"
-            if not text or not (is_fragment or _OTHER_VERSION.search(error.detail)):
-                raise
-    return Module.parse(text, name, dialects=["mosaic_gpu"], verify=False)
 
 
 def encode(graph: Graph, wishes: Wishes) -> Encoding:
@@ -71,12 +62,12 @@ def _apply_rules(ops: list[Op], m: Model) -> None:
         try:
             RULES[op.name](op, m)
         except _MALFORMED as error:
-            detail = f"{op.name} is malformed: {error}"
+            detail = f"tilesat cannot read this {op.name}: {error}"
             raise InputError("invalid_module", detail, op.location) from error
     protect_accumulators(m)
 
 
-def _largest_repair(launch: Launch | None, ops: list[Op], target: Target) -> int:
+def _largest_repair(launch: Launch | None, ops: list[Op], target: Chip) -> int:
     if launch is None:
         return 0
     types = {v.type for op in ops for v in op.results if v.type.kind == "vector"}
@@ -87,6 +78,8 @@ def _largest_repair(launch: Launch | None, ops: list[Op], target: Target) -> int
 
 class Space(Enum):
     NAMED = auto()
+    TAILORED = auto()
+    """With the few new layouts that are likeliest to be best."""
     SYNTHESISED = auto()
     REPAIRED = auto()
     REPAIRED_AND_SYNTHESISED = auto()
@@ -94,6 +87,7 @@ class Space(Enum):
     """A module with no gpu.launch is never lowered, so the lowering's limits need not stop it."""
 
 
+_NARROW = (Space.NAMED, Space.TAILORED, Space.REPAIRED)
 _REPAIRING = (Space.REPAIRED, Space.REPAIRED_AND_SYNTHESISED)
 
 
@@ -113,16 +107,20 @@ class MosaicGpuEncoding(Encoding):
         self.wishes, self.ops, self.space, self.extra = wishes, ops, space, extra
         self.launch = find_launch(list(graph.ops)) if space in _REPAIRING else None
         mode = Mode(
-            wishes.checking, _largest_repair(self.launch, ops, target), space is not Space.FRAGMENT
+            wishes.checking,
+            _largest_repair(self.launch, ops, target),
+            space is not Space.FRAGMENT,
+            release_of(graph.ops[0].attributes),
         )
         stated = list((annotate.read_stated if wishes.checking else annotate.earlier_answer)(ops))
         written = [s.annotation for s in stated if not isinstance(s.annotation, ValueError)]
-        offsets, wide = Offsets(), space not in (Space.NAMED, Space.REPAIRED)
+        offsets, wide = Offsets(), space not in _NARROW
         try:
             pool = gather(ops, target, offsets, written, extra, wide)
         except _MALFORMED as error:
-            raise InputError("invalid_module", f"an op is malformed: {error}") from error
-        self.model = m = Model(self.problem, pool, target, mode, offsets)
+            raise InputError("invalid_module", f"tilesat cannot read an op: {error}") from error
+        self.model = m = Model(pool, target, mode, offsets)
+        self.problem = m.problem
         _apply_rules(ops, m)
         self._stated = annotate.stated_assignment(m, stated) if stated else None
         if self._stated and not wishes.checking and is_legal(self.problem, self._stated):
@@ -130,23 +128,40 @@ class MosaicGpuEncoding(Encoding):
         self.subjects = {v: Subject(op.operands[i], op) for (op, i), v in m.uses.items()}
         self.subjects |= {variable: Subject(value) for value, variable in m.values.items()}
 
+    @cached_property
+    def _groups(self) -> Groups:
+        return Groups(self.model, self.ops)
+
+    def may_improve(self, best: Assignment) -> bool:
+        return self.space is Space.NAMED and self._groups.have_slack(best)
+
     def widened(self) -> Encoding | None:
-        if self.space is Space.NAMED:
-            return self._over(Space.SYNTHESISED)
+        if self.space is Space.NAMED and (likeliest := self._groups.likeliest(tied_too=False)):
+            return self._over(Space.TAILORED, likeliest)
+        if self.space in (Space.NAMED, Space.TAILORED):
+            return self._over(Space.SYNTHESISED, self._groups.demands(anchored_too=False))
         if self.space is Space.REPAIRED:
-            return self._over(Space.REPAIRED_AND_SYNTHESISED)
+            return self._over(
+                Space.REPAIRED_AND_SYNTHESISED, self._groups.demands(anchored_too=True)
+            )
         if self.space is not Space.SYNTHESISED:
             return None
         if not any(op.name == "gpu.launch" for op in self.graph.ops):
             return self._over(Space.FRAGMENT)
-        return self._over(Space.REPAIRED) if self.wishes.repair else None
+        return self.repaired() if self.wishes.repair else None
 
-    def _over(self, space: Space) -> Encoding:
-        extra = list(self.extra)
-        if space in (Space.SYNTHESISED, Space.REPAIRED_AND_SYNTHESISED):
-            wanted = demands(self.model, self.ops, anchored_too=space is not Space.SYNTHESISED)
-            extra += filter(None, map(synthesise, wanted))
-        return MosaicGpuEncoding(self.graph, self.wishes, self.ops, space, extra)
+    def repaired(self) -> Encoding | None:
+        """Any value may then convert, which is quick to solve only among few candidates."""
+        if self.space is not Space.SYNTHESISED:
+            return None
+        return self._over(Space.REPAIRED, self._groups.likeliest(tied_too=True))
+
+    def _over(self, space: Space, demands: Sequence[Demand] = ()) -> Encoding:
+        earlier = () if space is Space.REPAIRED else self.extra
+        extra = [*earlier, *filter(None, map(synthesise, demands))]
+        wider = MosaicGpuEncoding(self.graph, self.wishes, self.ops, space, extra)
+        wider.syntheses = self.syntheses + len(demands)
+        return wider
 
     def edits(self, assignment: Assignment) -> list[Edit]:
         return annotate.edits(self.graph, self.ops, self.model, self.launch, assignment)
@@ -187,6 +202,33 @@ class MosaicGpuEncoding(Encoding):
             return "a tiled buffer"
         return None
 
+    def code(self, variable: Variable, candidate: Hashable) -> str:
+        subject = self.subjects.get(variable)
+        return as_python(candidate, subject.value.type.shape if subject else ())
+
+    def source_hints(self, assignment: Assignment) -> Iterable[Hint]:
+        return hints(self.model, assignment)
+
+    def remedies(self, core: Sequence[Constraint]) -> Iterator[Notice]:
+        """A slice finer than any tile is mended by going through memory, and a size that the
+        threads cannot share by padding, whatever else stands."""
+        # One element of a computed value leaves its neighbours unrewritten, and the core with them.
+        named = {constraint.origin.op for constraint in core}
+        for cut in fine_slices(self.graph):
+            if cut.index in named or cut.result.type.size == 1:
+                message = "store the value in a plgpu.SMEM buffer, and index that reference instead"
+                yield Notice("slicing", message, cut)
+                break
+        subjects = filter(
+            None, (self.subjects.get(v) for constraint in core for v in constraint.scope)
+        )
+        types = {value.type: value.owner for value, _ in subjects if value.type.kind == "vector"}
+        for type, op in types.items():
+            if padded := padding(type.shape):
+                wanted = "x".join(map(str, padded))
+                yield Notice("padding", f"pad the {type} value to {wanted}, and mask the rest", op)
+                return
+
     def obstacle(self, value: Value, source: Hashable, target: Hashable) -> str | None:
         if self.launch:
             return None
@@ -200,9 +242,8 @@ class MosaicGpuEncoding(Encoding):
         return None
 
     def advice(self, constraint: Constraint, assignment: Assignment) -> str | None:
-        if constraint.origin.rule != "with_transforms":
-            return None
         op = self.graph.ops[constraint.origin.op]
-        parts = str(assignment[constraint.scope[0]]).split(" + ")
-        spelled = "" if parts == ["no transforms"] else ", ".join(parts) + "," * (len(parts) == 1)
-        return f"give {buffer_name(op.operands[0], self.model)} transforms=({spelled})"
+        if not constraint.origin.annotation or op.name != "mosaic_gpu.with_transforms":
+            return None
+        spelled = self.code(constraint.scope[0], assignment[constraint.scope[0]])
+        return f"give {buffer_name(op.operands[0], self.model)} transforms={spelled}"

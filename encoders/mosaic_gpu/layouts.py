@@ -11,6 +11,7 @@ from itertools import pairwise
 from math import prod
 from typing import NamedTuple
 
+from ...solver.layouts.tiling import Dim, register_dims, tiled_dims
 from ...solver.problem import CACHE_SIZE
 
 type Shape = tuple[int, ...]
@@ -42,14 +43,6 @@ class Strided(NamedTuple):
         return f"WG_STRIDED(vec_size={self.vector})"
 
 
-class Dim(NamedTuple):
-    """`size` steps of `step` elements along an axis, which is counted from the end."""
-
-    axis: int
-    step: int
-    size: int
-
-
 class Tiled(NamedTuple):
     """Nested tiles over the trailing axes. Each tile splits the one before it into Dims.
 
@@ -78,7 +71,7 @@ class Tiled(NamedTuple):
 
     @property
     def dims(self) -> tuple[Dim, ...]:
-        return tiled_dims(self.tiles)
+        return _dims(self.tiles)
 
     @property
     def vector(self) -> int:
@@ -87,6 +80,10 @@ class Tiled(NamedTuple):
     @property
     def copies(self) -> int:
         return prod(d for d in self.warps + self.lanes if d > 0)
+
+    def registers(self, rank: int) -> list[int]:
+        """The Dims that are registers, the vector's apart, in an array of `rank` axes."""
+        return register_dims(rank + len(self.dims), (*self.warps, *self.lanes, self.vector_dim))
 
     def threads_along(self, axis: int, threads: tuple[int, ...]) -> int:
         """How many of `warps` or of `lanes` share the work along an axis."""
@@ -109,13 +106,8 @@ type Layout = Splat | Strided | Tiled
 
 
 @lru_cache(CACHE_SIZE)
-def tiled_dims(tiles: tuple[Shape, ...]) -> tuple[Dim, ...]:
-    dims = []
-    for outer, inner in zip(tiles, (*tiles[1:], ()), strict=True):
-        for axis in range(-len(outer), 0):
-            step = inner[axis] if -axis <= len(inner) else 1
-            dims.append(Dim(axis, step, outer[axis] // step))
-    return tuple(dims)
+def _dims(tiles: tuple[Shape, ...]) -> tuple[Dim, ...]:
+    return tiled_dims(tiles[0], tiles[1:])
 
 
 def assemble(
@@ -131,7 +123,7 @@ def assemble(
             tile = tile[1:]
         if kept[-1][-len(tile) :] != tile:
             kept.append(tile)
-    dims = tiled_dims(tuple(kept))
+    dims = _dims(tuple(kept))
 
     def indices(threads: list[Dim | int]) -> tuple[int, ...]:
         real = [d for d in threads if isinstance(d, int) or d.size > 1]
@@ -201,6 +193,10 @@ def fits(layout: Layout, shape: Shape) -> bool:
     if isinstance(layout, Tiled):
         return divides(layout.tile, shape)
     return layout is SPLAT or prod(shape) % (THREADS * layout.vector) == 0
+
+
+def is_tiled(layout: Layout) -> bool:
+    return isinstance(layout, Tiled)
 
 
 def vector_length(layout: Layout) -> int:

@@ -5,17 +5,11 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
 
-from ...solver.problem import (
-    CACHE_SIZE,
-    Domain,
-    Origin,
-    Problem,
-    Relation,
-    Variable,
-    domain,
-    relation,
-)
-from ..graph import Op, Type, Value
+from ...solver.problem import CACHE_SIZE, Domain, Relation, Scope, Variable, domain, relation
+from ..builder import Builder, Registry
+from ..ir.control import LoopWeights
+from ..ir.graph import Op, Type, Value
+from ..nvidia import Chip
 from . import targets
 from .candidates import Pool
 from .layouts import SPLAT, Tiled, Tmem
@@ -23,24 +17,15 @@ from .named import EVERYWHERE
 from .offsets import Offsets
 from .refs import Kind, kind_of
 from .relayouts import buffer_bytes, in_registers, in_registers_or_smem
-from .targets import Target
+from .releases import OLDEST, Release
 from .transfers import Site
 
-type Rule = Callable[[Op, "Model"], None]
+RULES = Registry[Callable[[Op, "Model"], None]]()
+rule = RULES.rule
 
-RULES: dict[str, Rule] = {}
 ONLY_SPLAT = domain((SPLAT,))
 _STAND_INS = domain((EVERYWHERE,)), domain((Tmem(EVERYWHERE),))
-_LOOPS = ("scf.for", "scf.while")
 _RELAYOUT = "only a few pairs of layouts have a conversion in registers"
-
-
-def rule(*names: str) -> Callable[[Rule], Rule]:
-    def register(function: Rule) -> Rule:
-        RULES.update(dict.fromkeys(names, function))
-        return function
-
-    return register
 
 
 @dataclass(frozen=True)
@@ -51,14 +36,7 @@ class Mode:
     """The bytes that one warpgroup may use to convert through shared memory."""
     lowering: bool = True
     """Whether to state the limits of JAX's lowering, which its inference does not know."""
-
-
-def _is_one_of(value: Hashable, options: tuple[Hashable, ...]) -> bool:
-    return value in options
-
-
-def _never(*_: Hashable) -> bool:
-    return False
+    release: Release = OLDEST
 
 
 @lru_cache(CACHE_SIZE)
@@ -72,12 +50,10 @@ def _has_copies(candidates: Domain) -> bool:
     return any(isinstance(layout, Tiled) and layout.copies > 1 for layout in candidates.values)
 
 
-class Model:
-    def __init__(
-        self, problem: Problem, pool: Pool, target: Target, mode: Mode, offsets: Offsets
-    ) -> None:
-        self.problem, self.pool, self.target, self.mode = problem, pool, target, mode
-        self.offsets = offsets
+class Model(Builder):
+    def __init__(self, pool: Pool, target: Chip, mode: Mode, offsets: Offsets) -> None:
+        super().__init__(LoopWeights(targets.LOOP_WEIGHT, targets.HEAVIEST_LOOP_WEIGHT))
+        self.pool, self.target, self.mode, self.offsets = pool, target, mode, offsets
         self.values: dict[Value, Variable] = {}
         self.uses: dict[tuple[Op, int], Variable] = {}
         """Every use of a vector. A reference's uses share its variable, except when checking."""
@@ -91,15 +67,11 @@ class Model:
         self.aliases: dict[tuple[str, int], Variable] = {}
         self.transfers: dict[Op, tuple[Variable, Variable | None, Site]] = {}
         """Each load and store, with its layout, its transforms and its Site."""
-        self._weights: dict[Op | None, int] = {None: 1}
+        self.anchors: set[Variable] = set()
+        """Those whose layouts an instruction dictates: no new layout helps them."""
+        self.hinted: set[Variable] = set()
+        """Those whose layouts the author does."""
         self._domains: dict[tuple[Type, bool], Domain] = {}
-
-    def weight(self, op: Op) -> int:
-        parent = op.parent
-        if parent not in self._weights:
-            depth = sum(outer.name in _LOOPS for outer in op.ancestors())
-            self._weights[parent] = targets.LOOP_WEIGHT ** min(depth, targets.DEEPEST_WEIGHED_LOOP)
-        return self._weights[parent]
 
     def candidates(self, type: Type, splat: bool = False) -> Domain:
         key = type, splat or self.mode.checking
@@ -129,7 +101,7 @@ class Model:
         stand_in = _STAND_INS[kind_of(value.type) is Kind.TMEM]
         table[key] = variable = self.problem.variable(stand_in)
         message = f"no layout in the search space fits {value.type}"
-        self.require(value.owner, variable, relation(_never), "shape.fits", message)
+        self.one_of(value.owner, variable, (), "shape.fits", message)
         return variable
 
     def of(self, value: Value) -> Variable:
@@ -156,7 +128,7 @@ class Model:
         if not is_vector:
             self.equal(op, source, use, "ref.same", "a reference cannot be converted")
         elif self.problem.domains[source] is not ONLY_SPLAT:
-            self.convert(op, source, use, value.type)
+            self.relayout(op, source, use, value.type)
         if like is not None:
             self.equal(
                 op, use, like, "operands.same", f"{op.name} keeps the layout of its operands"
@@ -170,33 +142,13 @@ class Model:
     def has_copies(self, variable: Variable) -> bool:
         return _has_copies(self.problem.domains[variable])
 
-    def convert(self, op: Op, source: Variable, target: Variable, type: Type) -> None:
-        origin = Origin("relayout", _RELAYOUT, op.index)
-        price = _price(type, self.mode.spare_smem)
-        self.problem.convert(source, target, price, self.weight(op), origin)
-
-    def equal(self, op: Op, left: Variable, right: Variable, name: str, message: str) -> None:
-        if left != right:
-            self.problem.equal(left, right, Origin(name, message, op.index))
-
-    def require(
-        self,
-        op: Op,
-        scope: Variable | tuple[Variable, ...],
-        holds: Relation,
-        name: str,
-        message: str,
-    ) -> None:
-        scope = scope if isinstance(scope, tuple) else (scope,)
-        self.problem.require(scope, holds, Origin(name, message, op.index))
+    def relayout(self, op: Op, source: Variable, target: Variable, type: Type) -> None:
+        self.convert(
+            op, (source, target), _price(type, self.mode.spare_smem), "relayout", _RELAYOUT
+        )
 
     def lowering_requires(
-        self,
-        op: Op,
-        scope: Variable | tuple[Variable, ...],
-        holds: Relation,
-        name: str,
-        message: str,
+        self, op: Op, scope: Variable | Scope, holds: Relation, name: str, message: str
     ) -> None:
         """A limit of JAX's lowering, where breaking it means an exception and not wrong numbers."""
         if self.mode.lowering:
@@ -204,24 +156,16 @@ class Model:
 
     def unsupported(self, op: Op, variable: Variable, name: str, message: str) -> None:
         """No layout helps."""
-        self.lowering_requires(op, variable, relation(_never), name, message)
+        if self.mode.lowering:
+            self.one_of(op, variable, (), name, message)
 
-    def one_of(
+    def anchor(
         self, op: Op, variable: Variable, options: tuple[Hashable, ...], name: str, message: str
     ) -> None:
-        self.require(op, variable, relation(_is_one_of, options), name, message)
+        """An instruction takes only these layouts."""
+        self.anchors.add(variable)
+        self.one_of(op, variable, options, name, message)
 
     def annotated(self, op: Op, variable: Variable, wanted: Hashable, name: str, what: str) -> None:
-        origin = Origin(name, f"{what} asks for {wanted}", op.index, annotation=True)
-        self.problem.require((variable,), relation(_is_one_of, (wanted,)), origin)
-
-    def charge(
-        self,
-        op: Op,
-        scope: Variable | tuple[Variable, ...],
-        amount: Relation,
-        name: str,
-        message: str,
-    ) -> None:
-        scope = scope if isinstance(scope, tuple) else (scope,)
-        self.problem.charge(scope, amount, self.weight(op), Origin(name, message, op.index))
+        self.hinted.add(variable)
+        self.one_of(op, variable, (wanted,), name, f"{what} asks for {wanted}", annotation=True)

@@ -1,6 +1,7 @@
 """The layouts that the hardware's instructions define."""
 
-from .layouts import NAMES, THREADS, WARP, Dim, Shape, Tiled, Tmem, assemble, without_axis
+from ...solver.layouts.tiling import Dim
+from .layouts import NAMES, THREADS, WARP, Shape, Tiled, Tmem, assemble, without_axis
 
 
 def _fragment(rows: int, columns: int, vector: int) -> Tiled:
@@ -36,6 +37,12 @@ EVERYWHERE = Tiled(((1,),), (4,), (32,), -1)
 SCALES = Tmem(Tiled(((128, 4), (32, 1)), (4,), (-2,), -3))
 B_SCALES_M64_COLLECTIVE = Tmem(Tiled(((256, 4), (128, 4), (32, 4)), (2, -6), (-2,), -1))
 SPARSE_METADATA = Tmem(Tiled(((128, 16), (32, 1), (16, 1), (8, 1)), (-8,), (-2, -4, -6), -7))
+TMEM_NAMES = {
+    SCALES: "SCALES_LAYOUT",
+    B_SCALES_M64_COLLECTIVE: "SCALES_M64_COLLECTIVE_LAYOUT",
+    SPARSE_METADATA: "SPARSE_METADATA_LAYOUT",
+}
+"""The members of Pallas's TMEMLayout that take no arguments."""
 
 
 def mma_layouts(bits: int, row_warps: int) -> tuple[Tiled, Tiled, Tiled]:

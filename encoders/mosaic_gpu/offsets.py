@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from math import gcd, lcm
 from typing import NamedTuple
 
-from ..graph import Op, Value
+from ..ir.graph import Op, Value
 from .refs import ref_of
 
 DYNAMIC_OFFSET = -(2**63)

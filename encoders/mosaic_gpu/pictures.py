@@ -9,8 +9,9 @@ from math import prod
 import numpy as np
 
 from ...solver.layouts.banks import NVIDIA
+from ...solver.layouts.tiling import tiled_dims
 from ..encoding import Encoding
-from ..graph import Type, Value
+from ..ir.graph import Type, Value
 from ..pictures import Holders, Integers, Level, Memory, Moves, Transfer, bits_of
 from . import targets
 from .encoder import MosaicGpuEncoding
@@ -38,14 +39,12 @@ def _number(digits: Sequence[_Digit], like: Integers) -> tuple[int, Integers, in
 
 
 def _tiled(layout: Tiled, shape: Shape, elements: Integers) -> Holders:
-    position, tile = np.unravel_index(elements, shape), layout.tile
-    steps = (1,) * (len(shape) - len(tile)) + tile
+    position = np.unravel_index(elements, shape)
     digits: list[_Digit] = [
-        (size // step, at // step) for size, step, at in zip(shape, steps, position, strict=True)
+        (size, position[axis] // step % size)
+        for axis, step, size in tiled_dims(shape, layout.tiles)
     ]
-    digits += [(dim.size, position[dim.axis] // dim.step % dim.size) for dim in layout.dims]
-    taken = {*layout.warps, *layout.lanes, layout.vector_dim}
-    registers = [d for d in range(-len(digits), 0) if d not in taken] + [layout.vector_dim]
+    registers = [*layout.registers(len(shape)), layout.vector_dim]
     levels, masks = [], {}
     for name, dims in (("warp", layout.warps), ("lane", layout.lanes), ("register", registers)):
         own = [digits[d] if d < 0 else (d, None) for d in dims]

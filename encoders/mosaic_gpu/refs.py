@@ -7,7 +7,7 @@ from math import prod
 from typing import NamedTuple
 
 from ...solver.problem import CACHE_SIZE
-from ..graph import Type
+from ..ir.graph import Type
 from .layouts import Shape, divides
 
 SWIZZLES = (128, 64, 32)
@@ -48,6 +48,10 @@ class Ref(NamedTuple):
     @property
     def is_transposed(self) -> bool:
         return any(a < b for a, b in zip(self.strides, self.strides[1:], strict=False))
+
+    @property
+    def is_dense(self) -> bool:
+        return self.strides == contiguous_strides(self.shape)
 
     @property
     def minor_axis(self) -> int:

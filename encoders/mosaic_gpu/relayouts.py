@@ -2,6 +2,7 @@
 
 from functools import lru_cache
 from math import prod
+from operator import itemgetter
 from typing import NamedTuple
 
 from ...solver.problem import CACHE_SIZE
@@ -59,18 +60,24 @@ class RoundTrip(NamedTuple):
 
 
 @lru_cache(CACHE_SIZE)
+def _one_way(layout: Layout, shape: Shape, bits: int) -> dict[Transforms, int]:
+    """What a store or a load costs, with each buffer that allows it."""
+    site = Site(Ref(shape, contiguous_strides(shape), bits), shared=True, matrix_bits=(16,))
+    options = (PLAIN, *(atom(swizzle, bits, False) for swizzle in SWIZZLES))
+    ways = {t: transfer(layout, t, site, False) for t in options if applies(t, site.ref)}
+    return {transforms: way.cost for transforms, way in ways.items() if way}
+
+
 def round_trip(source: Layout, target: Layout, shape: Shape, bits: int) -> RoundTrip | None:
     """The cheapest way to store in one layout and load in the other."""
     if target is SPLAT or bits < 4:
         return None
-    site = Site(Ref(shape, contiguous_strides(shape), bits), shared=True, matrix_bits=(16,))
-    trips = []
-    for transforms in (PLAIN, *(atom(swizzle, bits, False) for swizzle in SWIZZLES)):
-        if applies(transforms, site.ref):
-            store, load = (transfer(side, transforms, site, False) for side in (source, target))
-            if store and load:
-                trips.append(RoundTrip(store.cost + load.cost + 4 * targets.BARRIER, transforms))
-    return min(trips, key=lambda trip: trip.cost, default=None)
+    stores, loads = _one_way(source, shape, bits), _one_way(target, shape, bits)
+    trips = [(cost + loads[t], t) for t, cost in stores.items() if t in loads]
+    if not trips:
+        return None
+    cost, transforms = min(trips, key=itemgetter(0))
+    return RoundTrip(cost + 4 * targets.BARRIER, transforms)
 
 
 def buffer_bytes(shape: Shape, bits: int) -> int:

@@ -8,13 +8,13 @@ Trips of different sizes may not: warpgroups run apart, and one's part would ove
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from ..graph import Op, Value
+from ..ir.graph import Op, Value
+from ..nvidia import Chip
 from .layouts import THREADS, Layout, to_attribute
-from .offsets import DYNAMIC_OFFSET
 from .refs import contiguous_strides, transforms_attribute
 from .relayouts import buffer_bytes, round_trip
 from .script import Script
-from .targets import SMEM_ALIGNMENT, Target
+from .targets import SMEM_ALIGNMENT
 
 _SMEM = "#gpu.address_space<workgroup>"
 _BLOCK_SIZES, _DYNAMIC_SMEM = slice(4, 7), 10
@@ -27,12 +27,16 @@ class Launch(NamedTuple):
     smem_bytes: int
     warpgroups: int
 
-    def largest_trip(self, target: Target, sizes: Iterable[int]) -> int:
+    def largest_trip(self, target: Chip, sizes: Iterable[int]) -> int:
         """The largest of `sizes` such that it and all the smaller ones can have their buffers."""
         fitting = sorted(set(sizes))
-        while fitting and buffer_offsets(self, fitting)[1] > target.smem_bytes:
+        while fitting and buffer_offsets(self, fitting)[1] > target.shared_bytes:
             fitting.pop()
         return max(fitting, default=0)
+
+    def resize(self, script: Script, smem_bytes: int) -> None:
+        total = script.add(self.op, "arith.constant", [], "i32", value=f"{smem_bytes} : i32")
+        script.set_operand(self.op, self.smem_operand, total)
 
 
 def find_launch(ops: list[Op]) -> Launch | None:
@@ -70,8 +74,7 @@ class RoundTrips:
     def __init__(self, script: Script, launch: Launch, sizes: Iterable[int]) -> None:
         self.script, self.launch = script, launch
         self.offsets, end = buffer_offsets(launch, sizes)
-        total = script.add(launch.op, "arith.constant", [], "i32", value=f"{end} : i32")
-        script.set_operand(launch.op, launch.smem_operand, total)
+        launch.resize(script, end)
 
     def convert(self, before: Op, value: Value, source: Layout, target: Layout) -> int:
         type, add = value.type, self.script.add
@@ -109,18 +112,9 @@ class RoundTrips:
             out_transforms=transforms,
         )
         strided = f"strided<{list(contiguous_strides(shape))}, offset: ?>"
-        return self.script.add(
-            before,
-            "memref.subview",
-            [whole, warpgroup],
-            f"memref<{elements}, {strided}, {_SMEM}>",
-            operandSegmentSizes="array<i32: 1, 1, 0, 0>",
-            static_offsets=_array((DYNAMIC_OFFSET, *[0] * len(shape))),
-            static_sizes=_array((1, *shape)),
-            static_strides=_array((1,) * (len(shape) + 1)),
-            in_transforms=transforms,
-            out_transforms=transforms,
-        )
+        view = f"memref<{elements}, {strided}, {_SMEM}>"
+        sides = {"in_transforms": transforms, "out_transforms": transforms}
+        return self.script.subview(before, whole, view, (1, *shape), warpgroup, **sides)
 
     def _synchronise(self, before: Op, barrier: int) -> None:
         self.script.add(
@@ -132,7 +126,3 @@ class RoundTrips:
             constraints='"r"',
             has_side_effects="unit",
         )
-
-
-def _array(numbers: tuple[int, ...]) -> str:
-    return f"array<i64: {', '.join(map(str, numbers))}>"

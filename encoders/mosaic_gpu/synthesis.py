@@ -8,14 +8,15 @@ judge them like any other.
 
 from collections.abc import Iterable, Iterator
 from functools import lru_cache, reduce
-from itertools import combinations, groupby
+from itertools import combinations, groupby, takewhile
 from operator import xor
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ...solver.budget import Budget
-from .layouts import Dim, Shape, Tiled, assemble
+from ...solver.layouts.tiling import Dim
+from .layouts import Shape, Tiled, assemble
 from .refs import Factors, Ref, Transforms, placement
 from .transfers import swizzled
 
@@ -24,8 +25,8 @@ _GROUPS, _LANE_GROUPS = (3, 1, 1, 2), 3
 """Thread bits, minor first, in groups within which order does not matter. Shared memory serves 8
 lanes at a time for 16-byte vectors, 16 for 8-byte ones and else all 32. The last is the warp."""
 _RLIMIT = 2_000_000
-_CONFLICT, _FORBIDDEN_CONFLICT, _COPY, _UNCOALESCED = 300, 100_000, 1000, 60
-_LANE_REDUCED, _WARP_REDUCED = 5, 40
+_CONFLICT, _FORBIDDEN_CONFLICT, _COPY, _UNCOALESCED = 600, 100_000, 2000, 120
+_LANE_REDUCED, _WARP_REDUCED = 10, 80
 
 type Bit = tuple[int, int]
 """An axis, counted from the end, and a bit of the index along it."""
@@ -44,8 +45,11 @@ class Demand(NamedTuple):
     vector_axis: int
     vector: int
     traffic: tuple[Traffic, ...]
-    reduced_axes: tuple[int, ...]
+    results: Shape
+    """For each axis, how many results reducing it has, relative to the others. 0 if none does."""
     in_global_memory: bool
+    within_warps: Shape = ()
+    """The axes that are reduced with no scratch memory."""
 
 
 def _offset(factors: Factors, index: int) -> int:
@@ -80,23 +84,27 @@ def _circuits(banks: Shape, most: int) -> Iterator[tuple[int, ...]]:
                 yield subset
 
 
-def _conflict_free(demand: Demand, traffic: Traffic, bits: list[Bit]) -> str:
-    """Under some transforms, the lanes that are served together all reach different banks."""
+def _conflict_free(demand: Demand, traffic: Traffic, bits: list[Bit]) -> Iterator[str]:
+    """That the lanes which are served together all reach different banks, under each of the
+    transforms. Those with the widest rows, which TMA moves fastest, come first."""
     width = demand.vector * traffic.ref.bits // 8
     groups = _LANE_GROUPS - (max(width // 4, 1).bit_length() - 1)
-    found = (_bank_vectors(demand, traffic.ref, option, bits) for option in traffic.options)
-    options = []
+    options = sorted(traffic.options, key=lambda option: (bool(option.tiling), -option.swizzle))
+    found = (_bank_vectors(demand, traffic.ref, option, bits) for option in options)
     for banks in dict.fromkeys(banks for banks in found if banks is not None):
         spared = [
             f"(not (and {' '.join(_in_any(range(groups), number) for number in circuit)}))"
             for circuit in _circuits(banks, sum(_GROUPS[:groups]))
         ]
-        options.append(f"(and true {' '.join(spared)})")
-    return f"(or false {' '.join(options)})"
+        yield f"(and true {' '.join(spared)})"
 
 
 def _in_any(groups: Iterable[int], number: int) -> str:
     return f"(or {' '.join(f'g{group}_{number}' for group in groups)})"
+
+
+def _in_memory_order(demand: Demand, bits: Iterable[Bit]) -> list[Bit]:
+    return sorted(bits, key=lambda bit: (bit[0] != demand.vector_axis, -bit[0], bit[1]))
 
 
 def _script(demand: Demand, bits: list[Bit]) -> Iterator[str]:
@@ -106,21 +114,45 @@ def _script(demand: Demand, bits: list[Bit]) -> Iterator[str]:
         names = [f"g{group}_{number}" for number in numbers]
         yield from (f"(declare-const {name} Bool)" for name in names)
         yield f"(assert ((_ at-most {size}) false {' '.join(names)}))"
+        # Lanes that hold copies share their accesses. Warps repeat them.
+        idle = _COPY + 2 * _UNCOALESCED * (group == _LANE_GROUPS)
         for count in range(1, size + 1):
-            yield f"(assert-soft ((_ at-least {count}) false {' '.join(names)}) :weight {_COPY})"
+            yield f"(assert-soft ((_ at-least {count}) false {' '.join(names)}) :weight {idle})"
     for number, (axis, bit) in enumerate(bits):
         yield f"(assert ((_ at-most 1) {' '.join(f'g{g}_{number}' for g in range(len(_GROUPS)))}))"
         # Low bits make small tiles, which fit more shapes and slices.
-        height, reduced = bit - first * (axis == demand.vector_axis), axis in demand.reduced_axes
+        height, reduced = bit - first * (axis == demand.vector_axis), demand.results[axis]
         lanes, warps = _in_any(range(_LANE_GROUPS), number), _in_any([_LANE_GROUPS], number)
-        for member, extra in ((lanes, _LANE_REDUCED), (warps, _WARP_REDUCED)):
-            yield f"(assert-soft (not {member}) :weight {1 + height + extra * reduced})"
-        if axis == demand.vector_axis and height < _GROUPS[0]:
-            weight = _UNCOALESCED if demand.in_global_memory else 2
-            yield f"(assert-soft g0_{number} :weight {weight})"
+        if axis in demand.within_warps:
+            yield f"(assert (not {warps}))"
+        for member, slope, extra in ((lanes, 2, _LANE_REDUCED), (warps, 1, _WARP_REDUCED)):
+            yield f"(assert-soft (not {member}) :weight {1 + slope * height + extra * reduced})"
+    # Lanes follow memory: from the vector's axis, or if it has no bits left, from the next.
+    nearest = _in_memory_order(demand, bits)
+    for near in takewhile(lambda bit: bit[0] == nearest[0][0], nearest[: _GROUPS[0]]):
+        weight = _UNCOALESCED if demand.in_global_memory else 4
+        yield f"(assert-soft g0_{bits.index(near)} :weight {weight})"
+    unhindered: list[str] = []
     for traffic in demand.traffic:
+        some = "false"
+        for formula in _conflict_free(demand, traffic, bits):
+            unhindered.append(f"free{len(unhindered)}")
+            yield f"(define-fun {unhindered[-1]} () Bool (or {some} {formula}))"
+            some = unhindered[-1]
         weight = _FORBIDDEN_CONFLICT if traffic.optimized else _CONFLICT
-        yield f"(assert-soft {_conflict_free(demand, traffic, bits)} :weight {weight})"
+        yield f"(assert-soft {some} :weight {weight})"
+    # A second objective has one optimum. Each release of Z3 would choose its own among equals.
+    for rank, wish in enumerate(reversed([*unhindered, *_places(demand, bits)])):
+        yield f"(assert-soft {wish} :weight {1 << rank} :id ties)"
+
+
+def _places(demand: Demand, bits: list[Bit]) -> list[str]:
+    """Lanes take the bits that are nearest in memory, and then warps take the major axes."""
+    nearest = _in_memory_order(demand, bits)
+    major = sorted(bits, key=lambda bit: (bit[0] == demand.vector_axis, bit))
+    places = [(group, bit) for group in range(_LANE_GROUPS) for bit in nearest]
+    places += [(_LANE_GROUPS, bit) for bit in major]
+    return [f"g{group}_{bits.index(bit)}" for group, bit in places]
 
 
 @lru_cache(1 << 10)
@@ -144,10 +176,12 @@ def synthesise(demand: Demand) -> Tiled | None:
         return None
     true = {name.name() for name in model.decls() if z3.is_true(model[name])}
     threads: list[Bit | None] = []
-    for group, size in enumerate(_GROUPS):
-        chosen = [bit for number, bit in enumerate(bits) if f"g{group}_{number}" in true]
-        chosen.sort(key=lambda bit: (bit[0] != demand.vector_axis, -bit[0], bit[1]))
-        threads += [*chosen, *[None] * size][:size]
+    # With no banks to serve, the order of all five lane bits is free.
+    lanes = [(g,) for g in range(_LANE_GROUPS)] if demand.traffic else [tuple(range(_LANE_GROUPS))]
+    for groups in (*lanes, (_LANE_GROUPS,)):
+        chosen = [bit for n, bit in enumerate(bits) if any(f"g{g}_{n}" in true for g in groups)]
+        size = sum(_GROUPS[group] for group in groups)
+        threads += [*_in_memory_order(demand, chosen), *[None] * size][:size]
     return from_bits(len(demand.largest_tile), (demand.vector_axis, demand.vector), threads)
 
 

@@ -1,12 +1,12 @@
-"""The chips, and what the cost model charges. Costs are in issue slots of one warp."""
+"""A module's chip, and what the cost model charges. Costs are in issue slots of one warp."""
 
 import re
-from typing import NamedTuple
 
 from ..errors import InputError
-from ..graph import Op
+from ..ir.graph import Op
+from ..nvidia import Chip, chip_named
 
-LOOP_WEIGHT, DEEPEST_WEIGHED_LOOP = 8, 5
+LOOP_WEIGHT, HEAVIEST_LOOP_WEIGHT = 8, 8**5
 INSTRUCTION = 1
 WAVEFRONT = 2
 """One pass through the 32 banks of shared memory."""
@@ -24,36 +24,21 @@ UNPROVEN_ALIGNMENT = 1000
 VECTOR_BYTES = 16
 STOCK_VECTOR_BYTES = 8
 SMEM_ALIGNMENT = 1024
+TMA_BOX_SIDE = 256
 
 
-class Target(NamedTuple):
-    major: int
-    minor: int
-
-    def __str__(self) -> str:
-        return f"sm_{self.major}{self.minor}{'a' * (self.major >= 9)}"
-
-    @property
-    def smem_bytes(self) -> int:
-        """The most dynamic shared memory that a block may have."""
-        if self.major in (9, 10, 11):
-            return 227 << 10
-        return (163 if self in ((8, 0), (8, 7)) else 99) << 10
-
-
-def find_target(requested: str | None, module: Op) -> Target:
+def find_target(requested: str | None, module: Op) -> Chip:
     """The request's target, or else the module's, or else Hopper, as JAX assumes."""
     named = None
     parts = ("mosaic_gpu.arch_major", "mosaic_gpu.arch_minor")
     if all(re.match(r"\d+ : i", module.attributes.get(part, "")) for part in parts):
-        named = Target(*map(module.integer, parts))
+        named = Chip(*map(module.integer, parts))
     if requested is None:
-        return named or Target(9, 0)
-    spelled = re.fullmatch(r"(?:sm|cuda)?[_:-]?(8|9|1[012])\.?(\d)[af]?", requested.strip().lower())
-    if spelled is None:
+        return named or Chip(9, 0)
+    target = chip_named(requested)
+    if target is None or target.major < 8:
         detail = f"{requested!r} is not a target of Mosaic GPU, such as sm_90a or sm_100a"
         raise InputError("unknown_target", detail)
-    target = Target(int(spelled[1]), int(spelled[2]))
     if named not in (None, target):
         raise InputError("target_mismatch", f"the module was lowered for {named}, not for {target}")
     return target

@@ -15,7 +15,7 @@ from .layouts import SPLAT, THREADS, WARP, Layout, Strided, Tiled
 from .offsets import ORIGIN, Congruence, Start
 from .refs import ATOM_ROWS, PLAIN, Factors, Ref, Transforms, placement
 
-_BANK_BYTES, _BANKS, _CHUNK_BYTES = 4, 32, 16
+_BANK_BYTES, _BANKS, _CHUNK_BYTES, _LINE_BYTES = 4, 32, 16, 128
 
 
 class Site(NamedTuple):
@@ -30,7 +30,7 @@ class Site(NamedTuple):
     """Neither atomic nor multimem, so that LLVM may split a strided vector that is misaligned."""
 
 
-class Access(NamedTuple):
+class WarpPattern(NamedTuple):
     """A transfer as one warp sees it. Strides are in elements, and 0 between copies."""
 
     lanes: Factors
@@ -64,23 +64,24 @@ def _cut(factors: Factors, size: int) -> tuple[Factors, Factors] | None:
 
 def _dim_factors(layout: Tiled, axes: tuple[Factors, ...]) -> list[Factors] | None:
     """Every axis outside the tile, then every Dim of the layout, as factors in memory."""
-    dims = [tuple(factor for factor in axis if factor[0] > 1) for axis in axes]
-    for tile in layout.tiles:
-        cuts = [_cut(factors, n) for factors, n in zip(dims[-len(tile) :], tile, strict=True)]
-        halves = [cut for cut in cuts if cut is not None]
-        if len(halves) < len(cuts):
+    rest = [tuple(factor for factor in axis if factor[0] > 1) for axis in axes]
+    inner = []
+    for dim in reversed(layout.dims):
+        if (cut := _cut(rest[dim.axis], dim.size)) is None:
             return None
-        dims[-len(tile) :] = [half[0] for half in halves] + [half[1] for half in halves]
-    return dims
+        rest[dim.axis] = cut[0]
+        inner.append(cut[1])
+    return rest + inner[::-1]
 
 
-def _access(layout: Tiled, dims: list[Factors]) -> Access:
+def _access(layout: Tiled, dims: list[Factors]) -> WarpPattern:
     def threads(indices: tuple[int, ...]) -> Factors:
         return tuple(f for d in indices for f in (((d, 0),) if d > 0 else dims[d]))
 
-    taken = {*layout.warps, *layout.lanes, layout.vector_dim}
-    registers = (f for d, factors in enumerate(dims, -len(dims)) if d not in taken for f in factors)
-    return Access(threads(layout.lanes), threads(layout.warps), tuple(registers), layout.vector)
+    registers = (f for d in layout.registers(len(dims) - len(layout.dims)) for f in dims[d])
+    return WarpPattern(
+        threads(layout.lanes), threads(layout.warps), tuple(registers), layout.vector
+    )
 
 
 def offsets(factors: Iterable[tuple[int, int]]) -> NDArray[np.int64]:
@@ -96,7 +97,7 @@ def swizzled(addresses: NDArray[np.int64], swizzle: int) -> NDArray[np.int64]:
 
 
 def _collision_test(
-    access: Access, bits: int, swizzle: int
+    access: WarpPattern, bits: int, swizzle: int
 ) -> Callable[[NDArray[np.int64]], NDArray[np.bool_]]:
     """The lowering's test, for each row of register offsets, a lane a column. It treats transfers
     narrower than a bank as if banks were that narrow too."""
@@ -123,7 +124,7 @@ def _distinct_offsets(registers: Factors, bits: int) -> NDArray[np.int64]:
 
 
 @lru_cache(CACHE_SIZE)
-def _plan(access: Access, bits: int, swizzle: int) -> bool | None:
+def _plan(access: WarpPattern, bits: int, swizzle: int) -> bool | None:
     """Whether lanes must take their registers in different orders to avoid bank conflicts.
 
     None if the lowering finds no such plan.
@@ -151,7 +152,7 @@ def _plan(access: Access, bits: int, swizzle: int) -> bool | None:
     return None
 
 
-def _as_matrices(layout: Tiled, dims: list[Factors], site: Site) -> tuple[Access, int] | None:
+def _as_matrices(layout: Tiled, dims: list[Factors], site: Site) -> tuple[WarpPattern, int] | None:
     """The access that ldmatrix or stmatrix would make, and the Dim that is contiguous in it.
 
     They move 8x8 blocks whose rows are 16 contiguous bytes, along either of a block's axes.
@@ -181,7 +182,12 @@ def _as_matrices(layout: Tiled, dims: list[Factors], site: Site) -> tuple[Access
             *((n // 2, 16) if (n, s) == pair else (n, s) for n, s in registers),
             *halves[0],
         )
-    return Access((*across, (4, vector)), access.warps, registers, vector), rows
+    return WarpPattern((*across, (4, vector)), access.warps, registers, vector), rows
+
+
+def _level(layout: Tiled, dim: int) -> int:
+    """Which of the nested tiles a Dim splits."""
+    return [number for number, tile in enumerate(layout.tiles) for _ in tile][dim]
 
 
 def _is_vectorised(dims: list[Factors], contiguous: int, vector: int) -> bool:
@@ -205,7 +211,16 @@ def _priced(
     return instructions + count * unit * actual, count * unit * max(actual - least, 0)
 
 
-def _priced_access(access: Access, site: Site, swizzle: int, batch: int = 1) -> tuple[int, int]:
+def least_cost(site: Site) -> int:
+    """Of any layout: the widest vectors, side by side, with no copies."""
+    width = targets.VECTOR_BYTES
+    count = -(-prod(site.ref.shape) * site.ref.bits // (8 * width * THREADS))
+    return _priced(np.arange(WARP) * width, count, width, site)[0]
+
+
+def _priced_access(
+    access: WarpPattern, site: Site, swizzle: int, batch: int = 1
+) -> tuple[int, int]:
     lanes = swizzled(offsets(access.lanes) * site.ref.bits // 8, swizzle)
     count = prod(size for size, _ in access.registers)
     return _priced(lanes, count, access.vector * site.ref.bits // 8, site, batch)
@@ -222,6 +237,10 @@ def _tiled(layout: Tiled, transforms: Transforms, site: Site, optimized: bool) -
     if matrices := _as_matrices(layout, dims, site):
         access, contiguous = matrices
         if not _is_vectorised(dims, contiguous, layout.vector):
+            return None
+        # To plan a transposing one, the lowering splits the tile that has its rows.
+        inner = _level(layout, layout.vector_dim) > _level(layout, contiguous)
+        if optimized and contiguous != layout.vector_dim and not inner:
             return None
         staggered = _plan(access, bits, swizzle)
         if not (optimized and staggered):
@@ -254,7 +273,9 @@ def _strided(vector: int, site: Site) -> Transfer | None:
             size *= runs.pop()[0]
         runs.append((size, stride))
     *outer, (size, stride) = runs
-    if vector > 1 and (stride != 1 or size % vector or any(n > 1 and s % vector for n, s in outer)):
+    # The lowering takes any axis of stride 1 for the vector's, even one of a single element.
+    uneven = any(s == 1 or (n > 1 and s % vector) for n, s in outer)
+    if vector > 1 and (stride != 1 or size % vector or uneven):
         return None
     first = np.unravel_index(np.arange(WARP) * vector, [n for n, _ in runs])
     lanes = np.dot([s for _, s in runs], first) * ref.bits // 8
@@ -304,3 +325,31 @@ def transfer(
     if offset.step < 8 * (width & -width) and width > targets.STOCK_VECTOR_BYTES:
         return found._replace(cost=found.cost + targets.UNPROVEN_ALIGNMENT)
     return found
+
+
+def _fills(starts: NDArray[np.int64], width: int, unit: int) -> bool:
+    """Whether pieces of `width` bytes leave no gap in any `unit` of bytes that they touch."""
+    return len(np.unique(starts // width)) * width == len(np.unique(starts // unit)) * unit
+
+
+def is_coalesced(layout: Tiled, ref: Ref) -> bool:
+    """The lowering's test of an `optimized` transfer of global memory: each instruction of a warp
+    moves whole sectors, 4 to 16 bytes a thread, and all of them together whole cache lines."""
+    axes = placement(PLAIN, ref)
+    dims = None if axes is None else _dim_factors(layout, axes)
+    if dims is None or (width := layout.vector * ref.bits // 8) not in (1, 2, 4, 8, 16):
+        return False
+    access = _access(layout, dims)
+    lanes = offsets(access.lanes) * ref.bits // 8
+    steps = sorted((s * ref.bits // 8, n) for n, s in access.registers if n > 1 and s)
+    if steps and steps[0][0] == width:  # LLVM joins a thread's neighbouring vectors.
+        joined = gcd(steps[0][1] * width, targets.VECTOR_BYTES, *lanes.tolist())
+        steps[0], width = (joined, steps[0][1] * width // joined), joined
+    steps += [(s * ref.bits // 8, n) for n, s in access.warps]
+    whole = (lanes[:, None] + offsets((n, s) for s, n in steps)).ravel()
+    return (
+        width >= 4
+        and _fills(lanes, width, targets.SECTOR_BYTES)
+        and not any(s % targets.SECTOR_BYTES for s, n in steps if n > 1)
+        and _fills(whole, width, _LINE_BYTES)
+    )

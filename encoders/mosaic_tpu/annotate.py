@@ -5,9 +5,9 @@ import re
 from collections import defaultdict
 from collections.abc import Hashable, Iterator, Mapping
 
-from ..edits import Edit, SetAttributes, SetOperand, SetType
 from ..errors import InputError
-from ..graph import Graph, Op, Value
+from ..ir.edits import Edit, SetAttributes, SetOperand, SetType
+from ..ir.graph import Graph, Op, Value
 from . import buffers
 from .candidates import Choice, inferred_choice
 from .flow import Merge, Step, unreshaped

@@ -3,7 +3,7 @@
 import re
 from math import prod
 
-from ..graph import DYNAMIC, Op, Type, Value
+from ..ir.graph import DYNAMIC, Op, Type, Value
 from .layouts import Tiles, ceil_div
 from .targets import LANES, SUBLANES, Chip
 

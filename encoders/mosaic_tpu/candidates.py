@@ -10,15 +10,15 @@ from functools import lru_cache
 from typing import Any, NamedTuple
 
 from ...solver.problem import CACHE_SIZE, Relation
-from ..graph import Value
+from ..ir.graph import Value
 from . import buffers
-from .flow import UNKNOWN, Flow, Merge, Step
+from .flow import Flow, Merge, Step
 from .inference import Inference
 from .layouts import MINOR, NO_DIMENSION, SECOND_MINOR, Form, Layout, dense_row, native
 from .pins import pinned_layout
 from .relayouts import keeps_data, relayout
-from .rules.registry import Plan, plan_for
 from .rules.reshapes import RESHAPES
+from .rules.transfer import Plan, plan_for
 from .targets import LANES, SUBLANES, Work
 
 POOL_SIZE = 10
@@ -230,7 +230,7 @@ class Space:
     def _menu(self, step: Step) -> Menu:
         transfer, stock = step.transfer, self.stock_choices[step]
         varying = [value for value in step.operands if not self._is_splat(value)]
-        layouts = self.pool(varying[0]) if varying and transfer.name != UNKNOWN else ()
+        layouts = self.pool(varying[0]) if varying and transfer.kind != "unknown" else ()
         if transfer.buffer and step.operands:
             layouts = self.stock.arrivals[step][:1]
         tilings = buffers.tilings(transfer.buffer, self.flow.chip) if transfer.buffer else ()

@@ -1,21 +1,20 @@
-"""Prices: vector registers moved, by kind. Each function takes the chip's prices last."""
+"""What ops and relayouts cost: vector registers moved, by kind."""
 
 from collections.abc import Hashable
 
-from ...solver.problem import Problem, Relation, relation
 from .candidates import Menu, can_pin
 from .layouts import MINOR, Form, Layout, Shape
 from .relayouts import relayout
 from .targets import SUBLANE_GATHER_GENERATION, Chip, Work
 
 
-def op_price(key: Hashable, menu: Menu, prices: Work) -> int:
+def op_work(key: Hashable, menu: Menu) -> Work:
     choice = menu.choices.get(key)
-    return choice.work.price(prices) if choice else 0
+    return choice.work if choice else Work()
 
 
-def flat_price(_: Hashable, work: Work, prices: Work) -> int:
-    return work.price(prices)
+def flat_work(_: Hashable, work: Work) -> Work:
+    return work
 
 
 def can_convert(source: Layout, target: Layout, form: Form, adapts: bool, chip: Chip) -> bool:
@@ -26,7 +25,7 @@ def can_convert(source: Layout, target: Layout, form: Form, adapts: bool, chip: 
     return can_pin(source, target, form) and (adapts or not form.is_mask or target.bits == 32)
 
 
-def relayout_price(
+def relayout_work(
     source: Layout,
     target: Layout,
     form: Form,
@@ -34,8 +33,7 @@ def relayout_price(
     adapts: bool,
     chip: Chip,
     stocks: tuple[tuple[Layout, Layout], ...],
-    prices: Work,
-) -> int | None:
+) -> Work | None:
     """`stocks` are relayouts that libtpu makes by itself, and that no pin could.
 
     `distinct` is the shape before any broadcast: registers that are only copies move once.
@@ -45,19 +43,5 @@ def relayout_price(
     if can_convert(source, target, form, adapts, chip) or (source, target) in stocks:
         leading = len(form.shape) - source.rank
         moved = form._replace(shape=distinct[:leading] + form.shape[leading:])
-        return relayout(source, target, moved).price(prices)
+        return relayout(source, target, moved)
     return None
-
-
-def repriced(problem: Problem, prices: Work) -> Problem:
-    """The same choices under other prices."""
-
-    def other(amount: Relation) -> Relation:
-        return relation(amount.function, *amount.arguments[:-1], prices)
-
-    return Problem(
-        problem.domains,
-        list(problem.constraints),
-        [cost._replace(amount=other(cost.amount)) for cost in problem.costs],
-        {key: c._replace(price=other(c.price)) for key, c in problem.conversions.items()},
-    )

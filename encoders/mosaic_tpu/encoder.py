@@ -1,44 +1,36 @@
-"""The Mosaic TPU encoder: a module as JAX emits it, as libtpu dumps it, or serialized."""
+"""The Mosaic TPU encoder."""
 
-import re
 from collections import defaultdict
 from collections.abc import Hashable, Iterator, Sequence
 
+from ...solver.budget import Budget
 from ...solver.problem import Assignment, Variable
-from ..edits import Edit, SetAttributes
 from ..encoding import Encoding, Notice, Subject, Wishes
 from ..errors import InputError
-from ..graph import Graph, Value
-from ..mlir import Module
+from ..ir.edits import Edit, SetAttributes
+from ..ir.graph import Graph, Value
 from . import annotate
 from .alternatives import alternatives
 from .candidates import Space
-from .flow import UNKNOWN, Flow, is_vector
+from .flow import Flow, is_vector
 from .inference import Inference
 from .layouts import Form, Layout
 from .model import Model, Stated
+from .parsing import HAS_LAYOUTS, parse
 from .placement import place_pins
 from .targets import DEFAULT_CHIP, chip_named
 
+__all__ = ["REWRITES", "encode", "parse"]
+
 TARGET = "tilesat.target"
+REWRITES = ()
 RLIMIT = 400_000
-
-_SERIALIZED_OP = re.compile(r'"stable_mosaic\.\w+\.\w+"\(')
-
-
-def parse(source: str | bytes, name: str, target: str | None) -> Module:
-    # Layouts are attributes of a dialect that only libtpu has.
-    module = Module.parse(source, name, foreign=True)
-    if b"stable_mosaic\0" in source if isinstance(source, bytes) else _SERIALIZED_OP.search(source):
-        module.run_passes("builtin.module(mosaic-serde{serialize=false})")
-    return module
 
 
 def _refuse_what_libtpu_would(graph: Graph) -> None:
     for op in graph.ops:
         if "out_layout" in op.attributes and op.name != "tpu.assume_layout":
-            detail = "libtpu refuses ops that carry layouts: give the module from before inference"
-            raise InputError("has_layouts", detail, op.location)
+            raise InputError("has_layouts", HAS_LAYOUTS, op.location)
     for value in filter(is_vector, graph.values):
         if Form.of(value.type).bits not in (1, 2, 4, 8, 16, 32) or 0 in value.type.shape:
             detail = f"a TPU has no vectors of {value.type}"
@@ -86,7 +78,9 @@ class TpuEncoding(Encoding):
         for function in self.flow.sparsecore:
             message = "a SparseCore kernel has no vector layouts to choose, and is left as it is"
             yield Notice("sparsecore", message, function)
-        unknown = {s.op.name: s.op for s in reversed(self.flow.steps) if s.transfer.name == UNKNOWN}
+        unknown = {
+            s.op.name: s.op for s in reversed(self.flow.steps) if s.transfer.kind == "unknown"
+        }
         for name, op in reversed(unknown.items()):
             yield Notice("unknown_op", f"no rule covers this `{name}`: libtpu lays it out", op)
         for step in self.stock.refused:
@@ -94,8 +88,8 @@ class TpuEncoding(Encoding):
                 message = f"libtpu alone refuses this `{step.op.name}`, and other layouts rescue it"
                 yield Notice("rescued", message, step.op)
 
-    def alternatives(self, best: Assignment, count: int) -> Sequence[Assignment]:
-        return alternatives(self.model, best, count)
+    def alternatives(self, best: Assignment, count: int, budget: Budget) -> Sequence[Assignment]:
+        return alternatives(self.model, best, count, budget)
 
 
 def _by_value(stated: Stated) -> dict[Value, list[Layout]]:

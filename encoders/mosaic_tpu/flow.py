@@ -9,17 +9,18 @@ from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from ...solver.problem import relation
-from ..graph import Block, Graph, Op, Value
+from ..ir import control
+from ..ir.graph import Graph, Op, Value
 from .layouts import Form, Layout, native
 from .pins import read_pin
 from .rules import RULES
 from .rules.elementwise import splat_of
-from .rules.registry import Plan, Transfer, constant_of, fixed
 from .rules.reshapes import RESHAPES
+from .rules.transfer import Plan, Transfer, constant_of, fixed
 from .rules.units import as_they_arrive
 from .targets import HEAVIEST_LOOP_WEIGHT, UNKNOWN_TRIP_COUNT, Chip
 
-UNKNOWN = "unknown.stock"
+_UNKNOWN = "unknown.stock"
 _KEEP_A_SPLAT = (*RESHAPES, "vector.broadcast", "vector.extract_strided_slice")
 _EDGE = Transfer(
     "control.edge",
@@ -37,7 +38,6 @@ class Step:
     positions: tuple[int, ...]
     """Where the operands are among all of the op's."""
     result: Value | None
-    weight: int
     pinned: dict[int, Layout] = field(default_factory=dict)
     """The pins that the module already has, by the operand's place in `operands`."""
     twins: list[Op] = field(default_factory=list)
@@ -83,47 +83,41 @@ def unreshaped(value: Value) -> Value:
     return value
 
 
-def _trip_count(op: Op) -> int:
-    low, high, step = map(constant_of, op.operands[:3]) if op.name == "scf.for" else [None] * 3
-    if low is None or high is None or not step:
-        return UNKNOWN_TRIP_COUNT
-    return max(-((low - high) // step), 1)
-
-
 class Flow:
     def __init__(self, graph: Graph, chip: Chip) -> None:
         self.chip = chip
+        self.weight = control.LoopWeights(UNKNOWN_TRIP_COUNT, HEAVIEST_LOOP_WEIGHT, constant_of)
         self.sparsecore: list[Op] = []
         self._aliases: dict[Value, Value] = {}
         self._splats: set[Value] = set()
         self._known: ChainMap[Hashable, Step] = ChainMap()
-        self.items = _live(self._regions(graph.ops[0], 1), set())
+        self.items = _live(self._regions(graph.ops[0]), set())
         self.nodes = list(flattened(self.items))
         self.steps: list[Step] = []
         for node in self.nodes:
             self.steps += node.edges if isinstance(node, Merge) else [node]
 
-    def _regions(self, op: Op, weight: int) -> list[Item]:
+    def _regions(self, op: Op) -> list[Item]:
         """Of an op whose control flow is not modelled."""
         items: list[Item] = []
         for block in (block for region in op.regions for block in region):
-            items += [self._guess(v, weight) for v in block.arguments if is_vector(v)]
-            items += self._block(block.ops, weight)
+            items += [self._guess(v) for v in block.arguments if is_vector(v)]
+            items += self._block(block.ops)
         return items
 
-    def _block(self, ops: Sequence[Op], weight: int) -> list[Item]:
+    def _block(self, ops: Sequence[Op]) -> list[Item]:
         items: list[Item] = []
         self._known = self._known.new_child()
         for op in ops:
             if op.regions:
-                items += self._control(op, weight)
+                items += self._control(op)
             elif any(map(is_vector, op.results)) or any(map(is_vector, op.operands)):
-                items += self._steps(op, weight)
+                items += self._steps(op)
         self._known = self._known.parents
         return items
 
-    def _step(self, op: Op, transfer: Transfer, positions: Sequence[int], weight: int) -> Step:
-        step = Step(op, transfer, (), tuple(positions), None, weight)
+    def _step(self, op: Op, transfer: Transfer, positions: Sequence[int]) -> Step:
+        step = Step(op, transfer, (), tuple(positions), None)
         for number, position in enumerate(positions):
             value = op.operands[position]
             value = unreshaped(value) if op.name in RESHAPES else value
@@ -133,24 +127,24 @@ class Flow:
             step.operands += (value,)
         return step
 
-    def _guess(self, value: Value, weight: int) -> Step:
+    def _guess(self, value: Value) -> Step:
         message = "tilesat has no rule for this op, and takes its result to be tile-aligned"
-        transfer = fixed(UNKNOWN, message, Plan((), native(Form.of(value.type))))
-        return Step(value.owner, transfer, (), (), value, weight)
+        transfer = fixed(_UNKNOWN, message, Plan((), native(Form.of(value.type))))
+        return Step(value.owner, transfer._replace(kind="unknown"), (), (), value)
 
-    def _unknown(self, op: Op, weight: int) -> list[Item]:
+    def _unknown(self, op: Op) -> list[Item]:
         message = "tilesat has no rule for this op, so its operands keep the layouts libtpu gives"
-        transfer = Transfer(UNKNOWN, message, relation(as_they_arrive))
+        transfer = Transfer(_UNKNOWN, message, relation(as_they_arrive), kind="unknown")
         positions = [n for n, value in enumerate(op.operands) if is_vector(value)]
-        taken = [self._step(op, transfer, [position], weight) for position in positions]
-        return [*taken, *[self._guess(v, weight) for v in op.results if is_vector(v)]]
+        taken = [self._step(op, transfer, [position]) for position in positions]
+        return [*taken, *[self._guess(v) for v in op.results if is_vector(v)]]
 
-    def _steps(self, op: Op, weight: int) -> list[Item]:
+    def _steps(self, op: Op) -> list[Item]:
         if op.name not in RULES or len(op.results) > 1:
-            return self._unknown(op, weight)
+            return self._unknown(op)
         positions = [n for n, value in enumerate(op.operands) if is_vector(value)]
         result = op.results[0] if op.results and is_vector(op.results[0]) else None
-        step = self._step(op, _EDGE, positions, weight)
+        step = self._step(op, _EDGE, positions)
         step.result = result
         if result and op.name in _KEEP_A_SPLAT and step.operands:
             source = step.operands[0]
@@ -160,12 +154,12 @@ class Flow:
                 return []
             if source in self._splats and not step.pinned:
                 self._splats.add(result)
-                return [Step(op, splat_of(Form.of(result.type)), (), (), result, weight)]
+                return [Step(op, splat_of(Form.of(result.type)), (), (), result)]
         transfer = RULES[op.name](op, tuple(Form.of(v.type) for v in step.operands), self.chip)
         if transfer is None:
-            return self._unknown(op, weight)
+            return self._unknown(op)
         step.transfer = transfer
-        if result and transfer.name == "splat.layout":
+        if result and transfer.kind == "splat":
             self._splats.add(result)
         elif result and len(positions) == len(op.operands) > 0:
             pins, attributes = tuple(step.pinned.items()), tuple(op.attributes.items())
@@ -178,39 +172,27 @@ class Flow:
             self._known[key] = step
         return [step]
 
-    def _merges(
-        self, edges: Sequence[tuple[Op, int, int]], *groups: Sequence[Value]
-    ) -> list[Merge]:
-        """An edge is an op, the position of its first merged operand, and its weight."""
+    def _merges(self, op: Op, entered: bool) -> list[Merge]:
+        """Those that `op` itself gives a first value, as a loop does its carries, or the others."""
         return [
-            Merge(
-                [self._step(op, _EDGE, [first + n], weight) for op, first, weight in edges],
-                list(values),
-            )
-            for n, values in enumerate(zip(*groups, strict=True))
-            if is_vector(values[0])
+            Merge([self._step(edge.op, _EDGE, [edge.position]) for edge in edges], list(values))
+            for values, edges in control.merges(op)
+            if is_vector(values[0]) and (edges[0].op is op) == entered
         ]
 
-    def _control(self, op: Op, weight: int) -> list[Item]:
-        blocks: list[Block] = [block for region in op.regions for block in region]
+    def _control(self, op: Op) -> list[Item]:
+        blocks = [block.ops[:-1] for region in op.regions for block in region]
         if "<sc_" in op.attributes.get("tpu.core_type", ""):
             self.sparsecore.append(op)
             return []
         if op.name in ("scf.if", "tpu.region", "tpu.trace"):
-            bodies = [item for block in blocks for item in self._block(block.ops[:-1], weight)]
-            return [*bodies, *self._merges([(b.ops[-1], 0, weight) for b in blocks], op.results)]
-        if op.name not in ("scf.for", "scf.while"):
-            return [*self._unknown(op, weight), *self._regions(op, weight)]
-        inner = min(weight * _trip_count(op), HEAVIEST_LOOP_WEIGHT)
-        first, last = blocks[0], blocks[-1]
-        body = self._block(first.ops[:-1], inner)
-        if op.name == "scf.for":
-            edges = [(op, 3, weight), (last.ops[-1], 0, inner)]
-            return [Loop(self._merges(edges, first.arguments[1:], op.results), body)]
-        body += self._merges([(first.ops[-1], 1, inner)], last.arguments, op.results)
-        body += self._block(last.ops[:-1], inner)
-        edges = [(op, 0, weight), (last.ops[-1], 0, inner)]
-        return [Loop(self._merges(edges, first.arguments), body)]
+            bodies = [item for block in blocks for item in self._block(block)]
+            return [*bodies, *self._merges(op, entered=False)]
+        if op.name not in control.LOOPS:
+            return [*self._unknown(op), *self._regions(op)]
+        body = [*self._block(blocks[0]), *self._merges(op, entered=False)]
+        body += [item for block in blocks[1:] for item in self._block(block)]
+        return [Loop(self._merges(op, entered=True), body)]
 
 
 def _live(items: list[Item], used: set[Value]) -> list[Item]:

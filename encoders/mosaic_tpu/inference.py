@@ -4,12 +4,12 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from ..graph import Value
+from ..ir.graph import Value
 from . import buffers
 from .flow import Flow, Item, Loop, Merge, Step
 from .layouts import Form, Layout, Tiles, join, native
 from .pins import pinned_layout
-from .rules.registry import Plan, plan_for
+from .rules.transfer import Plan, plan_for
 
 type Pins = dict[tuple[Step, int], Layout]
 

@@ -12,7 +12,7 @@ from collections.abc import Sequence
 from math import prod
 from typing import NamedTuple, Self
 
-from ..graph import Type
+from ..ir.graph import Type
 from .targets import LANES, SUBLANES
 
 type Shape = tuple[int, ...]

@@ -1,18 +1,18 @@
 """Menus as a Problem. One variable picks an op's choice, and its other layouts follow from it."""
 
 from collections import defaultdict
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterable
 from typing import Any
 
-from ...solver.problem import Assignment, Origin, Problem, Variable, domain, relation
+from ...solver.problem import Assignment, Relation, Variable, domain, relation
+from ..builder import Builder
 from ..encoding import Subject
-from ..graph import Value
+from ..ir.graph import Value
 from . import buffers
 from .candidates import Choice, Menu, Space
-from .costs import can_convert, flat_price, op_price, relayout_price
+from .costs import can_convert, flat_work, op_work, relayout_work
 from .flow import Merge, Step
 from .layouts import Form, Layout, Shape, Tiles
-from .rules.movement import SLICE
 from .targets import PRICES
 
 type Stated = dict[Step, tuple[tuple[Any, ...], Layout | None]]
@@ -30,17 +30,11 @@ def _follows(key: Hashable, layout: Hashable, menu: Menu, port: int) -> bool:
     return choice is None or _part(choice, port) == layout
 
 
-def _among(layout: Hashable, allowed: tuple[Hashable, ...]) -> bool:
-    return layout in allowed
-
-
-class Model:
+class Model(Builder):
     def __init__(self, space: Space, stated: Stated | None, tilings_are_stocks: bool) -> None:
+        super().__init__(space.flow.weight, PRICES[space.flow.chip.name])
         self.space, self._stated = space, stated
-        self._prices = PRICES[space.flow.chip.name]
         self._tilings_are_stocks = tilings_are_stocks
-        self.problem = Problem()
-        self.subjects: dict[Variable, Subject] = {}
         self.values: dict[Value, Variable] = {}
         self.scratch: dict[Value, Variable] = {}
         self.ports: dict[Step, list[Variable]] = {}
@@ -70,8 +64,20 @@ class Model:
         self.subjects[variable] = subject
         return variable
 
-    def _require(self, variable: Variable, allowed: list[Any], origin: Origin) -> None:
-        self.problem.require((variable,), relation(_among, tuple(allowed)), origin)
+    def _accept_only(self, step: Step, variable: Variable, accepted: Iterable[Hashable]) -> None:
+        transfer = step.transfer
+        message = transfer.refusal or transfer.message
+        self.one_of(step.op, variable, tuple(accepted), transfer.name, message, transfer.annotation)
+
+    def _follow(self, step: Step, key: Variable, variable: Variable, port: int) -> None:
+        holds = relation(_follows, self.space.menus[step], port)
+        self.require(step.op, (key, variable), holds, step.transfer.name, step.transfer.message)
+
+    def _bill(self, step: Step, variable: Variable, work: Relation) -> None:
+        vector = step.operands[0] if step.operands else step.result
+        assert vector
+        message = f"`{step.op.name}` on {vector.type}"
+        self.charge(step.op, variable, work, step.transfer.name, message)
 
     def _said(self, step: Step, port: int) -> list[Any]:
         if self._stated is None:
@@ -93,7 +99,7 @@ class Model:
         if self._stated is not None and not agrees:
             inferred = self.problem.domains[variable].values[0]
             message = f"with the pins that the module has, libtpu will use {inferred} here"
-            self._require(variable, [inferred], Origin("pin.missing", message, step.op.index))
+            self.one_of(step.op, variable, (inferred,), "pin.missing", message)
 
     def _buffer(self, buffer: Value) -> Variable:
         if buffer not in self.scratch:
@@ -101,8 +107,9 @@ class Model:
             self.scratch[buffer] = variable = self._variable(tilings, Subject(buffer))
             if buffers.stated_tiles(buffer.type) and not self._tilings_are_stocks:
                 message = f"the scratch buffer is declared as {tilings[0]}"
-                origin = Origin("scratch.declared", message, buffer.owner.index, annotation=True)
-                self._require(variable, tilings[:1], origin)
+                self.one_of(
+                    buffer.owner, variable, (tilings[0],), "scratch.declared", message, True
+                )
         return self.scratch[buffer]
 
     def _key(self, step: Step, menu: Menu) -> Variable:
@@ -112,7 +119,7 @@ class Model:
             return self._buffer(step.transfer.buffer)
         keys = [*(menu.choices or self.space.pool(step.operands[0])), *self._said(step, 0)]
         subject = Subject(step.operands[0], step.op)
-        if step.transfer.name != SLICE or step.pinned or self._stated is not None:
+        if step.transfer.kind != "slice" or step.pinned or self._stated is not None:
             return self._variable(keys, subject)
         # All slices of a value cut the same registers, so one relayout serves them all.
         shared = (step.operands[0], tuple(keys))
@@ -131,7 +138,7 @@ class Model:
             layouts = [self.space.stock.layouts[subject.value]]
         variable = self._variable([*layouts, *self._said(step, port)], subject)
         if len(self.problem.domains[variable]) > 1:
-            self.problem.require((key, variable), relation(_follows, menu, port), _origin(step))
+            self._follow(step, key, variable, port)
         return variable
 
     def _fixed(self, step: Step, menu: Menu) -> None:
@@ -143,11 +150,13 @@ class Model:
         layout = self.space.stock.layouts[step.result]
         variable = self._variable([layout, *self._said(step, _RESULT)], Subject(step.result))
         self.values[step.result] = variable
-        if choice is None or self._stated is not None:
-            self._require(variable, [layout] if choice else [], _origin(step, choice is None))
-        if choice and any(choice.work):
-            amount = relation(flat_price, choice.work, self._prices)
-            self.problem.charge((variable,), amount, step.weight, _bill(step))
+        if choice is None:
+            self._accept_only(step, variable, ())
+            return
+        if self._stated is not None:
+            self.one_of(step.op, variable, (layout,), step.transfer.name, step.transfer.message)
+        if any(choice.work):
+            self._bill(step, variable, relation(flat_work, choice.work))
 
     def _step(self, step: Step) -> None:
         menu, buffer = self.space.menus[step], step.transfer.buffer
@@ -157,17 +166,15 @@ class Model:
         key = self._key(step, menu)
         self.ports[step] = ports = [key]
         if any(k not in menu.choices for k in self.problem.domains[key].values):
-            self._require(key, list(menu.choices), _origin(step, refuses=True))
+            self._accept_only(step, key, menu.choices)
         for port, value in enumerate(step.operands[1:], 1):
             ports.append(self._follower(step, key, port, Subject(value, step.op)))
         if buffer and step.operands:
-            follows = relation(_follows, menu, len(ports))
-            self.problem.require((key, self._buffer(buffer)), follows, _origin(step))
+            self._follow(step, key, self._buffer(buffer), len(ports))
         if step.result:
             self.values[step.result] = self._follower(step, key, _RESULT, Subject(step.result))
         if any(any(choice.work) for choice in menu.choices.values()):
-            amount = relation(op_price, menu, self._prices)
-            self.problem.charge((key,), amount, step.weight, _bill(step))
+            self._bill(step, key, relation(op_work, menu))
         if stock := self.space.stock_choices[step]:
             said = menu.choices.get(self._said(step, 0)[0]) if self._stated else None
             self._hold_to_inference(step, key, said is None or said.plan[:2] == stock.plan[:2])
@@ -184,20 +191,16 @@ class Model:
             had = domains[source].values[0]
             wanted = dict.fromkeys(domains[self.ports[s][n]].values[0] for s, n in users)
             stocks = tuple((had, x) for x in wanted if not can_convert(had, x, form, adapts, chip))
-            price = relation(
-                relayout_price, form, _distinct(value), adapts, chip, stocks, self._prices
-            )
+            work = relation(relayout_work, form, _distinct(value), adapts, chip, stocks)
             for step, number in users:
                 use = self.ports[step][number]
                 if number in step.pinned and space.stock_choices[step]:
                     message = f"a pin asks for {step.pinned[number]}"
-                    origin = Origin("pin.written", message, step.op.index, annotation=True)
-                    self._require(use, [domains[use].values[0]], origin)
+                    self.one_of(step.op, use, domains[use].values[:1], "pin.written", message, True)
                 is_free = len(domains[source]) == 1 and had.is_splat
                 if use != source and not is_free:
                     message = f"relayout of {value.type} for `{step.op.name}`"
-                    origin = Origin("relayout", message, step.op.index)
-                    self.problem.convert(source, use, price, step.weight, origin)
+                    self.convert(step.op, (source, use), work, "relayout", message)
 
     def tilings(self, assignment: Assignment) -> dict[Value, Tiles]:
         return {buffer: assignment[variable] for buffer, variable in self.scratch.items()}
@@ -218,15 +221,3 @@ def _distinct(value: Value) -> Shape:
         return shape
     before = op.operands[0].type.shape
     return (1,) * (len(shape) - len(before)) + before
-
-
-def _bill(step: Step) -> Origin:
-    vector = step.operands[0] if step.operands else step.result
-    assert vector
-    return Origin(step.transfer.name, f"`{step.op.name}` on {vector.type}", step.op.index)
-
-
-def _origin(step: Step, refuses: bool = False) -> Origin:
-    transfer = step.transfer
-    message = (refuses and transfer.refusal) or transfer.message
-    return Origin(transfer.name, message, step.op.index, refuses and transfer.annotation)

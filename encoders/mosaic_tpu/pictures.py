@@ -6,7 +6,7 @@ from math import prod
 import numpy as np
 
 from ..encoding import Encoding
-from ..graph import Type, Value
+from ..ir.graph import Type, Value
 from ..pictures import Holders, Integers, Level, Transfer, bits_of
 from .layouts import Form, Layout, Tiles, ceil_div
 from .targets import LANES, SUBLANES

@@ -11,11 +11,11 @@ layouts are applied the second zero shows, and everything but that relayout fold
 
 from itertools import count
 
-from ..edits import Edit, Insert
-from ..graph import Graph, Op, Value
+from ..ir.edits import Edit, Insert
+from ..ir.graph import Graph, Op, Value
 from .layouts import Form, Layout, meet, splat
 from .rules.elementwise import assumed_layout
-from .rules.registry import CONTROL_FLOW
+from .rules.transfer import CONTROL_FLOW
 from .targets import SUBLANES
 
 _NOT_EQUAL = "1 : i64"

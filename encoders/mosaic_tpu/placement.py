@@ -5,10 +5,10 @@ from .flow import Loop, Merge, Step
 from .inference import Inference, merged
 from .layouts import Layout
 from .model import Model
-from .rules.registry import plan_for
+from .rules.transfer import plan_for
 
 
-class _Steering(Inference):
+class _Pinning(Inference):
     """Infers as libtpu does, and adds pins wherever that is about to part from the answer."""
 
     def __init__(self, model: Model, assignment: Assignment) -> None:
@@ -62,5 +62,5 @@ def place_pins(model: Model, assignment: Assignment) -> Inference:
     """The pins, in a fresh inference that shows what they bring about."""
     if model.baseline is not None and list(assignment) == model.baseline:
         return model.space.stock
-    steering = _Steering(model, assignment).run()
-    return Inference(steering.flow, steering.pins, steering.tilings).run()
+    pinning = _Pinning(model, assignment).run()
+    return Inference(pinning.flow, pinning.pins, pinning.tilings).run()

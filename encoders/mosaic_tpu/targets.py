@@ -71,9 +71,6 @@ class Work(NamedTuple):
     def plus(self, *others: "Work") -> "Work":
         return Work(*map(sum, zip(self, *others, strict=True)))
 
-    def price(self, prices: "Work") -> int:
-        return sum([count * price for count, price in zip(self, prices, strict=True)])
-
 
 PRICES = {
     "v4": Work(38, 363, 22, 40, 87, 14, 115, 56, 123, 187, 220, 145, 201, 470),

@@ -10,8 +10,8 @@ from collections.abc import Iterable
 from math import gcd
 from typing import NamedTuple
 
-from ..graph import Op, Value, element_bits, split_commas
-from .flow import sources
+from ..ir.control import sources
+from ..ir.graph import Op, Value, element_bits, split_commas
 
 _ANY = 1 << 30
 """The divisibility of zero."""
@@ -37,17 +37,27 @@ class Facts(NamedTuple):
     """The ids of the arguments that a pointer may be derived from."""
 
 
+def constant_integer(op: Op) -> int | None:
+    """Of a constant that is a scalar, or has that integer in every element."""
+    number = re.match(r"(?:dense<)?(-?\d+)>? :", op.attributes["value"])
+    return int(number[1]) if number else None
+
+
 def pointee_bits(value: Value) -> int:
     pointer = re.fullmatch(r"!tt\.ptr<([^,>]*).*", value.type.element)
     return max(element_bits(pointer[1] if pointer else value.type.element), 8)
 
 
-def _is_pointer(value: Value) -> bool:
+def is_pointer(value: Value) -> bool:
     return value.type.element.startswith("!tt.ptr")
 
 
+def is_integral(value: Value) -> bool:
+    return value.type.element.startswith(("i", "!tt.ptr"))
+
+
 def _unknown(value: Value) -> Facts:
-    bases = frozenset([UNKNOWN_BASE] if _is_pointer(value) else [])
+    bases = frozenset([UNKNOWN_BASE] if is_pointer(value) else [])
     return Facts((Axis(),) * max(len(value.type.shape), 1), None, bases)
 
 
@@ -112,7 +122,7 @@ def _either(a: Axis, b: Axis, within: int = _ANY, unit: int = 1) -> Axis:
 
 
 def _unit(value: Value) -> int:
-    return pointee_bits(value) // 8 if _is_pointer(value) else 1
+    return pointee_bits(value) // 8 if is_pointer(value) else 1
 
 
 def _join(a: Facts, b: Facts, unit: int) -> Facts:
@@ -181,9 +191,8 @@ def _transfer(op: Op, operands: list[Facts]) -> Facts | None:
     result, name = op.results[0], op.name
     shape = result.type.shape
     if name == "arith.constant":
-        number = re.match(r"(?:dense<)?(-?\d+)>? :", op.attributes["value"])
-        if number:
-            return _uniform(result, _power(int(number[1])), int(number[1]))
+        if (number := constant_integer(op)) is not None:
+            return _uniform(result, _power(number), number)
         return _uniform(result, 1) if re.match(r"dense<\w+>", op.attributes["value"]) else None
     if name == "tt.make_range":
         return Facts((Axis(shape[0], _power(op.integer("start")), 1, 1),))
@@ -243,7 +252,7 @@ def _argument(value: Value) -> Facts:
     attributes = split_commas(value.owner.attributes.get("arg_attrs", "[]")[1:-1])
     own = attributes[value.position] if value.position < len(attributes) else ""
     facts = _hinted(facts, re.findall(r"tt\.(divisibility|contiguity|constancy) = ([^:]*) :", own))
-    return facts._replace(bases=frozenset([value.id] if _is_pointer(value) else []))
+    return facts._replace(bases=frozenset([value.id] if is_pointer(value) else []))
 
 
 class Alignment:
@@ -264,8 +273,7 @@ class Alignment:
         while pending:
             if (value := pending.pop()) not in found and value not in self._known:
                 found[value] = merged = sources(value)
-                integral = value.type.element.startswith(("i", "!tt.ptr"))
-                computed = integral and not value.is_argument
+                computed = is_integral(value) and not value.is_argument
                 pending += merged or (value.owner.operands if computed else ())
         return sorted(found.items(), key=lambda item: item[0].id)
 
@@ -294,16 +302,16 @@ class Alignment:
         if value.is_argument:
             return _argument(value)
         facts = None
-        if len(op.results) == 1 and value.type.element.startswith(("i", "!tt.ptr")):
+        if len(op.results) == 1 and is_integral(value):
             operands = [self._known.get(operand) for operand in op.operands]
             if None in operands:
                 return None
             facts = _transfer(op, [known for known in operands if known])
         if facts is None or len(facts.axes) != max(len(value.type.shape), 1):
-            bases = [self._known.get(operand) for operand in op.operands if _is_pointer(operand)]
+            pointers = [self._known.get(v) or _unknown(v) for v in op.operands if is_pointer(v)]
             facts = _unknown(value)
-            if _is_pointer(value) and op.name != "tt.load" and bases and bases[0]:
-                facts = facts._replace(bases=bases[0].bases)
+            if is_pointer(value) and op.name != "tt.load" and pointers:
+                facts = facts._replace(bases=frozenset().union(*[p.bases for p in pointers]))
         attributes = op.attributes
         return _hinted(
             facts, [(n, attributes[f"tt.{n}"]) for n in _HINTS if f"tt.{n}" in attributes]

@@ -1,23 +1,19 @@
-"""The best answers that really differ, for timing on the GPU."""
+"""Good answers that really differ: for the ranker to choose from, and for timing on the GPU."""
 
-from collections.abc import Hashable
-from dataclasses import replace
+from collections.abc import Hashable, Iterable, Sequence
+from math import inf
 
-from ...solver import optimize
+from ...solver.alternatives import TRIAL_RLIMIT, Neighbourhood, distinct
 from ...solver.budget import Budget
-from ...solver.problem import Assignment, Problem, Variable, domain
-from ...solver.verify import is_legal, total_cost
-from .attributes import is_tensor
-from .costs import total_work
+from ...solver.problem import Assignment, Variable
+from ..prices import Priced
+from .costs import arithmetic
 from .layouts import linear
 from .model import Model
-from .targets import FLOOR
+from .targets import FLOOR, Target, Work
 
-MOST_TRIALS = 160
 DISTANCES = (0.1, 0.03, 0)
 """How unlike two answers' work must be, as a share of the best one's. Each is tried in turn."""
-_INCIDENTAL = ("arithmetic", "index", "stock.margin")
-_TRIAL_RLIMIT = 100_000
 
 
 def _meaning(m: Model, assignment: Assignment, variable: Variable) -> Hashable:
@@ -28,7 +24,11 @@ def _meaning(m: Model, assignment: Assignment, variable: Variable) -> Hashable:
 def _principal(m: Model, group: list[Variable]) -> list[Variable]:
     """A variable for each group that touches memory or combines elements, and is nearly as large
     as the largest such: answers that differ only in a row of scalars are not worth timing."""
-    working = {c.scope[0] for c in m.problem.costs if c.origin.rule not in _INCIDENTAL}
+    working = {
+        scope[0]
+        for scope, amount, *_ in m.problem.costs
+        if isinstance(amount, Priced) and amount.work.function is not arithmetic
+    }
     sizes = {
         variable: m.subjects[variable].value.type.size
         for variable in sorted(working)
@@ -40,54 +40,57 @@ def _principal(m: Model, group: list[Variable]) -> list[Variable]:
     return [*chosen.values(), *buffers.values()]
 
 
-def _profile(m: Model, assignment: Assignment) -> list[float]:
-    """The price of each kind of work that layouts can change."""
-    work = total_work(m.problem, assignment)._replace(**dict.fromkeys(FLOOR, 0))
-    return [amount * weight for amount, weight in zip(work, m.target.weights, strict=True)]
+class Rivals:
+    """The cheapest answer with each candidate forced on each principal group.
 
-
-def _forced(problem: Problem, variable: Variable, layout: Hashable) -> Assignment | None:
-    domains = list(problem.domains)
-    domains[variable] = domain((layout,))
-    return optimize.solve(
-        replace(problem, domains=domains), Budget(rlimit=_TRIAL_RLIMIT)
-    ).assignment
-
-
-def distinct_answers(
-    m: Model, group: list[Variable], best: Assignment, stock: Assignment | None, count: int
-) -> list[Assignment]:
-    """`best`, then the cheapest with each candidate forced on each principal group, by cost.
-
-    Two answers differ if some thread holds other elements of a principal value. Those that do
-    different kinds of work come first, since the model is least sure how they compare.
+    Two answers differ if some thread holds other elements of a principal value.
     """
-    problem, principal = m.problem, _principal(m, group)
-    first = [best]
-    if stock is not None and list(stock) != list(best) and is_legal(problem, stock):
-        first.append(stock)
-    trials = [
-        (rank, variable, layout)
-        for variable in principal
-        for rank, layout in enumerate(problem.domains[variable].values)
-        if is_tensor(m.subjects[variable].value) or rank < 8
-    ]
-    found: list[Assignment] = []
-    for _, variable, layout in sorted(trials, key=lambda trial: trial[:2])[:MOST_TRIALS]:
-        if count > len(first) and not any(answer[variable] is layout for answer in first + found):
-            found += filter(None, [_forced(problem, variable, layout)])
-    found.sort(key=lambda answer: total_cost(problem, answer))
-    meanings = [tuple(_meaning(m, answer, v) for v in principal) for answer in first + found]
-    profiles = [_profile(m, answer) for answer in first + found]
-    chosen = list(range(len(first)))
+
+    def __init__(self, m: Model, group: list[Variable]) -> None:
+        self._m, self._principal = m, _principal(m, group)
+
+    def _meaning(self, answer: Assignment) -> Hashable:
+        return tuple(_meaning(self._m, answer, v) for v in self._principal)
+
+    def _others(
+        self, known: Sequence[Assignment], found: list[tuple[int, Assignment]]
+    ) -> list[Assignment]:
+        answers = [*known, *(answer for _, answer in sorted(found, key=lambda priced: priced[0]))]
+        unlike = distinct(answers, self._meaning, len(answers))
+        return [answer for answer in unlike if not any(answer is each for each in known)]
+
+    def near(
+        self, known: Sequence[Assignment], budget: Budget, most: int, below: float = inf
+    ) -> list[Assignment]:
+        """Of those that cost less than `below`, and convert only where a known answer does, or
+        nowhere. Cheapest first."""
+        problem, found = self._m.problem, list[tuple[int, Assignment]]()
+        pairs = [(c.source, use.variable) for c in problem.conversions.values() for use in c.uses]
+        nowhere = [None] * len(problem.domains)
+        patterns = {tuple(a[v] == a[use] for v, use in pairs): a for a in (*known, nowhere)}
+        for like in patterns.values():
+            around = Neighbourhood(problem, budget.with_rlimit(0), converting_like=like)
+            found += around.rivals(self._principal, (), most)
+        return self._others(known, [(cost, answer) for cost, answer in found if cost < below])
+
+    def anywhere(self, known: Sequence[Assignment], budget: Budget) -> list[Assignment]:
+        around = Neighbourhood(self._m.problem, budget.with_rlimit(TRIAL_RLIMIT))
+        return self._others(known, around.rivals(self._principal, known))
+
+
+def varied(target: Target, works: Iterable[Work], kept: int, count: int) -> list[int]:
+    """The places of `count` answers: the first `kept`, then the earliest that do different kinds
+    of work, since the model is least sure how those compare."""
+    prices = target.weights._replace(**dict.fromkeys(FLOOR, 0))
+    profiles = [[a * price for a, price in zip(work, prices, strict=True)] for work in works]
+    chosen = list(range(kept))
     for share in DISTANCES:
         least = share * sum(profiles[0])
         for number, profile in enumerate(profiles):
             if len(chosen) < count and all(
-                meanings[number] != meanings[other]
+                number != other
                 and sum(abs(a - b) for a, b in zip(profile, profiles[other], strict=True)) >= least
                 for other in chosen
             ):
                 chosen.append(number)
-    rest = [(first + found)[number] for number in chosen[1:count]]
-    return [best, *sorted(rest, key=lambda answer: total_cost(problem, answer))]
+    return chosen[:count]

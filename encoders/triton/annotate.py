@@ -5,11 +5,14 @@ from itertools import count
 
 from ...solver.problem import Assignment
 from ...solver.verify import WrongAnswerError
-from ..edits import Edit, Erase, Insert, SetAttributes, SetOperand, SetType
-from ..graph import Op, Value
+from ..ir.control import hoisted
+from ..ir.edits import Edit, Erase, Insert, SetAttributes, SetOperand, SetType
+from ..ir.graph import Op, Value
 from .attributes import Layout, is_tensor, layout_of, with_layout
-from .flow import hoisted
 from .model import CONVERT, Model
+from .ordering.barriers import exchanges_between_warps, needed_barriers
+from .releases import Release
+from .targets import Work
 
 _FORWARDING = (CONVERT, "gluon.set_auto_layout")
 
@@ -30,6 +33,10 @@ def _dominates(place: Op, user: Op) -> bool:
     return any(place in block.ops and sibling in block.ops for block in blocks)
 
 
+def _barrier_before(op: Op, release: Release) -> Insert:
+    return Insert(op.index, op.index, release.barrier, [], {}, dict(release.barrier_attributes))
+
+
 class _Writer:
     def __init__(self, model: Model, assignment: Assignment) -> None:
         self.model, self.assignment = model, assignment
@@ -39,20 +46,25 @@ class _Writer:
         self._replaced: dict[Value, int] = {}
         self._converted: dict[tuple[int, Layout], list[tuple[Op, int]]] = defaultdict(list)
         self._dead: list[Op] = []
+        self._exchanges: set[Op] = set()
+        self.barriers: list[Op] = []
 
     def write(self) -> list[Edit]:
         model = self.model
         self._clone()
-        for value, variable in model.given.items():
+        for value, variable in model.values.items():
             if (layout := self.assignment[variable]) is not layout_of(value):
                 self.edits.append(SetType(value.id, new_type := with_layout(value.type, layout)))
                 if attributes := _constant(value.owner, new_type):
                     self.edits.append(SetAttributes(value.owner.index, {**attributes}))
         # Forwarding ops go first: in unstructured control flow a use may come before its value.
         for op, position in sorted(
-            model.taken, key=lambda t: (t[0].name not in _FORWARDING, t[0].index)
+            model.uses, key=lambda t: (t[0].name not in _FORWARDING, t[0].index)
         ):
-            self._feed(op, position, self.assignment[model.taken[op, position].variable])
+            self._feed(op, position, self.assignment[model.uses[op, position].variable])
+        if not model.gluon:
+            self.barriers = needed_barriers(model, self.assignment, self._exchanges)
+            self.edits += [_barrier_before(op, model.release) for op in self.barriers]
         self._dead.sort(key=lambda op: -op.index)
         return [*self.edits, *[Erase(op.index) for op in self._dead]]
 
@@ -60,7 +72,7 @@ class _Writer:
         """Asks each cloned op for its layouts, last to first, then makes the copies in order."""
         clones = self.model.clones
         wanted: dict[Value, dict[Layout, None]] = defaultdict(dict)
-        for (op, position), taken in self.model.taken.items():
+        for (op, position), taken in self.model.uses.items():
             if op.operands[position] in clones:
                 wanted[op.operands[position]][self.assignment[taken.variable]] = None
         for value in reversed(clones.values()):
@@ -94,21 +106,21 @@ class _Writer:
             source, has = self._copies[value, layout], layout
         else:
             source = self._replaced.get(value, value.id)
-            has = self.assignment[self.model.given[value]]
+            has = self.assignment[self.model.values[value]]
         if op.name == CONVERT:
-            layout = self.assignment[self.model.given[op.result]]
+            layout = self.assignment[self.model.values[op.result]]
         fed = source if has is layout else self._converted_before(op, source, layout)
         if fed is None and op.name == CONVERT:
-            self._converted[source, layout].append((op, op.result.id))
+            self._note_conversion(op, value, source, has, layout, op.result.id)
             fed = source
         elif op.name in _FORWARDING:
             self._replaced[op.result] = (
-                self._convert(op, value, source, layout) if fed is None else fed
+                self._convert(op, value, source, has, layout) if fed is None else fed
             )
             self._dead.append(op)
             return
         elif fed is None:
-            fed = self._convert(op, value, source, layout)
+            fed = self._convert(op, value, source, has, layout)
         if fed != value.id:
             self.edits.append(SetOperand(op.index, position, fed))
 
@@ -118,13 +130,27 @@ class _Writer:
             (new for at, new in earlier if at.index <= user.index and _dominates(at, user)), None
         )
 
-    def _convert(self, user: Op, value: Value, source: int, layout: Layout) -> int:
+    def _convert(self, user: Op, value: Value, source: int, has: Layout, layout: Layout) -> int:
         place, new = hoisted(user, value), next(self._ids)
         results = {new: with_layout(value.type, layout)}
         self.edits.append(Insert(place.index, user.index, CONVERT, [source], results))
-        self._converted[source, layout].append((place, new))
+        self._note_conversion(place, value, source, has, layout, new)
         return new
+
+    def _note_conversion(
+        self, place: Op, value: Value, source: int, has: Layout, layout: Layout, result: int
+    ) -> None:
+        self._converted[source, layout].append((place, result))
+        if exchanges_between_warps(has, layout, value.type.shape):
+            self._exchanges.add(place)
 
 
 def annotate(model: Model, assignment: Assignment) -> list[Edit]:
     return _Writer(model, assignment).write()
+
+
+def ordering_work(model: Model, assignment: Assignment) -> Work:
+    """The barriers that `annotate` adds. They depend on the whole answer, so no cost has them."""
+    writer = _Writer(model, assignment)
+    writer.write()
+    return Work(barriers=sum(map(model.weight, writer.barriers)))

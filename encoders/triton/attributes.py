@@ -14,7 +14,7 @@ from functools import lru_cache
 from typing import Any
 from weakref import WeakValueDictionary
 
-from ..graph import Type, Value, split_commas
+from ..ir.graph import Type, Value, split_commas
 
 _ATTRIBUTE = re.compile(r"#([\w.]+)(?:<(.*)>)?", re.DOTALL)
 _PADDED = re.compile(r"\[([^\]]*)\]\s*(\{.*\})", re.DOTALL)
@@ -22,6 +22,12 @@ _AUTO = ("gluon.auto_encoding", "gluon.coalesced_encoding")
 
 SHORT_NAMES: dict[str, Callable[["Layout"], str]] = {}
 """How each kind of layout prints for people. The default is its name and its fields."""
+_BASES = r"\[(?:\[[\d, ]*\](?:, )?)*\]"
+DETAILS = re.compile(
+    rf"(?: at (?P<tile_bases>{_BASES}), (?P<warp_bases>{_BASES}))?(?: (?P<bits>\d\d)-bit)?"
+    rf"(?: blocks (?P<blocks>{_BASES}))?"
+)
+"""What a short name ends with where its counts alone would fit several layouts."""
 
 
 class Layout:

@@ -3,8 +3,8 @@
 Triton is imported only inside the functions that need it.
 """
 
+import os
 import re
-import tempfile
 from importlib import import_module
 from typing import Any
 
@@ -13,6 +13,9 @@ from ..errors import InputError
 LANGUAGE = "tilesat.language"
 """A module attribute: "gluon" means that the layouts in the module are its author's."""
 RELEASE = "tilesat.triton"
+"""A module attribute: the version of Triton that will compile the module."""
+READER = "tilesat.read_by"
+"""A module attribute: the version that made a file generic, which another may have written."""
 
 _MARK = "zzgeneric"
 _DEFINITION = re.compile(r"^[ \t]*(#\w+) = (?!loc\()(.*?)[ \t\r]*$", re.M)
@@ -54,28 +57,32 @@ def load(text: str, context: Any) -> Any:
     """Parses and verifies custom or generic form into one of Triton's contexts."""
     from triton._C.libtriton import ir
 
-    with tempfile.NamedTemporaryFile("w", suffix=".mlir", encoding="utf-8") as file:
+    # It takes only a path. A file in memory needs no room on a disk, and cannot be left behind.
+    with open(os.memfd_create("tilesat"), "w", encoding="utf-8") as file:
         file.write(readable(text))
         file.flush()
-        module = ir.parse_mlir_module(file.name, context)
+        module = ir.parse_mlir_module(f"/proc/self/fd/{file.fileno()}", context)
     module.context = context
     return module
 
 
-def generic_form(module: Any, *, gluon: bool = False) -> str:
-    """The module's text, marked with its language and with Triton's release. Spoils the module."""
+def generic_form(module: Any, *, gluon: bool = False, role: str = RELEASE) -> str:
+    """The module's text, marked with its language and with this Triton's version in its `role`."""
     import triton
     from triton._C.libtriton import ir
 
     builder = ir.builder(module.context)
-    module.set_attr(RELEASE, builder.get_string_attr(triton.__version__))
+    module.set_attr(role, builder.get_string_attr(triton.__version__))
     if gluon:
         module.set_attr(LANGUAGE, builder.get_string_attr("gluon"))
-    # Triton's bindings print only custom form, but MLIR falls back to the generic one for an op
-    # that does not verify, and a module may have no attribute that lacks a dialect's prefix.
-    module.set_attr(_MARK, builder.get_unit_attr())
-    before, _, after = str(module).rpartition(f", {_MARK}}}")
-    return readable(f"{before}}}{after}")
+    # Triton's bindings print only custom form, but MLIR falls back to the generic one for a module
+    # that does not verify. They cannot remove an attribute, so one that is there is spoiled.
+    entry = module.get_function(module.get_entry_func_name())
+    entry.set_attr("sym_visibility", builder.get_string_attr(_MARK))
+    try:
+        return readable(str(module).replace(f'visibility = "{_MARK}"', 'visibility = "public"'))
+    finally:
+        entry.set_attr("sym_visibility", builder.get_string_attr("public"))
 
 
 def prepare_gluon(module: Any) -> None:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from ...solver.layouts import banks, gf2
 from ...solver.layouts.linear import LANE, OFFSET, REGISTER, WARP, LinearLayout, vector_length
-from ..graph import Value
+from ..ir.graph import Value
 from .attributes import Layout
 from .layouts import Shape, linear, shifts, swizzled
 from .targets import Target, Work

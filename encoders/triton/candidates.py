@@ -154,15 +154,13 @@ class Space:
         model, group = self.model, self.group
         seeds = [(group[v], layout) for v, layout in enumerate(model.stated) if not layout.is_auto]
         seeds += [(g, layout) for g, layouts in self._fixed.items() for layout in layouts]
-        seeds += [(group[variable], layout) for variable, layout in model.offers]
+        seeds += [(group[variable], layout) for variable, layout in model.candidates]
         for start, layout in seeds:
             self._found[start][layout] = None
         for start, layout in dict.fromkeys(seeds):
             if self._around[start] and self._is_usable(start, layout):
                 self._adopt(self._plan(start, layout))
-        families = dict.fromkeys(
-            (group[variable], family) for variable, family in model.suggestions
-        )
+        families = dict.fromkeys((group[variable], family) for variable, family in model.families)
         ranked = [self._best_plans(g, family) for g, family in families if g not in self._fixed]
         for rank in range(max(map(len, ranked), default=0)):
             for plans in ranked:

@@ -5,8 +5,9 @@ They have no variables. Each consumer gets a copy in the layout that it asks for
 
 from collections.abc import Callable
 
-from ..graph import Graph, Op, Value
+from ..ir.graph import Graph, Op, Value
 from .attributes import Layout, is_tensor, layout_of
+from .releases import Release
 from .steps import Step, is_sound, step_of
 
 LONGEST = 48
@@ -19,7 +20,10 @@ _DEAR = frozenset(["arith.divf", "arith.remf"])
 
 
 class Clones:
-    def __init__(self, graph: Graph, gluon: bool, is_valid: Callable[[Value], bool]) -> None:
+    def __init__(
+        self, graph: Graph, release: Release, gluon: bool, is_valid: Callable[[Value], bool]
+    ) -> None:
+        self._release = release
         self._behind: dict[Value, frozenset[Op]] = {}
         self._free: dict[Value, None] = {}
         self.steps: dict[Op, Step] = {}
@@ -51,7 +55,7 @@ class Clones:
         if cheap:
             sound = gluon or all(layout_of(operand) is result for operand in operands)
         else:
-            self.steps[op] = step = step_of(op)
+            self.steps[op] = step = step_of(op, self._release)
             # Inference back through a reshape can fail, which a variable's constraint can say.
             sound = name in ("tt.expand_dims", "tt.broadcast") or gluon
             sound = sound and (gluon or is_sound(step, layout_of(operands[0]), result))

@@ -1,19 +1,27 @@
 """A program that has Triton turn a file from its cache into generic TTGIR, on standard output.
 
-    python -m tilesat.encoders.triton.convert FILE [ARCH LANES OPTIONS]
+    python -m tilesat.encoders.triton.convert [ARCH LANES OPTIONS] < FILE
 
 With a target the file is TTIR, and Triton's own pipeline lowers it first. It is a program because
 Triton aborts on some input, and writes its diagnostics to the process's standard error.
 """
 
+import ctypes
 import json
+import signal
 import sys
-from pathlib import Path
 
 from . import bridge
 
+PARSED = "tilesat: parsed"
+"""Said on standard error, so that a failure after it is known to be the lowering's."""
+_SET_PARENT_DEATH_SIGNAL = 1
 
-def main(path: str, arch: str = "", lanes: str = "", options: str = "{}") -> None:
+
+def main(arch: str = "", lanes: str = "", options: str = "{}") -> None:
+    # A worker is killed when its time is up, and cannot then end this process itself.
+    ctypes.CDLL(None).prctl(_SET_PARENT_DEATH_SIGNAL, signal.SIGKILL)
+    text = sys.stdin.buffer.read().decode()
     from triton._C.libtriton import amd, ir, nvidia
     from triton.backends.compiler import GPUTarget, Language
     from triton.compiler import make_backend
@@ -21,9 +29,8 @@ def main(path: str, arch: str = "", lanes: str = "", options: str = "{}") -> Non
     context = ir.context()
     for dialects in (ir, nvidia, amd):
         dialects.load_dialects(context)
-    module = ir.parse_mlir_module(path, context)
-    module.context = context
-    gluon = "#gluon." in Path(path).read_text("utf-8")
+    module, gluon = bridge.load(text, context), "#gluon." in text
+    print(PARSED, file=sys.stderr, flush=True)
     if gluon:
         bridge.prepare_gluon(module)
     elif arch:
@@ -33,7 +40,7 @@ def main(path: str, arch: str = "", lanes: str = "", options: str = "{}") -> Non
         for stage in ("ttir", "ttgir"):
             module = stages[stage](module, {})
         module.context = context
-    sys.stdout.buffer.write(bridge.generic_form(module, gluon=gluon).encode())
+    sys.stdout.buffer.write(bridge.generic_form(module, gluon=gluon, role=bridge.READER).encode())
 
 
 if __name__ == "__main__":

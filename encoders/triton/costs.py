@@ -3,15 +3,17 @@
 Each function returns a Work, which a target's weights turn into a price.
 """
 
-from collections.abc import Callable, Iterable
+from collections import defaultdict
+from collections.abc import Iterable
 from functools import lru_cache, reduce
 from math import prod
-from operator import mul, or_
-from typing import Any, NamedTuple, cast
+from operator import mul, or_, xor
+from typing import NamedTuple
 
 from ...solver.layouts import gf2
 from ...solver.layouts.linear import BLOCK, LANE, REGISTER, WARP, Conversion, conversion
 from ...solver.problem import Assignment, Problem
+from ..prices import Priced
 from .alignment import Axis
 from .attributes import Layout
 from .layouts import Shape, axis_mask, linear, shifts
@@ -49,17 +51,6 @@ def held(layout: Layout, shape: Shape) -> Held | None:
     )
 
 
-@lru_cache(1 << 15)
-def priced(*arguments: Any) -> int:
-    """The price of `count(*layouts, *facts)`, given layouts, `count`, facts and weights."""
-    *layouts, count, facts, weights = arguments
-    return price(count(*layouts, *facts), weights)
-
-
-def price(work: Work, weights: Work) -> int:
-    return round(sum(map(mul, work, weights)))
-
-
 def added(left: Work, right: Work, times: float = 1) -> Work:
     return Work(*[a + times * b for a, b in zip(left, right, strict=True)])
 
@@ -76,6 +67,7 @@ def constant(_: Layout, work: Work) -> Work:
     return work
 
 
+@lru_cache(1 << 12)
 def arithmetic(layout: Layout, shape: Shape) -> Work:
     """Copies are not free: every thread computes each element that it holds."""
     mine = held(layout, shape)
@@ -85,10 +77,15 @@ def arithmetic(layout: Layout, shape: Shape) -> Work:
 def crowding(layout: Layout, shape: Shape, bits: int) -> Work:
     mine = held(layout, shape)
     words = 0 if mine is None else mine.elements * max(bits, 16) // 32
-    return Work(crowding=max(words - _COMFORTABLE_REGISTERS, 0))
+    excess = words - _COMFORTABLE_REGISTERS
+    return Work(crowding=excess) if excess > 0 else NOTHING
 
 
-class Access(NamedTuple):
+type Addresses = bytes
+"""Of each element, as `evaluation` gives them."""
+
+
+class AddressPattern(NamedTuple):
     """A read or a write of global memory."""
 
     shape: Shape
@@ -103,6 +100,8 @@ class Access(NamedTuple):
     """The most bytes that a lane can move at once."""
     cached: bool = False
     """Whether other blocks are taken to read the same memory."""
+    exact: Addresses | None = None
+    """Where `axes` do not tell how far apart they are."""
 
     def longest_vector(self, axis: int) -> int:
         known = self.axes[axis]
@@ -111,9 +110,12 @@ class Access(NamedTuple):
 
 
 @lru_cache(1 << 12)
-def _distances(access: Access) -> dict[int, int | None]:
+def distances(access: AddressPattern) -> dict[int, int | None]:
     """For each bit of an element's index, how many bytes it moves the address. None is far."""
     distances: dict[int, int | None] = {0: 0}
+    if access.exact:
+        at = memoryview(access.exact).cast("I")
+        return distances | {1 << b: abs(at[1 << b] - at[0]) for b in range(gf2.log2(len(at)))}
     for size, start, axis in zip(access.shape, shifts(access.shape), access.axes, strict=True):
         for bit in range(size.bit_length() - 1):
             stride = 1 if 1 << bit < axis.contiguity else axis.stride
@@ -125,7 +127,7 @@ def _distances(access: Access) -> dict[int, int | None]:
     return distances
 
 
-def vector(layout: Layout, access: Access) -> int:
+def vector(layout: Layout, access: AddressPattern) -> int:
     """The elements that a lane moves at once: its first registers, if they walk along one axis."""
     mine, shape = held(layout, access.shape), access.shape
     if mine is None or not mine.registers:
@@ -142,22 +144,44 @@ def vector(layout: Layout, access: Access) -> int:
     return length
 
 
-def _touched(distances: list[int | None], width: int, unit: int) -> int:
+def _touched(distances: list[int | None], width: int, unit: int) -> float:
     """How many aligned pieces of `unit` bytes one instruction touches."""
     near = [d for d in distances if d is not None and d < unit]
     return -(-(sum(near) + width) // unit) << len(distances) - len(near)
 
 
-def global_access(layout: Layout, access: Access, target: Target) -> Work:
+def _counted(mine: Held, length: int, access: AddressPattern, unit: int) -> float:
+    """The same from exact addresses, as the mean of a few instructions of a few warps."""
+    at, lanes = memoryview(access.exact or b"").cast("I"), [0]
+    for basis in mine.lanes:
+        lanes += [lane ^ basis for lane in lanes]
+    others = mine.registers[gf2.log2(length) :] + mine.warps
+    starts = {reduce(xor, bases, 0) for bases in ((), others, others[::2], others[1::2])}
+    return sum(len({at[start ^ lane] // unit for lane in lanes}) for start in starts) / len(starts)
+
+
+@lru_cache(1 << 6)
+def _distinct(addresses: Addresses) -> int:
+    return len(set(memoryview(addresses).cast("I")))
+
+
+@lru_cache(1 << 12)
+def global_access(layout: Layout, access: AddressPattern, target: Target) -> Work:
     mine = held(layout, access.shape)
     if mine is None:
         return NOTHING
-    length, moves = vector(layout, access), _distances(access)
+    length, moves = vector(layout, access), distances(access)
     instructions, width = mine.elements // length, length * access.bytes
     lanes = [moves.get(lane) for lane in mine.lanes]
-    sectors = instructions * _touched(lanes, width, target.sector_bytes)
-    lines = instructions * _touched(lanes, width, target.line_bytes)
-    distinct = prod(access.shape) >> list(moves.values()).count(0) - 1
+    if access.exact:
+        pieces = [
+            _counted(mine, length, access, u) for u in (target.sector_bytes, target.line_bytes)
+        ]
+        distinct = _distinct(access.exact)
+    else:
+        pieces = [_touched(lanes, width, u) for u in (target.sector_bytes, target.line_bytes)]
+        distinct = prod(access.shape) >> list(moves.values()).count(0) - 1
+    sectors, lines = (instructions * count for count in pieces)
     traffic = distinct * access.bytes / target.sector_bytes / (1 << len(mine.warps))
     if not access.store:
         work = Work(loads=instructions, load_lines=lines, load_sectors=sectors)
@@ -189,36 +213,43 @@ def relayout(source: Layout, result: Layout, shape: Shape, bits: int) -> Relayou
             # Registers are only renamed, though narrow values may have to be packed again.
             moved = before.registers != after.registers and bits < 32
             return Relayout(Conversion.REGISTERS, Work(arithmetic=moved * after.elements / 2))
-        forms = linear(source, shape), linear(result, shape)
-        assert forms[0] is not None and forms[1] is not None
-        kind = conversion(forms[0], forms[1])
-        if kind <= Conversion.REGISTERS:
-            return Relayout(Conversion.REGISTERS, NOTHING)
         # Triton shuffles only if at most one bit moves between registers and lanes, and only
         # between layouts in which no lane holds copies.
         swaps = (after.in_thread & ~before.in_thread).bit_count()
-        if kind is Conversion.SHUFFLES and swaps < 2 and 0 not in before.lanes + after.lanes:
-            words = max(after.elements * bits // 32, 1)
-            return Relayout(kind, Work(shuffles=words, arithmetic=2 * words * swaps))
+        may_shuffle = swaps < 2 and 0 not in before.lanes + after.lanes
+        if may_shuffle or before.lanes == after.lanes:
+            forms = linear(source, shape), linear(result, shape)
+            assert forms[0] is not None and forms[1] is not None
+            kind = conversion(forms[0], forms[1])
+            if kind <= Conversion.REGISTERS:
+                return Relayout(Conversion.REGISTERS, NOTHING)
+            if kind is Conversion.SHUFFLES and may_shuffle:
+                words = max(after.elements * bits // 32, 1)
+                return Relayout(kind, Work(shuffles=words, arithmetic=2 * words * swaps))
     common = 1 << (before.in_thread & after.in_thread).bit_count()
-    length, lanes = min(common, max(128 // bits, 1)), 1 << len(before.lanes)
+    return _through_shared(before.elements, after.elements, common, len(before.lanes), shape, bits)
+
+
+@lru_cache(1 << 12)
+def _through_shared(
+    before: int, after: int, common: int, lane_bits: int, shape: Shape, bits: int
+) -> Relayout:
+    """Of the elements that a thread holds `before` and `after`, `common` lie alike in both."""
+    length = min(common, max(128 // bits, 1))
     # Registers that both sides have, beyond a vector, take turns in a smaller buffer.
     rounds = common // length
-    stored, loaded = before.elements // length, after.elements // length
-    instructions = stored + loaded
-    phases = _words(length * bits) * max(lanes // 32, 1)
+    instructions = before // length + after // length
+    phases = _words(length * bits) * max((1 << lane_bits) // 32, 1)
     work = Work(barriers=2 * rounds, shared_accesses=instructions, wavefronts=instructions * phases)
     return Relayout(Conversion.SHARED, work, prod(shape) * bits // 8 // rounds)
 
 
-def conversion_price(
-    source: Layout, result: Layout, shape: Shape, bits: int, room: int | None, weights: Work
-) -> int | None:
+def conversion_work(
+    source: Layout, result: Layout, shape: Shape, bits: int, room: int | None
+) -> Work | None:
     """`room` is the shared memory that a conversion may take, or None to stay in each thread."""
     kind, work, scratch = relayout(source, result, shape, bits)
-    if kind > Conversion.REGISTERS and (room is None or scratch > room):
-        return None
-    return 1 + price(work, weights)
+    return None if kind > Conversion.REGISTERS and (room is None or scratch > room) else work
 
 
 def _ways(words: list[int]) -> int:
@@ -226,7 +257,7 @@ def _ways(words: list[int]) -> int:
     return 1 << gf2.rank(words) - gf2.rank([word % _BANKS for word in words])
 
 
-def _offsets(columns: Iterable[int], shape: Shape, order: Iterable[int]) -> list[int]:
+def array_offsets(columns: Iterable[int], shape: Shape, order: Iterable[int]) -> list[int]:
     """Of elements in an array with no swizzle, whose axes are in `order`, fastest first."""
     starts, moves, stride = shifts(shape), [], 1
     for axis in order:
@@ -256,7 +287,8 @@ def reduction(
         a for c in mine.registers + mine.lanes for a in range(len(shape)) if c & axis_mask(shape, a)
     ]
     order = [a for a in dict.fromkeys([*walked, *reversed(range(len(shape)))]) if a != axis]
-    ways = 1 if swizzles else _ways([at << across for at in _offsets(mine.lanes, shape, order)])
+    offsets = array_offsets(mine.lanes, shape, order)
+    ways = 1 if swizzles else _ways([at << across for at in offsets])
     return Work(
         arithmetic=(combined + passes * across) * instructions,
         shuffles=shuffles + passes * across * words,
@@ -285,18 +317,30 @@ def scan(layout: Layout, shape: Shape, axis: int, words: int, instructions: floa
     )
 
 
+@lru_cache(1 << 12)
+def _column_owners(layout: Layout, shape: Shape, axis: int) -> list[Shape] | None:
+    """The bases of the threads, without `axis`. None unless each warp owns whole columns."""
+    found = linear(layout, shape)
+    if found is None or any(b[axis] for level in (WARP, BLOCK) for b in found.bases(level)):
+        return None
+    bases = found.bases(LANE) + found.bases(WARP) + found.bases(BLOCK)
+    return [(*basis[:axis], *basis[axis + 1 :]) for basis in bases]
+
+
 def gathers_in_warp(
     source: Layout, indices: Layout, shapes: tuple[Shape, Shape], axis: int
 ) -> bool:
     """Whether each warp owns whole columns, and the same lanes own them on both sides."""
-    threads = []
-    for layout, shape in zip((source, indices), shapes, strict=True):
-        found = linear(layout, shape)
-        if found is None or any(b[axis] for level in (WARP, BLOCK) for b in found.bases(level)):
-            return False
-        bases = found.bases(LANE) + found.bases(WARP) + found.bases(BLOCK)
-        threads.append([(*basis[:axis], *basis[axis + 1 :]) for basis in bases])
-    return threads[0] == threads[1]
+    owners = _column_owners(source, shapes[0], axis)
+    return owners is not None and owners == _column_owners(indices, shapes[1], axis)
+
+
+@lru_cache(1 << 12)
+def _scratch_ways(columns: tuple[int, ...], shape: Shape, bits: int) -> tuple[int, int]:
+    """Of a gather's buffer, whose first axis is fastest and which has no swizzle: the wavefronts
+    that reach the elements which `columns` span, and the banks that those lie in."""
+    words = [at * max(bits, 8) // 32 for at in array_offsets(columns, shape, range(len(shape)))]
+    return _ways(words), 1 << gf2.rank([word % _BANKS for word in words])
 
 
 def gather(
@@ -309,10 +353,9 @@ def gather(
         # A lane cannot name another's register: it fetches each one that might be wanted.
         tries = picks.elements << _along(table.registers, axis_mask(shapes[0], axis))
         return Work(shuffles=tries * _words(bits), arithmetic=2 * tries + 4 * picks.elements)
-    # The scratch buffer has its first axis fastest and no swizzle, and is written one element at
-    # a time. Indices are taken to be random.
-    shape, order, size = shapes[0], range(len(shapes[0])), max(bits, 8)
-    written = _ways([at * size // 32 for at in _offsets(table.lanes, shape, order)])
+    # The buffer is written one element at a time. Indices are taken to be random.
+    shape = shapes[0]
+    written, _ = _scratch_ways(table.lanes, shape, bits)
     others = [
         (start, shifts(shape)[a], shape[a] - 1)
         for a, start in enumerate(shifts(shapes[1]))
@@ -322,9 +365,8 @@ def gather(
         sum([(lane >> old & mask) << new for old, new, mask in others]) for lane in picks.lanes
     ]
     columns += [1 << shifts(shape)[axis] + bit for bit in range(shape[axis].bit_length() - 1)]
-    reach = [at * size // 32 for at in _offsets(columns, shape, order)]
-    banks = 1 << gf2.rank([word % _BANKS for word in reach])
-    read = min(_ways(reach), _BANKS / banks + _CHANCE_WAYS)
+    ways, banks = _scratch_ways(tuple(columns), shape, bits)
+    read = min(ways, _BANKS / banks + _CHANCE_WAYS)
     return Work(
         arithmetic=2 * picks.elements,
         barriers=2,
@@ -333,23 +375,18 @@ def gather(
     )
 
 
-type Count = Callable[..., Work]
-
-
 def total_work(problem: Problem, assignment: Assignment) -> Work:
     """What an assignment's cost is the price of. The weights are fitted to it."""
-    total = NOTHING
+    times: defaultdict[Work, int] = defaultdict(int)
     for scope, amount, weight, _ in problem.costs:
-        if amount.function is priced:
-            count, facts, _ = cast("tuple[Count, tuple[Any, ...], Work]", amount.arguments)
-            total = added(total, count(*[assignment[v] for v in scope], *facts), weight)
+        if isinstance(amount, Priced):
+            times[amount.work(*[assignment[v] for v in scope])] += weight
     for source, price, uses in problem.conversions.values():
         weights: dict[Layout, int] = {}
         for use in uses:
-            layout = assignment[use.variable]
-            weights[layout] = max(weights.get(layout, 0), use.weight)
-        for layout, weight in weights.items():
-            if layout is not assignment[source]:
-                work = relayout(assignment[source], layout, *price.arguments[:2]).work
-                total = added(total, work, weight)
-    return total
+            if (layout := assignment[use.variable]) is not assignment[source]:
+                weights[layout] = max(weights.get(layout, 0), use.weight)
+        if isinstance(price, Priced):
+            for layout, weight in weights.items():
+                times[price.work(assignment[source], layout) or NOTHING] += weight
+    return Work(*[sum(map(mul, kind, times.values())) for kind in zip(*times, strict=True)])

@@ -1,32 +1,37 @@
 """A Triton or Gluon module as a Problem, and the way back."""
 
 from collections.abc import Hashable, Iterator, Sequence
-from functools import partial
+from functools import cached_property, partial
+from types import MappingProxyType
 
+from ...solver.budget import Budget
 from ...solver.layouts.linear import Conversion
 from ...solver.problem import Assignment, Variable
-from ..edits import Edit, SetAttributes
-from ..encoding import Encoding, Notice, Subject, Wishes
+from ...solver.verify import is_legal, violations
+from ..encoding import Choice, Encoding, Notice, Subject, Wishes
 from ..errors import InputError
-from ..graph import Graph, Op, Value
-from ..mlir import Module
-from . import advice, nvidia, rules
-from .alternatives import distinct_answers
+from ..ir.edits import Edit, SetAttributes
+from ..ir.graph import Graph, Op, Value
+from ..ir.mlir import Module
+from . import advice, footprint, launching, nvidia, rules
 from .annotate import annotate
-from .attributes import Layout, is_tensor, layout_of, parse_layout
+from .attributes import DETAILS, Layout, is_tensor, layout_of, parse_layout
 from .bridge import LANGUAGE
 from .candidates import Space
+from .choice import Chooser
 from .costs import relayout
+from .effects import sees_threads
 from .layouts import linear
-from .margin import demand_margin
-from .model import Model, has_layout
-from .ordering import keep_order
+from .model import RULES, Model, has_layout
+from .ordering.gluon import tie_open_accesses
 from .reading import generic_ttgir, split_target
-from .registry import rule_for
-from .targets import Target, find_target
+from .rules.elementwise import keep_threads
+from .targets import Target
+from .vendors import find_target
 
 __all__ = ["encode", "nvidia", "parse", "rules"]
 
+REWRITES = ()
 RLIMIT = 300_000
 """About a tenth of a second of Z3. Stock's answer is there to fall back on."""
 
@@ -34,7 +39,7 @@ RLIMIT = 300_000
 def parse(source: str | bytes, name: str, target: str | None) -> Module:
     if isinstance(source, bytes):
         raise InputError("parse_error", "Triton's modules are read as text, not as bytecode")
-    return Module.parse(generic_ttgir(source, name, target), name, dialects=(), foreign=True)
+    return Module.parse_foreign(generic_ttgir(source, name, target), name)
 
 
 def _target(module: Op, asked: str | None) -> Target:
@@ -55,11 +60,22 @@ def _apply_rule(op: Op, m: Model) -> None:
     values += [value for region in op.regions for block in region for value in block.arguments]
     if not any(map(has_layout, values)) and not op.name.endswith(_ALSO_ON_SCALARS):
         return
-    if found := rule_for(op.name, m.target.vendor):
+    if sees_threads(op) and not (m.gluon and op.regions):
+        keep_threads(op, m)
+    elif found := RULES.find(op.name, m.target.vendor):
         found(op, m)
     else:
         m.notice("unknown_op", f"tilesat has no rule for `{op.name}`, so its layouts stay", op)
-    m.keep(op)
+    m.keep_layouts(op)
+
+
+def _differs_between_copies(op: Op) -> bool:
+    """Layouts take a scalar, and the copies of an element, to be the same in all threads."""
+    if op.regions or not sees_threads(op):
+        return False
+    used = [value for value in op.results if value.uses]
+    forms = [linear(layout_of(v), v.type.shape) if is_tensor(v) else None for v in used]
+    return any(form is None or form.copies > 1 for form in forms)
 
 
 _ALSO_ON_SCALARS = ("tt.load", "tt.store", "atomic_rmw", "atomic_cas", "tensor_descriptor")
@@ -67,6 +83,7 @@ _ALSO_ON_SCALARS = ("tt.load", "tt.store", "atomic_rmw", "atomic_cas", "tensor_d
 
 class TritonEncoding(Encoding):
     hints = frozenset(["gluon.set_auto_layout"])
+    written_as = MappingProxyType({"tt.make_range": "arange", "tt.splat": "full"})
 
     def __init__(self, graph: Graph, wishes: Wishes, wide: bool = False) -> None:
         target = _target(graph.ops[0], wishes.target)
@@ -79,46 +96,51 @@ class TritonEncoding(Encoding):
             for op in graph.ops:
                 _apply_rule(op, m)
             op = graph.ops[0]
-            frozen_by = keep_order(m)
+            if gluon:
+                tie_open_accesses(m)
             m.connect()
         except InputError:
             raise
         except (LookupError, ValueError, TypeError, StopIteration) as error:
             # No verifier has seen the ops of a module in generic form.
-            detail = f"`{op.name}` is malformed: {type(error).__name__}: {error}"
+            detail = f"tilesat cannot read this `{op.name}`: {type(error).__name__}: {error}"
             raise InputError("invalid_module", detail, op.location) from error
         self.problem, self.subjects = m.problem, m.subjects
-        if frozen_by and not gluon:
-            self._freeze(
-                frozen_by,
-                "the kernel reads from other threads what it has written, with no barrier",
-            )
+        if not gluon and (source := next(filter(_differs_between_copies, graph.ops), None)):
+            self._freeze(source, f"`{source.name}` may give threads their own copies of one value")
         elif graph.ops[0].attributes.get("ttg.num-ctas", "1 :").partition(" ")[0] != "1":
-            m.suggestions.clear()
+            m.families.clear()
             self._freeze(graph.ops[0], "the kernel runs on a cluster of blocks")
         self._space = Space(m)
         if wishes.reswizzle:
             advice.offer_swizzles(m, self._space.group)
         self._space.fill()
         self._stated: list[Hashable] = list(m.stated)
+        self._stock: Assignment | None = None
+        """Triton's own answer, if it is legal. What a Gluon author wrote is no rival of ours."""
         if self._open is None:
             self.baseline = self._stated
-            group = self._space.group
-            if wishes.checking or (not gluon and demand_margin(m, group, self._stated, RLIMIT)):
-                self.rlimit = RLIMIT
+            self.rlimit = RLIMIT if wishes.checking or not gluon else None
+        if not gluon and not wishes.checking:
+            if broken := violations(self.problem, self._stated):
+                origin = broken[0].origin
+                message = f"the module's own layouts are not legal: {origin.message}"
+                m.notice("illegal_input", message, graph.ops[origin.op])
+            else:
+                self._stock = self._stated
 
     def _freeze(self, op: Op, reason: str) -> None:
         m, message = self.model, f"{reason}, so its layouts stay as they are"
         for variable in range(len(m.stated)):
-            m.hold(op, variable, "stock.kept", message)
+            m.keep_layout(op, variable, "stock.kept", message)
         if self._open is None and not m.gluon:
             m.notice("kept", message, op)
 
     def variables(self) -> Iterator[tuple[Variable, Subject]]:
         m = self.model
-        for value, variable in m.given.items():
+        for value, variable in m.values.items():
             yield variable, Subject(value)
-        for (op, position), taken in m.taken.items():
+        for (op, position), taken in m.uses.items():
             yield taken.variable, Subject(op.operands[position], op)
 
     def obstacle(self, value: Value, source: Hashable, target: Hashable) -> str | None:
@@ -130,7 +152,7 @@ class TritonEncoding(Encoding):
         return f"elements would move between {where}, which takes a convert_layout"
 
     def edits(self, assignment: Assignment) -> list[Edit]:
-        if self.baseline is not None and list(assignment) == list(self.baseline):
+        if self.is_baseline(assignment):
             return []
         marks = [SetAttributes(0, {LANGUAGE: '"gluon"'})] if self.model.gluon else []
         return [*marks, *annotate(self.model, assignment)]
@@ -148,24 +170,51 @@ class TritonEncoding(Encoding):
             yield from advice.bank_conflicts(m, self._space.group, assignment)
         if assignment is not None and m.wide and m.wishes.repair:
             yield from m.repairs(assignment)
+        if assignment is not None and (overflow := footprint.overflow(m, assignment)):
+            yield Notice("does_not_fit", *overflow)
 
-    def alternatives(self, best: Assignment, count: int) -> Sequence[Assignment]:
-        return distinct_answers(self.model, self._space.group, best, self.baseline, count)
+    def figures(self, assignment: Assignment) -> dict[str, int]:
+        m = self.model
+        return {
+            "shared": footprint.shared_bytes(m, assignment),
+            "shared_limit": m.target.shared_bytes,
+            "shared_allowance": footprint.allowance(m),
+            **(launching.facts(m) if m.wishes.alternatives else {}),
+        }
+
+    @cached_property
+    def _chooser(self) -> Chooser | None:
+        return None if self._stock is None else Chooser(self.model, self._space.group, self._stock)
+
+    def choose(self, best: Assignment, budget: Budget) -> Choice | None:
+        return self._chooser.choose(best, budget) if self._chooser else None
+
+    def speedup(self, assignment: Assignment) -> float | None:
+        return self._chooser.speedup(assignment) if self._chooser else None
+
+    def alternatives(self, best: Assignment, count: int, budget: Budget) -> Sequence[Assignment]:
+        if not (chooser := self._chooser):
+            written = self.baseline is not None and is_legal(self.problem, self._stated)
+            chooser = Chooser(self.model, self._space.group, self._stated if written else best)
+        return chooser.alternatives(best, count, budget)
 
     def widened(self) -> Encoding | None:
-        if self.model.wide or self._open is None:
+        """For layouts that are left open, or that Triton chose and would get wrong."""
+        m = self.model
+        if m.wide or (self._open is None and (m.gluon or self._stock is not None)):
             return None
-        return TritonEncoding(self.graph, self.model.wishes, wide=True)
+        return TritonEncoding(self.graph, m.wishes, wide=True)
 
     def candidate(self, variable: Variable, name: str) -> Hashable | None:
-        """By its short name, or by any spelling of the same linear layout."""
-        found = super().candidate(variable, name)
+        """By its short name, with or without its details, or by any spelling of the same form."""
+        values, short = self.problem.domains[variable].values, name.strip().casefold()
+        found = super().candidate(variable, name) or next(
+            (v for v in values if DETAILS.sub("", str(v)).casefold() == short), None
+        )
         if found is None and variable in self.subjects:
             form = partial(linear, shape=self.subjects[variable].value.type.shape)
             if wanted := form(parse_layout(name.strip())):
-                return next(
-                    (v for v in self.problem.domains[variable].values if form(v) == wanted), None
-                )
+                return next((v for v in values if form(v) == wanted), None)
         return found
 
 

@@ -1,10 +1,15 @@
-"""Blocked layouts that are worth trying for a tensor that moves along one axis."""
+"""Layouts that are worth trying for a tensor that is read or written."""
 
+from collections.abc import Iterator
 from functools import lru_cache
+from itertools import combinations
 from math import prod
 
+from ...solver.layouts.gf2 import log2
 from .attributes import Layout
-from .layouts import Shape, blocked
+from .layouts import Shape, blocked, of_columns
+
+_MOST_IN_THREAD = 128
 
 
 def _dealt(count: int, room: list[int], order: list[int], first: int | None = None) -> Shape:
@@ -60,6 +65,41 @@ def coalesced(
         if depth > 1 and (wide or length * lanes >= shape[fast] >= length * 8):
             found.append(_tile(shape, order, along(length, depth), lanes, warps, lanes, True))
     return tuple(dict.fromkeys(found))
+
+
+@lru_cache(1 << 10)
+def by_address(
+    shape: Shape, steps: tuple[int, ...], size: int, lanes: int, warps: int
+) -> tuple[Layout, ...]:
+    """Linear layouts whose lanes follow memory, where no axis does.
+
+    Each bit of an element's index moves its address by one of `steps`, and an element has `size`
+    bytes. Threads keep some of the lowest bits, as vectors for the other accesses of the tensor.
+    Among the layouts that do, these touch the fewest sectors.
+    """
+    bits, in_warp = range(len(steps)), log2(lanes)
+    in_thread = len(steps) - in_warp - log2(warps)
+    run = next((bit for bit in bits if steps[bit] != size << bit), len(steps))
+    if in_thread < 0 or size << run >= 128:
+        return ()
+    found = []
+    for kept in range(min(in_thread, 4) + 1):
+        nearest = sorted(bits[kept:], key=lambda bit: steps[bit] or 1 << 32)[:in_warp]
+        if sorted(nearest) != list(bits[kept : kept + in_warp]) and 0 < steps[nearest[0]] < 32:
+            rest = [1 << bit for bit in bits if bit not in nearest]
+            across = [1 << bit for bit in nearest]
+            found.append(of_columns(rest[:in_thread], across, rest[in_thread:], shape))
+    return tuple(found)
+
+
+def whole_axes(shape: Shape, axis: int, lanes: int, warps: int) -> Iterator[Layout]:
+    """Each thread holds all of `axis`, and of up to two more. Reductions along any of those then
+    leave their results in the same threads, and so can be combined."""
+    others = [a for a in range(len(shape)) if a != axis]
+    for more in (c for count in range(3) for c in combinations(others, count)):
+        registers = tuple(size if a in (axis, *more) else 1 for a, size in enumerate(shape))
+        if prod(registers) <= _MOST_IN_THREAD:
+            yield _tile(shape, row_major(shape), registers, lanes, warps, lanes, False)
 
 
 def row_major(shape: Shape, fast: int | None = None) -> Shape:

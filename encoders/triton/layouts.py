@@ -36,9 +36,9 @@ def operand_form(parent: str) -> Callable[[Form], Form]:
     return lambda function: _OPERAND_FORMS.setdefault(parent, function)
 
 
-def linear_form(encoding: Layout, shape: Shape) -> LinearLayout:
+def linear_form(encoding: Layout, shape: Shape, function: Form | None = None) -> LinearLayout:
     """Raises ValueError. Rules and costs want `linear`, which is cached and never raises."""
-    function = _FORMS.get(encoding.name)
+    function = function or _FORMS.get(encoding.name)
     if function is None:
         raise UnknownLayoutError(f"#{encoding.name} is not an encoding that tilesat knows")
     try:
@@ -87,6 +87,11 @@ def axis_mask(shape: Shape, axis: int) -> int:
     return shape[axis] - 1 << shifts(shape)[axis]
 
 
+def blocks_along(blocks: Sequence[Shape], axis: int) -> int:
+    """Into how many parts the blocks of a cluster, given as bases, split an axis."""
+    return max([2 * basis[axis] for basis in blocks] + [1])
+
+
 def tiled(
     steps: Iterable[Step], shape: Shape, order: Sequence[int], blocks: Sequence[Shape] = ()
 ) -> LinearLayout:
@@ -97,10 +102,7 @@ def tiled(
     if sorted(order) != list(range(len(shape))):
         raise ValueError(f"it is a layout of {len(order)} axes, and the tensor has {len(shape)}")
     starts, reach = shifts(shape), [1] * len(shape)
-    ends = [
-        max(size // max([2 * basis[axis] for basis in blocks] + [1]), 1)
-        for axis, size in enumerate(shape)
-    ]
+    ends = [max(size // blocks_along(blocks, axis), 1) for axis, size in enumerate(shape)]
     columns: dict[str, list[int]] = {level: [] for level in LEVELS}
     for level, axis, size in steps:
         for _ in range(log2(size, f"each count of {level}s")):
@@ -128,6 +130,16 @@ def blocked(registers: Shape, lanes: Shape, warps: Shape, order: Shape) -> Layou
     return layout(
         "ttg.blocked", sizePerThread=registers, threadsPerWarp=lanes, warpsPerCTA=warps, order=order
     )
+
+
+def is_blocked(encoding: Layout) -> bool:
+    return encoding.name == "ttg.blocked"
+
+
+def of_columns(registers: list[int], lanes: list[int], warps: list[int], shape: Shape) -> Layout:
+    found = LinearLayout.from_columns({REGISTER: registers, LANE: lanes, WARP: warps}, shape)
+    bases = {level: tuple(map(tuple, found.bases(level))) for level in LEVELS[:3]}
+    return layout("ttg.linear", **bases, block=())
 
 
 @lru_cache(1 << 12)
@@ -243,15 +255,17 @@ def _offsets(encoding: Layout, shape: Shape) -> LinearLayout:
     return LinearLayout({OFFSET: encoding["offset"]}, shape)
 
 
+def walked_axes(found: LinearLayout, level: str) -> list[int | None]:
+    """The axis of each bit, or None where it only makes copies."""
+    return [next((a for a, step in enumerate(basis) if step), None) for basis in found.bases(level)]
+
+
 @lru_cache(1 << 12)
 def spell(found: LinearLayout) -> Layout:
     """An encoding with exactly this form: a blocked one where that is easy to find."""
     shape = found.shape
     bases = {level: found.bases(level) for level in LEVELS}
-    walks = {
-        level: [next((a for a, step in enumerate(basis) if step), None) for basis in bases[level]]
-        for level in LEVELS
-    }
+    walks = {level: walked_axes(found, level) for level in LEVELS}
     if not bases[BLOCK] and not any(None in walk for walk in walks.values()):
         lowest = {}
         for level in (WARP, LANE):
@@ -277,7 +291,15 @@ SHORT_NAMES.update(
         "ttg.blocked": lambda e: (
             f"blocked({_by(e['sizePerThread'])} a thread, {_by(e['threadsPerWarp'])} lanes, "
             f"{_by(e['warpsPerCTA'])} warps, order {list(e['order'])})"
+            + (f" blocks {[list(basis) for basis in cluster(e)]}" if cluster(e) else "")
         ),
         "ttg.slice": lambda e: f"slice({e['dim']}, {e['parent']})",
     }
 )
+
+
+@lru_cache(1 << 12)
+def owners(layout: Layout, shape: Shape) -> LinearLayout | None:
+    """Equal for two layouts exactly if each thread holds the same elements under both."""
+    found = linear(layout, shape)
+    return found and found.canonical()

@@ -1,38 +1,56 @@
 """What rules build a Problem with. Variables come first; candidates.py gives them domains last."""
 
-import re
-from collections.abc import Callable, Hashable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
-from importlib import metadata
-from importlib.util import find_spec
 from typing import NamedTuple
 
 from ...solver.layouts.linear import Conversion
-from ...solver.problem import Assignment, Origin, Problem, Scope, Variable, domain, relation
+from ...solver.problem import Assignment, Variable, domain, relation
+from ..builder import Builder, Registry
 from ..encoding import Notice, Subject, Wishes
 from ..errors import InputError
-from ..graph import Graph, Op, Value
+from ..ir.control import LOOPS, LoopWeights, hoisted, literal
+from ..ir.graph import Graph, Op, Value
 from . import costs
 from .alignment import Alignment
 from .attributes import Layout, is_buffer, is_tensor, layout_of
-from .bridge import RELEASE
+from .bridge import READER, RELEASE
 from .buffers import Transfer, in_shared_memory
 from .cloning import Clones
-from .flow import LOOPS, MOST_TRIPS, hoisted, trips, warps_inside
+from .evaluation import Evaluation
 from .layouts import flaw, is_known
+from .releases import Release, installed_version, nearest
 from .steps import Step, is_sound
 from .targets import Target
 
+RULES = Registry[Callable[[Op, "Model"], None]]()
+rule = RULES.rule
+
+UNKNOWN_TRIPS, MOST_TRIPS = 16, 1 << 16
+"""What a loop weighs if its bounds are not constants, and what any nest of loops weighs at most."""
+_MODEST_OPS = 600
 _UNSET = domain(())
 CONVERT = "ttg.convert_layout"
+_FILLS = ("tt.splat", "arith.constant")
 _DOTS = ("tt.dot", "tt.dot_scaled")
-_PRODUCTS = (*_DOTS, "ttng.warp_group_dot", "ttng.tc_gen5_mma", "ttng.tc_gen5_mma_scaled")
+PRODUCTS = (*_DOTS, "ttng.warp_group_dot", "ttng.tc_gen5_mma", "ttng.tc_gen5_mma_scaled")
 
 
-class Taken(NamedTuple):
+class Use(NamedTuple):
     variable: Variable
     convertible: bool
     address: bool
+
+
+class GlobalAccess(NamedTuple):
+    op: Op
+    variable: Variable | None
+    """None for a scalar, which every thread reads and one writes."""
+    pointer: Value
+    addresses: Value
+    """The pointer again, or a tensor of offsets from it."""
+    mask: Value | None
+    writes: bool
 
 
 class Link(NamedTuple):
@@ -43,16 +61,8 @@ class Link(NamedTuple):
     step: Step | None
 
 
-def _is(layout: Layout, wanted: Layout) -> bool:
-    return layout is wanted
-
-
 def _is_not(layout: Layout, unwanted: Layout) -> bool:
     return layout is not unwanted
-
-
-def _never(_: Hashable) -> bool:
-    return False
 
 
 def _follows(source: Layout, result: Layout, step: Step, written: object) -> bool:
@@ -63,49 +73,71 @@ def has_layout(value: Value) -> bool:
     return is_tensor(value) or is_buffer(value)
 
 
-class Model:
+def _is_implicit(value: Value) -> bool:
+    """A scalar that the front end spread out, in the layout of the tensor that it meets."""
+    op = value.owner
+    if op.name not in _FILLS or len(value.uses) != 1:
+        return False
+    user = value.uses[0][0]
+    meets = any(
+        is_tensor(other) and other.owner.name not in _FILLS and layout_of(other) is layout_of(value)
+        for other in user.operands
+    )
+    return meets and (not op.frames or op.frames == user.frames)
+
+
+def _warps_inside(op: Op, region: int, outside: int) -> int:
+    """A partition of a warp-specialized kernel, and a function that it calls, has its own warps."""
+    if op.name == "ttg.warp_specialize.partitions" and op.parent:
+        return op.parent.integers("partitionNumWarps")[region]
+    if op.name in ("tt.func", "builtin.module") and "ttg.num-warps" in op.attributes:
+        return op.integer("ttg.num-warps")
+    return outside
+
+
+class Model(Builder):
+    least_conversion_price = 1
+
     def __init__(
         self, graph: Graph, target: Target, wishes: Wishes, *, gluon: bool, wide: bool = False
     ) -> None:
+        super().__init__(LoopWeights(UNKNOWN_TRIPS, MOST_TRIPS, literal), target.weights)
         self.graph, self.target, self.wishes = graph, target, wishes
         self.gluon, self.checking = gluon, wishes.checking
         self.wide = wide
         """Whether this is the second try, after no answer was found with fewer candidates."""
-        self.problem = Problem()
-        self.subjects: dict[Variable, Subject] = {}
         self.stated: list[Layout] = []
         """For each variable, the layout that the module has."""
-        self.notices: dict[str, Notice] = {}
-        self.given: dict[Value, Variable] = {}
-        self.taken: dict[tuple[Op, int], Taken] = {}
+        self.values: dict[Value, Variable] = {}
+        self.uses: dict[tuple[Op, int], Use] = {}
         self.links: list[Link] = []
         self.fixed: dict[Variable, list[Layout]] = {}
-        self.offers: list[tuple[Variable, Layout]] = []
-        self.suggestions: list[tuple[Variable, tuple[Layout, ...]]] = []
-        self.accesses: list[tuple[Op, Variable | None, Value, bool]] = []
-        """Of global memory: the op, its variable, its pointer, and whether it writes."""
+        self.candidates: list[tuple[Variable, Layout]] = []
+        self.families: list[tuple[Variable, tuple[Layout, ...]]] = []
+        self.accesses: dict[Op, GlobalAccess] = {}
         self.transfers: list[tuple[Op, Variable, Variable, Transfer]] = []
         """With shared memory: the op, the registers' variable, the buffer's, and what moves."""
         self.alignment = Alignment()
+        self.evaluation = Evaluation(self.alignment)
         self._convertible: set[Value] = set()
         self._derived: set[Variable] = set()
-        self._weights, self._warps = [1] * len(graph.ops), [4] * len(graph.ops)
+        self._warps = [4] * len(graph.ops)
         for op in graph.ops:
             for number, region in enumerate(op.regions):
-                weight = min(self._weights[op.index] * trips(op), MOST_TRIPS)
-                warps = warps_inside(op, number, self._warps[op.index])
+                warps = _warps_inside(op, number, self._warps[op.index])
                 for inner in (inner for block in region for inner in block.ops):
-                    self._weights[inner.index], self._warps[inner.index] = weight, warps
-        self.clones = Clones(graph, gluon, self._is_ordinary)
+                    self._warps[inner.index] = warps
+        self.clones = Clones(graph, self.release, gluon, self._is_ordinary)
 
     @cached_property
-    def release(self) -> tuple[int, int]:
-        """The Triton that the module is for: as the hook says, or else as installed here."""
-        version = self.graph.ops[0].attributes.get(RELEASE)
-        if version is None and find_spec("triton"):
-            version = metadata.version("triton")
-        found = re.search(r"(\d+)\.(\d+)", version or "")
-        return (int(found[1]), int(found[2])) if found else (3, 6)
+    def release(self) -> Release:
+        """The Triton that the module is for, or else the one that read it or is installed here."""
+        attributes = self.graph.ops[0].attributes
+        return nearest(attributes.get(RELEASE) or attributes.get(READER) or installed_version())
+
+    @cached_property
+    def names_release(self) -> bool:
+        return RELEASE in self.graph.ops[0].attributes
 
     @cached_property
     def room(self) -> int:
@@ -122,14 +154,12 @@ class Model:
 
     @property
     def is_wide(self) -> bool:
-        return self.wide or self.wishes.alternatives > 0
+        """Whether the search has more candidates. A ranker can tell their small gains apart."""
+        ranked = self.target.ranker and not self.gluon and len(self.graph.ops) <= _MODEST_OPS
+        return self.wide or self.wishes.alternatives > 0 or bool(ranked)
 
     def warps(self, op: Op) -> int:
         return self._warps[op.index]
-
-    def weight(self, op: Op) -> int:
-        """How many times `op` is taken to run."""
-        return self._weights[op.index]
 
     def streams_operands(self, op: Op) -> bool:
         """Whether `op` is in a loop that multiplies matrices."""
@@ -137,7 +167,7 @@ class Model:
 
     @cached_property
     def _matrix_loops(self) -> set[Op]:
-        products = [op for op in self.graph.ops if op.name in _PRODUCTS]
+        products = [op for op in self.graph.ops if op.name in PRODUCTS]
         return {outer for op in products for outer in op.ancestors() if outer.name in LOOPS}
 
     def _flaw(self, value: Value, op: Op) -> str | None:
@@ -159,15 +189,15 @@ class Model:
             return variable
         if is_tensor(value) and not is_known(stated):
             message = f"tilesat does not know the layout #{stated.name}, so it stays"
-            self.fix(op, variable, stated, "layout.unknown", message)
+            self.require_layout(op, variable, stated, "layout.unknown", message)
             self.notice("unknown_layout", message, op)
         elif is_tensor(value) and (reason := self._flaw(value, op)):
             message = f"{stated} is no layout for this tensor ({value.type}): {reason}"
-            origin = Origin("layout.valid", message, op.index, self.gluon)
-            self.problem.require((variable,), relation(_is_not, stated), origin)
+            holds = relation(_is_not, stated)
+            self.require(op, variable, holds, "layout.valid", message, annotation=self.gluon)
         return variable
 
-    def take(
+    def use(
         self,
         op: Op,
         position: int,
@@ -179,11 +209,11 @@ class Model:
         """`op` takes an operand in `variable`'s layout, if need be after a conversion."""
         value = op.operands[position]
         if has_layout(value):
-            self.taken[op, position] = Taken(variable, convertible, address)
+            self.uses[op, position] = Use(variable, convertible, address)
             if op.name != CONVERT and layout_of(value) is self.stated[variable]:
                 self._derived.add(variable)
 
-    def give(self, value: Value, variable: Variable, convertible: bool = False) -> None:
+    def define(self, value: Value, variable: Variable, convertible: bool = False) -> None:
         """`value` has `variable`'s layout. If `convertible`, any use may ask for another."""
         if not has_layout(value):
             return
@@ -192,20 +222,20 @@ class Model:
             own = self.variable(op, value)
             self.tie(op, [variable, own])
             variable = own
-        self.given[value] = variable
-        if self.subjects[variable].value not in self.given:
+        self.values[value] = variable
+        if self.subjects[variable].value not in self.values:
             self.subjects[variable] = Subject(value)
         if convertible:
             self._convertible.add(value)
 
     def operand(self, op: Op, position: int, convertible: bool = True) -> Variable:
         variable = self.variable(op, op.operands[position])
-        self.take(op, position, variable, convertible)
+        self.use(op, position, variable, convertible)
         return variable
 
     def result(self, op: Op, position: int = 0, convertible: bool = True) -> Variable:
         variable = self.variable(op, op.results[position])
-        self.give(op.results[position], variable, convertible)
+        self.define(op.results[position], variable, convertible)
         return variable
 
     def together(self, op: Op, convertible: bool = False) -> Variable | None:
@@ -215,36 +245,12 @@ class Model:
             return None
         variable = self.variable(op, values[0])
         for position in range(len(op.operands)):
-            self.take(op, position, variable, convertible)
+            self.use(op, position, variable, convertible)
         for result in op.results:
-            self.give(result, variable, convertible)
+            self.define(result, variable, convertible)
         return variable
 
-    # Constraints and costs
-
-    def require(
-        self,
-        op: Op,
-        scope: Scope,
-        rule: str,
-        message: str,
-        holds: Callable[..., bool],
-        *arguments: Hashable,
-    ) -> None:
-        self.problem.require(scope, relation(holds, *arguments), Origin(rule, message, op.index))
-
-    def charge(
-        self,
-        op: Op,
-        scope: Scope,
-        rule: str,
-        message: str,
-        count: costs.Count,
-        *facts: Hashable,
-        times: int = 1,
-    ) -> None:
-        amount = relation(costs.priced, count, facts, self.target.weights)
-        self.problem.charge(scope, amount, times * self.weight(op), Origin(rule, message, op.index))
+    # Constraints and candidates
 
     def link(
         self, op: Op, source: Variable, result: Variable, step: Step, rule: str, message: str
@@ -256,7 +262,7 @@ class Model:
         trusted = is_buffer(op.operands[0]) or op.flag("allow_reorder")
         if written and not trusted and not is_sound(step, *pair):
             written = None
-        self.require(op, (source, result), rule, message, _follows, step, written)
+        self.require(op, (source, result), relation(_follows, step, written), rule, message)
         self.links.append(Link(source, result, step))
 
     def relate(self, left: Variable, right: Variable) -> None:
@@ -266,9 +272,9 @@ class Model:
     def tie(self, op: Op, variables: list[Variable]) -> None:
         message = f"`{op.name}` keeps its operands and results in one layout"
         for other in variables[1:]:
-            self.problem.equal(variables[0], other, Origin("layout.same", message, op.index))
+            self.equal(op, variables[0], other, "layout.same", message)
 
-    def fix(
+    def require_layout(
         self,
         op: Op,
         variable: Variable,
@@ -278,70 +284,72 @@ class Model:
         annotation: bool = False,
     ) -> None:
         self.fixed.setdefault(variable, []).append(layout)
-        origin = Origin(rule, message, op.index, annotation)
-        self.problem.require((variable,), relation(_is, layout), origin)
+        self.one_of(op, variable, (layout,), rule, message, annotation)
 
-    def hold(self, op: Op, variable: Variable, rule: str, message: str) -> None:
+    def keep_layout(self, op: Op, variable: Variable, rule: str, message: str) -> None:
         """The layout stays as it is written, unless it is left to AutoLayout."""
         if not self.stated[variable].is_auto:
-            self.fix(op, variable, self.stated[variable], rule, message)
+            self.require_layout(op, variable, self.stated[variable], rule, message)
 
-    def keep(self, op: Op, convertible: bool = True) -> None:
+    def keep_layouts(self, op: Op, convertible: bool = True) -> None:
         """Every layout that `op` touches stays as it is written."""
         arguments = [v for region in op.regions for block in region for v in block.arguments]
         rule, message = "op.kept", f"`{op.name}` keeps the layouts that it has"
         for position, value in enumerate(op.operands):
-            if has_layout(value) and (op, position) not in self.taken:
-                self.hold(op, self.operand(op, position, convertible), rule, message)
+            if has_layout(value) and (op, position) not in self.uses:
+                self.keep_layout(op, self.operand(op, position, convertible), rule, message)
         for value in (*op.results, *arguments):
-            if has_layout(value) and value not in self.given:
+            if has_layout(value) and value not in self.values:
                 variable = self.variable(op, value)
-                self.give(value, variable, convertible)
-                self.hold(op, variable, rule, message)
+                self.define(value, variable, convertible)
+                self.keep_layout(op, variable, rule, message)
 
-    def offer(self, variable: Variable, layouts: Iterable[Layout]) -> None:
+    def add_candidates(self, variable: Variable, layouts: Iterable[Layout]) -> None:
         """Candidates, for this variable and for those that it reaches."""
-        self.offers += [(variable, layout) for layout in layouts]
+        self.candidates += [(variable, layout) for layout in layouts]
 
-    def suggest(self, variable: Variable, layouts: tuple[Layout, ...]) -> None:
+    def add_family(self, variable: Variable, layouts: tuple[Layout, ...]) -> None:
         """A family of which only the most promising become candidates."""
-        self.suggestions.append((variable, layouts))
+        self.families.append((variable, layouts))
 
-    def reject(self, op: Op, rule: str, message: str) -> None:
+    def unsatisfiable(self, op: Op, rule: str, message: str) -> None:
         """No layouts can make `op` legal."""
         values = [value for value in (*op.results, *op.operands) if has_layout(value)]
         if not values:
             raise InputError("invalid_module", message, op.location)
         variable = self.variable(op, values[0])
         self.fixed[variable] = [self.stated[variable]]
-        self.require(op, (variable,), rule, message, _never)
+        self.one_of(op, variable, (), rule, message)
 
-    def refuse(self, op: Op, rule: str, message: str) -> None:
+    def malformed(self, op: Op, rule: str, message: str) -> None:
         """Triton's front end would not have made `op`: bad input to solve, a finding of check."""
         if not self.checking:
             raise InputError("invalid_module", message, op.location)
-        self.reject(op, rule, message)
-
-    def notice(self, code: str, message: str, op: Op | None = None) -> None:
-        """Each message is given once, at the first op that it concerns."""
-        self.notices.setdefault(message, Notice(code, message, op))
+        self.unsatisfiable(op, rule, message)
 
     # The edges between ops, once every op has had its rule
 
     def connect(self) -> None:
-        for (op, position), taken in list(self.taken.items()):
+        for (op, position), taken in list(self.uses.items()):
             self._connect(op, position, taken)
         inferred = {link.result for link in self.links if link.step}
-        for value, variable in self.given.items() if self.gluon else ():
+        for value, variable in self.values.items() if self.gluon else ():
             stated, op = self.stated[variable], value.owner
             # A layout that only repeats an operand's is fixed already.
-            if is_tensor(value) and not stated.is_auto and variable not in self._derived:
+            repeats = variable in self._derived or _is_implicit(value)
+            if is_tensor(value) and not stated.is_auto and not repeats:
                 message = f"the kernel asks for {stated}"
                 if op.name in (CONVERT, "gluon.set_auto_layout"):
                     message = f"{op.name.partition('.')[2]} asks for {stated}"
-                self.fix(op, variable, stated, "gluon.written", message, variable not in inferred)
+                self.require_layout(
+                    op, variable, stated, "gluon.written", message, variable not in inferred
+                )
 
-    def _connect(self, op: Op, position: int, taken: Taken) -> None:
+    @property
+    def _adds_exchanges(self) -> bool:
+        return self.target.adds_exchanges or self.wishes.repair or self.wide
+
+    def _connect(self, op: Op, position: int, taken: Use) -> None:
         value, (use, convertible, _) = op.operands[position], taken
         explicit, stated = op.name == CONVERT, layout_of(value)
         # Without a conversion, Triton takes only an operand that has the very layout it needs.
@@ -352,9 +360,9 @@ class Model:
             if not (mismatched or (explicit and not self.gluon)):
                 return
             source = self.variable(op, value)
-            self.taken[op, position] = taken._replace(variable=source)
+            self.uses[op, position] = taken._replace(variable=source)
         else:
-            source = self.given[value]
+            source = self.values[value]
         convertible = is_tensor(value) and (convertible or value in self._convertible)
         # An author who leaves a dot's layouts open cannot say where to convert for it.
         for_dot = self.stated[use].is_auto and (op.name in _DOTS or value.owner.name in _DOTS)
@@ -364,28 +372,27 @@ class Model:
             message = (
                 f"`{op.name}` needs this operand ({value.type}) in the layout that it works in"
             )
-            self.problem.equal(source, use, Origin("layout.same", message, op.index))
+            self.equal(op, source, use, "layout.same", message)
             return
         limit: int | None = self.target.shared_bytes << 8 if self.gluon else self.room
         message = f"converting {value.type} to another layout"
         if self.gluon and not (explicit or for_dot or self.wishes.repair):
             limit = None
             message = f"Gluon moves no data ({value.type}) between threads without a convert_layout"
-        elif not (self.gluon or explicit or self.target.adds_exchanges or self.wishes.repair):
+        elif not (self.gluon or explicit or self._adds_exchanges):
             limit = None
             message = f"on {self.target.name} data moves between threads only where Triton moves it"
-        facts = value.type.shape, value.type.bits, limit, self.target.weights
-        weight = self.weight(op if explicit else hoisted(op, value))
-        origin = Origin("convert", message, op.index)
-        self.problem.convert(source, use, relation(costs.conversion_price, *facts), weight, origin)
+        work = relation(costs.conversion_work, value.type.shape, value.type.bits, limit)
+        place = op if explicit else hoisted(op, value)
+        self.convert(op, (source, use), work, "convert", message, before=place)
         self.links.append(Link(source, use, None))
 
     def repairs(self, assignment: Assignment) -> Iterator[Notice]:
         """The conversions between threads that the answer adds to a Gluon kernel."""
-        for (op, position), taken in self.taken.items():
+        for (op, position), taken in self.uses.items():
             value = op.operands[position]
-            if op.name != CONVERT and is_tensor(value) and value in self.given:
-                have, want = assignment[self.given[value]], assignment[taken.variable]
+            if op.name != CONVERT and is_tensor(value) and value in self.values:
+                have, want = assignment[self.values[value]], assignment[taken.variable]
                 if (
                     costs.relayout(have, want, value.type.shape, value.type.bits).kind
                     > Conversion.REGISTERS
@@ -393,9 +400,10 @@ class Model:
                     message = f"converted {value.type} from {have} to {want}"
                     yield Notice("repair", message, op)
 
-    def _charge_index(self, value: Value, taken: Taken) -> None:
+    def _charge_index(self, value: Value, taken: Use) -> None:
         # The addresses of a vector's later elements are never computed: its instruction pays.
         if not taken.address and (instructions := self.clones.instructions(value)):
-            count, message = costs.arithmetic, "computing indices"
-            scope, shape = (taken.variable,), value.type.shape
-            self.charge(value.owner, scope, "index", message, count, shape, times=instructions)
+            work = relation(costs.arithmetic, value.type.shape)
+            self.charge(
+                value.owner, taken.variable, work, "index", "computing indices", instructions
+            )

@@ -7,7 +7,7 @@ from ...solver.layouts.linear import LANE, OFFSET, REGISTER, WARP, LinearLayout
 from .attributes import Layout
 from .layouts import Shape, Step, UnknownLayoutError, cluster, form, operand_form, shifts, tiled
 
-MMA = "ttg.nvidia_mma"
+MMA, SHARED = "ttg.nvidia_mma", "ttg.nvmma_shared"
 _TMA_BOX = 256
 """The most elements that one bulk copy moves along an axis."""
 
@@ -49,7 +49,7 @@ def _operand(encoding: Layout, shape: Shape) -> LinearLayout:
     return tiled(steps, shape, [k, other, *range(rank - 3, -1, -1)], blocks)
 
 
-@form("ttg.nvmma_shared")
+@form(SHARED)
 def _swizzle_atoms(encoding: Layout, shape: Shape) -> LinearLayout:
     """Boxes of the bulk copy engine, each a stack of rows that are one swizzle wide."""
     if encoding.get("fp4Padded"):

@@ -7,7 +7,7 @@ import numpy as np
 from ...solver.layouts import banks, gf2
 from ...solver.layouts.linear import BLOCK, LANE, OFFSET, REGISTER, WARP, LinearLayout
 from ..encoding import Encoding
-from ..graph import Type, Value
+from ..ir.graph import Type, Value
 from ..pictures import Holders, Integers, Level, Memory, Moves, Transfer, images, linear_moves
 from . import buffers
 from .attributes import Layout

@@ -4,22 +4,25 @@ import json
 import re
 import subprocess
 import sys
-import tempfile
 from functools import lru_cache
-from importlib import import_module
 from importlib.util import find_spec
-from pathlib import Path
 
+from ..dialects import COMMENT_LINE
 from ..errors import InputError, Location
 from .bridge import inline_aliases, readable
-from .targets import Target, find_target
+from .convert import PARSED
+from .releases import RELEASES, installed_version, lowering_setup
+from .targets import Target
+from .vendors import find_target
 
 _CONVERSION_SECONDS = 120
 _LOWERING_OPTIONS = {"num_warps": (1, 2, 4, 8, 16, 32), "num_stages": range(1, 17)}
 _DIAGNOSTIC = re.compile(
     r'^(?:loc\(.*?"([^"]*)"|([^\s:][^:\n]*)):(\d+):(\d+)\)*: error: (.*)', re.M
 )
+_OWN_FILE = re.compile(r'"/proc/self/fd/\d+"')
 _CRASH = re.compile(r"(?:error|ERROR|Assertion|Error):? (.*)")
+_OTHER_RELEASE = "if another release wrote the file, solve it beside that one"
 
 
 def split_target(name: str) -> tuple[Target, dict[str, int]]:
@@ -38,7 +41,13 @@ def split_target(name: str) -> tuple[Target, dict[str, int]]:
 
 
 def generic_ttgir(text: str, name: str, target: str | None) -> str:
-    code = re.sub(r"(?m)^\s*//.*", "", text) if "//" in text else text
+    code = COMMENT_LINE.sub("", text) if "//" in text else text
+    if re.search(r"[#\"\s]triton_(nvidia_)?gpu\.\w", code):
+        detail = (
+            "this is the `triton_gpu` dialect, which Triton 3.1 and older wrote and later ones "
+            f"call `ttg`: compile the kernel again with Triton {RELEASES[0].name} or newer"
+        )
+        raise InputError("unknown_dialect", detail)
     lowered = any(mark in code for mark in ("#ttg.", "#gluon.", "ttg.target"))
     if lowered and '"tt.func"' in code:
         return inline_aliases(text)
@@ -55,40 +64,52 @@ def generic_ttgir(text: str, name: str, target: str | None) -> str:
     except InputError:
         # Triton's verifier refuses some wrong AMD dots tersely. Our rules can say what is wrong.
         if '"hip:' in code:
-            reader = import_module(".amd.unverified", __package__)
-            if found := reader.in_disguise(text, lambda changed: _converted(changed, name, None)):
-                return str(found)
+            from .amd.unverified import in_disguise
+
+            if found := in_disguise(text, lambda changed: _converted(changed, name, None)):
+                return found
         raise
 
 
-@lru_cache(4)
 def _converted(text: str, name: str, target: str | None) -> str:
+    return _converted_under(lowering_setup(), text, name, target)
+
+
+@lru_cache(4)
+def _converted_under(_setup: str, text: str, name: str, target: str | None) -> str:
     lowering = []
     if target is not None:
         chip, options = split_target(target)
         lowering = [str(chip.capability or chip.name), str(chip.lanes), json.dumps(options)]
-    with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder, "module.mlir")
-        path.write_text(readable(text), "utf-8", "replace")
-        command = [sys.executable, "-P", "-m", f"{__package__}.convert", str(path), *lowering]
-        try:
-            done = subprocess.run(
-                command,
-                capture_output=True,
-                encoding="utf-8",
-                errors="replace",
-                timeout=_CONVERSION_SECONDS,
-            )
-        except subprocess.TimeoutExpired:
-            detail = f"Triton did not read the module within {_CONVERSION_SECONDS} seconds"
-            raise InputError("too_large", detail) from None
+    try:
+        done = subprocess.run(
+            [sys.executable, "-P", "-m", f"{__package__}.convert", *lowering],
+            input=readable(text),
+            capture_output=True,
+            encoding="utf-8",
+            errors="replace",
+            timeout=_CONVERSION_SECONDS,
+        )
+    except subprocess.TimeoutExpired:
+        detail = f"Triton did not read the module within {_CONVERSION_SECONDS} seconds"
+        raise InputError("too_large", detail) from None
     if not done.returncode:
         # Ops with no location of their own are located in the file: "-" stands for the request's.
-        return done.stdout.replace(f'"{path}"', '"-"')
+        return _OWN_FILE.sub('"-"', done.stdout)
+    raise _refusal(done, name)
+
+
+def _refusal(done: subprocess.CompletedProcess[str], name: str) -> InputError:
+    parsed = PARSED in done.stderr
+    failure = f"Triton cannot {'lower' if parsed else 'read'} the module"
+    cause = "" if parsed else f" (read by Triton {installed_version()}: {_OTHER_RELEASE})"
     if found := _DIAGNOSTIC.search(done.stderr):
         file = found[1] or found[2]
-        location = Location(name if file == str(path) else file, int(found[3]), int(found[4]))
-        raise InputError("parse_error", found[5][:1000], location)
+        file = name if _OWN_FILE.fullmatch(f'"{file}"') else file
+        location, detail = Location(file, int(found[3]), int(found[4])), found[5][:1000]
+        if parsed:
+            return InputError("invalid_module", f"{failure}: {detail}", location)
+        return InputError("parse_error", detail + cause, location)
     reason = _CRASH.search(done.stderr)
     detail = reason[1][:1000] if reason else f"it ended with status {done.returncode}"
-    raise InputError("invalid_module", f"Triton cannot read the module: {detail}")
+    return InputError("invalid_module", f"{failure}: {detail}{cause}")

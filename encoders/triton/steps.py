@@ -3,14 +3,16 @@
 Each step says which pairs are legal, and infers either side from the other to find candidates.
 """
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 
 from ...solver.layouts.linear import LANE, REGISTER, WARP, LinearLayout
-from ..graph import Op
+from ..ir.graph import Op
 from .attributes import Layout, layout_of
-from .layouts import LEVELS, Shape, linear, shifts, sliced, spell, swizzled
+from .layouts import LEVELS, Shape, is_blocked, linear, shifts, sliced, spell, swizzled
+from .releases import Release
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,6 +30,10 @@ class Step:
 
     def holds(self, source: Layout, result: Layout) -> bool:
         return source is result
+
+    def agrees(self, source: Layout, result: Layout) -> bool:
+        """Whether a pair that does not hold is accepted where it is written. None is proposed."""
+        return False
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,14 +59,22 @@ class Reduce(Step):
 
 
 @dataclass(frozen=True, eq=False)
-class Linear(Step):
+class Linear(Step, ABC):
     """Triton compares these ops' two sides as linear layouts, however they are spelled."""
 
-    def image(self, source: LinearLayout) -> LinearLayout | None:
-        raise NotImplementedError
+    release: Release
 
-    def preimage(self, result: LinearLayout) -> LinearLayout | None:
-        raise NotImplementedError
+    def form(self, layout: Layout, shape: Shape) -> LinearLayout | None:
+        found = linear(layout, shape)
+        if found and is_blocked(layout) and not self.release.overhangs_in_registers:
+            return found.compact()
+        return found
+
+    @abstractmethod
+    def image(self, source: LinearLayout) -> LinearLayout | None: ...
+
+    @abstractmethod
+    def preimage(self, result: LinearLayout) -> LinearLayout | None: ...
 
     def forward(self, layout: Layout) -> Layout | None:
         return _inferred(self, layout, True)
@@ -70,11 +84,10 @@ class Linear(Step):
 
     def holds(self, source: Layout, result: Layout) -> bool:
         image = _image(self, source)
-        return image is not None and image == linear(result, self.result)
+        return image is not None and image == self.form(result, self.result)
 
     def agrees(self, source: Layout, result: Layout) -> bool:
-        """Whether the two differ at most in registers that hold copies. Such a pair is accepted
-        where it is written, and never proposed."""
+        """Whether the two differ at most in registers that hold copies."""
         before, after = linear(source, self.source), linear(result, self.result)
         if before is None or after is None:
             return True
@@ -84,7 +97,7 @@ class Linear(Step):
 
 @lru_cache(1 << 14)
 def _image(step: Linear, layout: Layout) -> LinearLayout | None:
-    found = linear(layout, step.source)
+    found = step.form(layout, step.source)
     return None if found is None else step.image(found)
 
 
@@ -93,7 +106,7 @@ def _inferred(step: Linear, layout: Layout, forward: bool) -> Layout | None:
     if forward:
         other = _image(step, layout)
     else:
-        found = linear(layout, step.result)
+        found = step.form(layout, step.result)
         other = None if found is None else step.preimage(found)
     return None if other is None else spell(other)
 
@@ -166,17 +179,8 @@ class Unpack(Linear):
 
 
 @dataclass(frozen=True, eq=False)
-class Broadcast(Linear):
+class Broadcast(Step):
     """Since Triton 3.9 the two sides may be spelled differently, if threads hold the same."""
-
-    def forward(self, layout: Layout) -> Layout | None:
-        return layout
-
-    def backward(self, layout: Layout) -> Layout | None:
-        return layout
-
-    def holds(self, source: Layout, result: Layout) -> bool:
-        return source is result
 
     def agrees(self, source: Layout, result: Layout) -> bool:
         before, after = linear(source, self.source), linear(result, self.result)
@@ -228,7 +232,7 @@ def is_sound(step: Step, source: Layout, result: Layout) -> bool:
     """Whether a pair that the module states is legal."""
     if isinstance(step, Reversed):
         return is_sound(step.inner, result, source)
-    return step.holds(source, result) or (isinstance(step, Linear) and step.agrees(source, result))
+    return step.holds(source, result) or step.agrees(source, result)
 
 
 @lru_cache(1 << 12)
@@ -237,7 +241,7 @@ def _made(kind: Callable[..., Step], *fields: Hashable) -> Step:
     return kind(*fields)
 
 
-def step_of(op: Op) -> Step:
+def step_of(op: Op, release: Release) -> Step:
     """From the op's first operand to its first result."""
     source, result = op.operands[0].type.shape, op.results[0].type.shape
     match op.name:
@@ -248,17 +252,17 @@ def step_of(op: Op) -> Step:
                 Reversed, source, result, _made(Reduce, result, source, op.integer("axis"))
             )
         case "tt.reshape":
-            return _made(Reshape, source, result)
+            return _made(Reshape, source, result, release)
         case "tt.trans":
-            return _made(Transpose, source, result, op.integers("order"))
+            return _made(Transpose, source, result, release, op.integers("order"))
         case "ttg.memdesc_trans":
             return _made(TransposeBuffer, source, result, op.integers("order"))
         case "tt.split":
-            return _made(Split, source, result)
+            return _made(Split, source, result, release)
         case "tt.join":
-            return _made(Reversed, source, result, _made(Split, result, source))
+            return _made(Reversed, source, result, _made(Split, result, source, release))
         case "ttg.fp4_to_fp":
-            return _made(Unpack, source, result, op.integer("axis"))
+            return _made(Unpack, source, result, release, op.integer("axis"))
         case "tt.broadcast" if layout_of(op.operands[0]) is not layout_of(op.results[0]):
             return _made(Broadcast, source, result)
     return _made(Step, source, result)

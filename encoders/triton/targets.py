@@ -1,21 +1,16 @@
-"""Hardware facts and cost weights, as data.
-
-A vendor other than NVIDIA is a package beside this file. Importing it registers its encodings and
-its rules, and its `target(name)` returns a Target or raises InputError.
-"""
+"""Hardware facts and cost weights, as data."""
 
 import json
-import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
-from importlib import import_module, resources
+from importlib import resources
 from operator import mul
 from typing import NamedTuple
 
 from ...solver.layouts.banks import NVIDIA, BankModel, Traffic
 from ...solver.layouts.linear import LinearLayout
-from ..errors import InputError
+from ..nvidia import Chip
 
 
 class Work(NamedTuple):
@@ -40,7 +35,7 @@ class Work(NamedTuple):
     crowding: float = 0
     """Registers of a thread that one value takes beyond a comfortable number."""
     traffic: float = 0
-    """Sectors that must move whatever the layouts. It and those below set the margin's scale."""
+    """Sectors that must move whatever the layouts. It and those below set a gain's scale."""
     cached: float = 0
     """Those sectors of a matrix kernel's reads, which many blocks share through the L2 cache."""
     matrix: float = 0
@@ -62,13 +57,17 @@ class Target:
     shared_bytes: int
     """The most that one block can have."""
     weights: Work
-    margin: float
-    """The share of stock's predicted time that an answer must save to replace it."""
+    ranker: str | None = None
+    """The file of trees that judge whether an answer is worth replacing stock's."""
+    margin: float = 0
+    """With no ranker: the share of stock's predicted time that an answer must save."""
     overlap: float = 1
     """How well the rest of the work hides behind the `FLOOR`: the predicted time is
     the p-norm of the two, for this p. 1 is their sum."""
     capability: int = 0
     """NVIDIA's compute capability, such as 90."""
+    resident_warps: int = 64
+    """The most that one processor holds."""
     vector_bytes: int = 16
     sector_bytes: int = 32
     line_bytes: int = 128
@@ -84,34 +83,18 @@ class Target:
         return float((floor**self.overlap + rest**self.overlap) ** (1 / self.overlap))
 
 
-_SHARED_KIB = {70: 96, 75: 64, 80: 163, 87: 163, 90: 227, 100: 227, 103: 227, 110: 227}
-_SHARED_KIB_OTHERWISE = 99
-
-
 @cache
-def _nvidia(capability: int) -> Target:
+def nvidia_target(chip: Chip) -> Target:
     fitted = json.loads(resources.files(__package__).joinpath("weights.json").read_bytes())
     return Target(
-        name=f"sm_{capability}{'a' if capability >= 90 else ''}",
+        name=str(chip),
         vendor="nvidia",
         lanes=32,
         banks=NVIDIA,
-        shared_bytes=_SHARED_KIB.get(capability, _SHARED_KIB_OTHERWISE) << 10,
+        shared_bytes=chip.shared_bytes,
         weights=Work(**fitted["weights"]),
-        margin=fitted["margin"],
+        ranker="ranker.json",
         overlap=fitted["overlap"],
-        capability=capability,
-    )
-
-
-def find_target(name: str) -> Target:
-    """By any of its names: `sm_90a`, `SM_90`, `cuda:90`, `gfx942`, `hip:gfx942`."""
-    plain = name.strip().lower()
-    if number := re.fullmatch(r"(?:sm_?|cuda:)((?:[7-9]|1[0-2])\d)[af]?", plain):
-        return _nvidia(int(number[1]))
-    if plain.removeprefix("hip:").startswith("gfx"):
-        found: Target = import_module(".amd", __package__).target(plain.removeprefix("hip:"))
-        return found
-    raise InputError(
-        "unknown_target", f"{name!r} is not a target of Triton's: try sm_90a, sm_100a or gfx942"
+        capability=chip.capability,
+        resident_warps=64 if chip.capability in (70, 80, 90, 100, 103) else 48,
     )

@@ -3,21 +3,23 @@
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from math import prod
 from typing import Any
 
 from ...encoders.errors import InputError, Location
 from ...solver.budget import Budget
 from ...solver.layouts import cute, pictures, spelling
-from ...solver.layouts.access import Access, Cost, measure
+from ...solver.layouts.access import Access, Cost, adapted
 from ...solver.layouts.banks import BankModel, bank_model
 from ...solver.layouts.cute.notation import NotationError
 from ...solver.layouts.cute.tuples import show
-from ...solver.layouts.expression import evaluate, read_access, read_shared
+from ...solver.layouts.expression import Vocabulary, evaluate, read_access, read_shared
 from ...solver.layouts.linear import LinearLayout
 from ...solver.layouts.shared import SharedLayout, Tile, plain
 from ...solver.layouts.swizzle import NoLayout, Synthesis, synthesize
+from ..errors import LimitReached
+from . import pallas_words, tpu_words, triton_words
 from .limits import check_layout, check_swizzle
 from .schemas import (
     AccessReport,
@@ -47,7 +49,12 @@ def _refusals(source: str, text: str = "") -> Iterator[None]:
         code = "no_layout" if isinstance(error, NoLayout) else "bad_request"
         raise InputError(code, f"{source}: {error}" if source else str(error)) from None
     except TimeoutError as error:
-        raise InputError("timeout", str(error)) from None
+        raise LimitReached("timeout", str(error)) from None
+
+
+def readable(text: str) -> tuple[str, Vocabulary]:
+    text, triton = triton_words.vocabulary(text)
+    return text, triton | pallas_words.VOCABULARY | tpu_words.VOCABULARY
 
 
 def _picture(grid: pictures.Grid, heading: str) -> Picture:
@@ -79,7 +86,7 @@ def _lists(value: Any) -> Any:
 def layout(request: LayoutRequest) -> LayoutResult:
     check_layout(request)
     with _refusals("expression", request.expression):
-        value = evaluate(request.expression)
+        value = evaluate(*readable(request.expression))
     if isinstance(value, LinearLayout):
         return _linear_result(value)
     if isinstance(value, cute.Swizzle):
@@ -111,32 +118,59 @@ def _element_bits(dtype: str) -> int:
     return _OTHER_DTYPES[name]
 
 
-def _cost_before(access: Access, memory: SharedLayout, model: BankModel) -> Cost:
-    """With a shorter vector, if that layout breaks up the one that the access asks for."""
-    cost = measure(access, memory, model) or measure(replace(access, vector=None), memory, model)
-    assert cost is not None
-    return cost
+def layout_before(request: SwizzleRequest, tile: Tile) -> SharedLayout:
+    """Of one part of the request's shape."""
+    if request.before is not None:
+        with _refusals("before", request.before):
+            text, more = readable(request.before)
+            return read_shared(text, tile, more, request.shape)
+    if rest_of_row := request.shape[tile.order[0]] - tile.row:
+        return SharedLayout(tile, tuple(tile.plain()), "padding", (tile.row, rest_of_row))
+    return plain(tile)
 
 
-def _instead_in_pallas(tile: Tile, accesses: Sequence[Access], model: BankModel) -> str:
+def adapted_to(access: Access, before: SharedLayout, model: BankModel) -> tuple[Access, Cost]:
+    with _refusals("before"):
+        return adapted(access, before, model)
+
+
+def _traffic(cost: Cost, parts: int) -> Traffic:
+    return Traffic(
+        wavefronts=cost.wavefronts * parts,
+        instructions=cost.instructions * parts,
+        vector=cost.vector,
+        conflicts=cost.conflicts * parts,
+    )
+
+
+def _instead_in_pallas(tile: Tile, accesses: Sequence[Access], model: BankModel, parts: int) -> str:
     note = "Pallas has only TMA's layouts, and this is not one."
     with suppress(NoLayout):
         best = synthesize(tile.shape, tile.element_bits, accesses, "tma", model)
-        note += f" Its best takes {best.wavefronts} wavefronts: {spelling.as_pallas(best.layout)}"
+        note += f" Its best takes {best.wavefronts * parts} wavefronts: "
+        note += str(spelling.as_pallas(best.layout))
     return note
 
 
 def search(request: SwizzleRequest) -> tuple[list[Access], BankModel, Synthesis]:
-    """The accesses, writes first, and the best layout for them."""
+    """The accesses, writes first, and the best layout for them.
+
+    Where an extent is no power of two, these are of a part: the largest in which all are.
+    """
     check_swizzle(request)
     with _refusals(""):
         model = bank_model(request.target)
-        tile = Tile.of(request.shape, _element_bits(request.dtype), request.order)
+        tile = Tile.of(
+            [n & -n if n > 0 else n for n in request.shape],
+            _element_bits(request.dtype),
+            request.order,
+        )
     accesses = []
     for store, texts in ((True, request.writes), (False, request.reads)):
         for number, text in enumerate(texts, 1):
             with _refusals(f"{'write' if store else 'read'} {number}", text):
-                accesses.append(read_access(text, tile, store, model.lanes, request.warps))
+                code, more = readable(text)
+                accesses.append(read_access(code, tile, store, model.lanes, request.warps, more))
     with _refusals(""):
         problem = tile.shape, tile.element_bits, accesses, request.family, model
         best = synthesize(*problem, order=tile.order, budget=Budget(request.timeout_s))
@@ -146,22 +180,29 @@ def search(request: SwizzleRequest) -> tuple[list[Access], BankModel, Synthesis]
 def swizzle(request: SwizzleRequest) -> SwizzleResult:
     accesses, model, best = search(request)
     tile = best.layout.tile
-    with _refusals("before", request.before or ""):
-        before = plain(tile) if request.before is None else read_shared(request.before, tile)
-        costs_before = [_cost_before(access, before, model) for access in accesses]
+    before, parts = layout_before(request, tile), prod(request.shape) // prod(tile.shape)
+    costs_before = [adapted_to(access, before, model)[1] for access in accesses]
     texts = [*request.writes, *request.reads]
     reports = [
         AccessReport(
             access=" ".join(text.split()),
             store=access.store,
             weight=access.weight,
-            before=Traffic(**asdict(was)),
-            after=Traffic(**asdict(now)),
+            before=_traffic(was, parts),
+            after=_traffic(now, parts),
         )
         for text, access, was, now in zip(texts, accesses, costs_before, best.costs, strict=True)
     ]
-    notation, pallas = str(spelling.as_cute(best.layout)), spelling.as_pallas(best.layout)
-    in_pallas = pallas is not None or model.name != "nvidia"
+    notation = str(spelling.repeated(best.layout, request.shape))
+    pallas, notes = spelling.as_pallas(best.layout), []
+    if pallas is None and model.name == "nvidia":
+        notes.append(_instead_in_pallas(tile, accesses, model, parts))
+    if parts > 1:
+        notes.append(
+            f"The tile is {parts} parts of {'x'.join(map(str, tile.shape))}, stored and accessed "
+            "one after another. Gluon's and Pallas's layouts, and the pictures, are of one part."
+        )
+    elements = best.layout.padded(prod(request.shape) - 1) + 1
     return SwizzleResult(
         status="optimal" if best.proved else "feasible",
         family=request.family,
@@ -169,15 +210,15 @@ def swizzle(request: SwizzleRequest) -> SwizzleResult:
         kind=best.layout.kind,
         parameters=list(best.layout.parameters),
         cute=notation,
-        cute_cpp=spelling.as_cute_cpp(best.layout),
+        cute_cpp=spelling.as_cute_cpp(best.layout, request.shape),
         gluon=spelling.as_gluon(best.layout),
         pallas=pallas if model.name == "nvidia" else None,
-        notes=[] if in_pallas else [_instead_in_pallas(tile, accesses, model)],
+        notes=notes,
         accesses=reports,
         wavefronts_before=sum(report.weight * report.before.wavefronts for report in reports),
-        wavefronts=best.wavefronts,
-        lower_bound=best.lower_bound,
-        bytes=-(-best.layout.size * tile.element_bits // 8),
+        wavefronts=best.wavefronts * parts,
+        lower_bound=best.lower_bound * parts,
+        bytes=-(-elements * tile.element_bits // 8),
         picture_before=_picture(pictures.bank_grid(before, model), str(spelling.as_cute(before))),
         picture=_picture(pictures.bank_grid(best.layout, model), notation),
     )

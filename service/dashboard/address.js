@@ -13,5 +13,11 @@ export const link = (path, parameters = {}) => `#/${path.join("/")}${query(param
 /** Changes parameters in place: the page is not drawn again, and the history does not grow. */
 export function remember(changes) {
   const { path, parameters } = current();
-  history.replaceState(null, "", link(path, { ...parameters, ...changes }));
+  history.replaceState(history.state, "", link(path, { ...parameters, ...changes }));
 }
+
+/** Notes how far down the reader is, for when Back returns here. */
+export const keepPlace = () =>
+  history.replaceState({ top: document.querySelector("main").scrollTop }, "");
+
+export const returnToPlace = () => document.querySelector("main").scrollTo(0, history.state?.top);

@@ -21,6 +21,22 @@ export function setToken(value, remember) {
   if (value) (remember ? localStorage : sessionStorage).setItem(TOKEN, value);
 }
 
+const otherTabs = new BroadcastChannel(TOKEN);
+
+/** Loading the page again leaves nothing that was fetched with the token. */
+export function forgetToken() {
+  setToken(null);
+  otherTabs.postMessage("forget");
+  location.reload();
+}
+
+otherTabs.addEventListener("message", () => {
+  sessionStorage.removeItem(TOKEN);
+  location.reload();
+});
+addEventListener("storage", ({ key }) => (key ?? TOKEN) === TOKEN && location.reload());
+addEventListener("pageshow", ({ persisted }) => persisted && location.reload());
+
 export function query(fields) {
   const text = new URLSearchParams(
     Object.entries(fields).filter(([, v]) => v || v === 0),
@@ -45,6 +61,14 @@ export async function send(method, path, body) {
   throw new Refusal(await response.json().catch(() => otherwise));
 }
 
+const exactly = (_, value, { source } = {}) =>
+  Number.isInteger(value) && !Number.isSafeInteger(value) && /^-?\d+$/.test(source)
+    ? BigInt(source)
+    : value;
+
+/** For an answer whose integers may be over 2^53. */
+export const postExactly = async (path, body) =>
+  JSON.parse(await (await send("POST", path, body)).text(), exactly);
 export const get = async (path) => (await send("GET", path)).json();
 export const post = async (path, body) => (await send("POST", path, body)).json();
 export const solvePath = (id) => `v1/solves/${encodeURIComponent(id)}`;

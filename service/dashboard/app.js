@@ -1,9 +1,10 @@
 // Shows the page that the address names.
 
-import { current } from "./address.js";
-import { events, setToken, token } from "./api.js";
+import { current, keepPlace } from "./address.js";
+import { events, forgetToken, token } from "./api.js";
 import { fill, h } from "./dom.js";
 import { playgroundPage } from "./playground/page.js";
+import { runPage, runsPage } from "./runs/page.js";
 import { signInPage } from "./signin.js";
 import { solvePage } from "./solve/page.js";
 import { solvesPage } from "./solves/page.js";
@@ -26,18 +27,17 @@ function show(page) {
 
 function route() {
   const [section = "solves", id] = current().path;
-  for (const name of ["solves", "playground"]) {
+  for (const name of ["solves", "runs", "playground"]) {
     document.getElementById(`nav-${name}`).ariaCurrent = name === section ? "page" : null;
   }
   if (section === "playground") show(playgroundPage);
+  else if (section === "runs") show(id ? runPage : runsPage);
   else if (section === "solves") show(id ? solvePage : solvesPage);
   else show(() => h("p.page", "There is no such page. ", h("a", { href: "#/" }, "See all solves")));
 }
 
-forget.addEventListener("click", () => {
-  setToken(null);
-  location.reload();
-});
+forget.addEventListener("click", forgetToken);
+addEventListener("click", ({ target }) => target.closest("a") && keepPlace());
 events.addEventListener("unauthorized", () => {
   if (!main.querySelector(".signin")) show(() => signInPage(route));
 });

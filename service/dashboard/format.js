@@ -4,17 +4,32 @@ export const DIALECTS = { mosaic_gpu: "Mosaic GPU", triton: "Triton", mosaic_tpu
 
 export const STATUSES = {
   optimal: ["✓", "No cheaper layouts exist in the search space, under the cost model"],
-  feasible: ["≈", "Legal, but the search stopped before it proved them the cheapest"],
+  feasible: [
+    "≈",
+    "Legal, but not proved the cheapest, or chosen over cheaper ones for their speed",
+  ],
   unsat: ["✕", "No legal layouts exist in the search space"],
   unknown: ["?", "The search stopped without an answer"],
   valid: ["✓", "The module's own layouts are legal"],
   invalid: ["✕", "The module's own layouts break a rule"],
+  error: ["✕", "The request ended in an error"],
+};
+
+/** What became of a kernel of a run. */
+export const RUN_OUTCOMES = {
+  changed: ["✓", "Compiled with tilesat's layouts"],
+  kept: ["=", "Compiled with stock's layouts, since none were better"],
+  fallen_back: ["↩", "Compiled with stock's layouts, since tilesat had no answer"],
+  passed_by: ["→", "Never shown to the solver"],
+  failed: ["✕", "Ended in an error or a conflict"],
+  pending: ["…", "Not solved yet"],
 };
 
 const NUMBERS = new Intl.NumberFormat("en-US");
 
 export const number = (value) =>
   value === null || value === undefined ? "–" : NUMBERS.format(value);
+export const times = (ratio) => (ratio ? `${ratio.toFixed(2)}×` : "–");
 export const signed = (value) => (value ? (value > 0 ? "+" : "−") : "") + number(Math.abs(value));
 export const count = (n, noun) => `${number(n)} ${noun}${n === 1 ? "" : "s"}`;
 export const sum = (items, amount) => items.reduce((total, item) => total + amount(item), 0);

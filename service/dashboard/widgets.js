@@ -1,15 +1,15 @@
 // Small parts that several pages share.
 
 import { fill, h } from "./dom.js";
-import { STATUSES, place } from "./format.js";
+import { RUN_OUTCOMES, STATUSES, place } from "./format.js";
 
 export function badge(status) {
-  const [sign, meaning] = STATUSES[status];
+  const [sign, meaning] = STATUSES[status] ?? RUN_OUTCOMES[status];
   return h(
     `span.badge.${status}`,
     { title: meaning },
     h("span", { "aria-hidden": "true" }, sign),
-    status,
+    status.replace("_", " "),
   );
 }
 

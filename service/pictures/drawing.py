@@ -9,20 +9,20 @@ import numpy as np
 from ...encoders import pictures
 from ...encoders.encoding import Encoding
 from ...encoders.errors import InputError
-from ...encoders.graph import Value
+from ...encoders.ir.graph import Value
 from ...solver.problem import Assignment
 from ..calls import Call
-from ..places import Places
-from ..run import Run
+from ..explain.locations import Mentions
 from ..schemas import Force
-from ..screen import screen_bytecode
-from ..steering import laid_out, unknown_layouts
-from ..tasks import named_failures
+from ..solving.overrides import laid_out, unknown_layouts
+from ..solving.run import Run
+from ..workers.bytecode_probe import probe_bytecode
+from ..workers.tasks import named_failures
 from . import banks
 from .schemas import (
     WINDOW,
-    Access,
     Banks,
+    DrawnAccess,
     Holders,
     Level,
     Overlay,
@@ -50,7 +50,7 @@ class _Solved:
 @lru_cache(1)
 def _solved(call: Call) -> _Solved:
     """People look at one value after another, so a worker keeps its last solve."""
-    screen_bytecode(call)
+    probe_bytecode(call)
     run = Run(call.engine_request(), call.limits, checking=call.verb == "check")
     if run.checking:
         encoding = run.encode()
@@ -134,6 +134,13 @@ def _overlay(
     )
 
 
+_WHY_CONFLICTS_STAY = (
+    "These conflicts are in the cost. A solve chooses this buffer's layout from one family: in "
+    "Triton and Gluon the SwizzledSharedLayouts (triton), and in Mosaic GPU TMA's modes (tma). "
+    "The Playground's default family, linear, is wider, and may have a layout with none."
+)
+
+
 def _waste(placement: Placement) -> int:
     return sum(each.wavefronts - each.ideal for each in placement.instructions)
 
@@ -168,20 +175,30 @@ def _banks(solved: _Solved, value: Value, layout: Hashable, access: int | None) 
     overlay, buffer, kept, moved = max(
         drawn, key=lambda d: (_waste(d[0].after), _waste(d[0].before))
     )
-    places = Places(solved.run, encoding)
+    mentions = Mentions(solved.run, encoding)
     accesses = [
-        Access(
+        DrawnAccess(
             op_index=each.op.index,
             op=each.op.name,
             store=each.store,
-            location=places.location(each.op.index),
+            location=mentions.location(each.op.index),
             layout=str(under(each.registers)),
         )
         for each in made
     ]
     shown = moved[0].op.index if moved else None
+    absence = "There is no load or store between this buffer and registers to lay over it."
+    if not chosen or layout != answer:
+        absence = "Loads and stores are drawn only over the layout that a solve has chosen."
+    elif _waste(overlay.after) and not overlay.note:
+        overlay.note = _WHY_CONFLICTS_STAY
     return Banks(
-        **dict(overlay), buffer=buffer.id, layout=str(kept), accesses=accesses, access=shown
+        **dict(overlay),
+        buffer=buffer.id,
+        layout=str(kept),
+        accesses=accesses,
+        access=shown,
+        no_access=None if moved else absence,
     )
 
 

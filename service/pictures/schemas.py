@@ -55,7 +55,7 @@ class Placement(BaseModel):
     instructions: list[Instruction] = Field(description="The first warp's first ones.")
 
 
-class Access(BaseModel):
+class DrawnAccess(BaseModel):
     op_index: int
     op: str
     store: bool
@@ -78,8 +78,9 @@ class Overlay(BaseModel):
 class Banks(Overlay):
     buffer: int = Field(description="The id of the view that is drawn. Addresses start with it.")
     layout: str
-    accesses: list[Access] = Field(description="The loads and stores that `access` can name.")
+    accesses: list[DrawnAccess] = Field(description="The loads and stores that `access` can name.")
     access: int | None
+    no_access: str | None = Field(None, description="Why none is drawn.")
 
 
 class ValuePicture(BaseModel):

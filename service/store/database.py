@@ -4,8 +4,9 @@ import os
 import sqlite3
 import threading
 from collections.abc import Iterator, Sequence
-from contextlib import closing, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
+from weakref import WeakSet
 
 from .interface import StoreError
 
@@ -24,23 +25,30 @@ class Database:
 
     def __init__(self, path: Path, migrations: Sequence[Migration], *, precious: bool) -> None:
         self._path, self._migrations, self._precious = path, migrations, precious
-        # By process: neither a connection nor a held lock survives a fork.
-        self._locks: dict[int, threading.Lock] = {}
-        self._connections: dict[int, sqlite3.Connection] = {}
+        self._lock = threading.RLock()
+        self._connection: sqlite3.Connection | None = None
+        with _registering:
+            _databases.add(self)
 
     @contextmanager
     def reading(self) -> Iterator[sqlite3.Connection]:
         """Each statement is a transaction of its own."""
-        pid = os.getpid()
-        with self._locks.setdefault(pid, threading.Lock()):
+        with self._lock:
             try:
-                if pid not in self._connections:
-                    self._connections[pid] = self._open()
-                yield self._connections[pid]
+                self._connection = self._connection or self._open()
+                yield self._connection
             except (sqlite3.Error, OSError) as error:
                 if getattr(error, "sqlite_errorcode", 0) & 0xFF in _DAMAGED:
-                    self._abandon(pid)
+                    self._abandon()
                 raise StoreError(f"{self._path}: {error}") from error
+
+    @contextmanager
+    def closed(self) -> Iterator[None]:
+        with self._lock:
+            if self._connection is not None:
+                self._connection.close()
+            self._connection = None
+            yield
 
     @contextmanager
     def writing(self) -> Iterator[sqlite3.Connection]:
@@ -82,9 +90,9 @@ class Database:
                     connection.execute(statement)
             connection.execute(f"PRAGMA user_version = {newest}")
 
-    def _abandon(self, pid: int) -> None:
-        if pid in self._connections:
-            self._connections.pop(pid).close()
+    def _abandon(self) -> None:
+        with self.closed():
+            pass
         if self._precious:
             return
         with suppress(OSError, sqlite3.Error), closing(sqlite3.connect(self._path)) as fresh:
@@ -94,3 +102,21 @@ class Database:
         for suffix in ("", "-wal", "-shm"):
             with suppress(OSError):
                 os.unlink(f"{self._path}{suffix}")
+
+
+_databases: WeakSet[Database] = WeakSet()
+_registering, _during_fork = threading.RLock(), ExitStack()
+
+
+def _close_for_fork() -> None:
+    """A child that inherits an open file believes that it holds the parent's locks. Its writes then
+    go to a log that the parent deletes as it closes."""
+    _registering.acquire()
+    _during_fork.callback(_registering.release)
+    for database in list(_databases):
+        _during_fork.enter_context(database.closed())
+
+
+os.register_at_fork(
+    before=_close_for_fork, after_in_parent=_during_fork.close, after_in_child=_during_fork.close
+)

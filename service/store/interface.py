@@ -3,7 +3,7 @@
 import hashlib
 import zlib
 from collections.abc import Sequence
-from typing import NamedTuple, Protocol
+from typing import Protocol
 
 ENTRY_OVERHEAD = 256
 """Bytes that an entry is charged for its key and its place in the indexes."""
@@ -47,55 +47,11 @@ class Shelf(Protocol):
 
     def delete(self, key: str) -> bool: ...
 
+    def labels(self, keys: Sequence[str]) -> list[str | None]:
+        """None where there is no such entry. Does not count as a use."""
+
     def recent(self, owner: str, before: float, limit: int) -> list[tuple[float, str, int]]:
         """The time of last use, the label and the hits of the owner's entries, newest first."""
 
     def trim(self) -> int:
         """Drops what is past the bounds, and returns the bytes that are left."""
-
-
-class NewJob(NamedTuple):
-    id: str
-    label: str
-    payload: bytes
-
-
-class Claim(NamedTuple):
-    id: str
-    label: str
-    attempts: int
-    payload: bytes | None
-    """None if it is damaged."""
-
-
-class StoredJob(NamedTuple):
-    label: str
-    attempts: int
-    state: str
-    outcome: bytes | None
-
-
-class JobQueue(Protocol):
-    """A job is leased, not taken: it falls due again unless the lease is renewed."""
-
-    def add(self, jobs: Sequence[NewJob], limit: int) -> bool:
-        """Durably, and all or none: False if more than `limit` would then be unfinished."""
-
-    def claim(self, lease_s: float) -> Claim | None:
-        """The job that has been due for longest."""
-
-    def renew(self, ids: Sequence[str], lease_s: float) -> None: ...
-
-    def finish(self, job_id: str, state: str, outcome: bytes) -> None:
-        """The first outcome stands."""
-
-    def get(self, ids: Sequence[str], *, outcomes: bool) -> list[StoredJob | None]: ...
-
-    def trim(self) -> int:
-        """Drops the finished jobs that are past their age, and counts the unfinished."""
-
-
-class Store(NamedTuple):
-    cache: Shelf
-    history: Shelf
-    jobs: JobQueue

@@ -1,7 +1,7 @@
 """The readers and writers of a shared buffer, and what each costs in a given layout of it."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, reduce
 from math import gcd
 from operator import or_
@@ -46,6 +46,8 @@ class Access:
     """The elements that a lane must move at once. None leaves that to the search."""
     weight: int = 1
     """How often it runs, relative to the others."""
+    other_forms: tuple[LinearLayout, ...] | None = None
+    """Of an instruction that has no shorter vector, as ldmatrix: its other ways through a tile."""
 
     def __post_init__(self) -> None:
         if self.weight < 1:
@@ -113,6 +115,20 @@ def measure(access: Access, memory: SharedLayout, model: banks.BankModel) -> Cos
                 else _linear_cost(access, lanes, vector, bits, model)
             )
     return min(costs, key=lambda cost: (cost.wavefronts, cost.instructions), default=None)
+
+
+def adapted(access: Access, memory: SharedLayout, model: banks.BankModel) -> tuple[Access, Cost]:
+    """The access itself or, if the layout breaks up its vector, the one that does its work."""
+    others = [replace(access, layout=form) for form in access.other_forms or ()]
+    if access.other_forms is None:
+        others = [replace(access, vector=None)]
+    for each in (access, *others):
+        if cost := measure(each, memory, model):
+            return each, cost
+    raise ValueError(
+        "ldmatrix and stmatrix cannot use this layout: they move rows of 16 adjacent, aligned "
+        "bytes, and transpose only 16-bit elements"
+    )
 
 
 def _padded_cost(

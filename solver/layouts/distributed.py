@@ -2,10 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import accumulate
 from math import prod
 
 from . import gf2
 from .linear import LANE, REGISTER, WARP, LinearLayout
+from .tiling import register_dims, tiled_dims
 
 WARPGROUP_WARPS, WARP_LANES = 4, 32
 
@@ -70,13 +72,12 @@ def mosaic_tiled(
 
     Registers are numbered as JAX stores them: the vector first, then the rest, row-major.
     """
-    dims = [(size, prod(shape[axis + 1 :])) for axis, size in enumerate(shape)]
-    for tile in tiles:
-        tiled = list(zip(dims[-len(tile) :], tile, strict=False))
-        if len(tile) > len(dims) or any(t < 1 or size % t for (size, _), t in tiled):
-            raise ValueError(f"the tiling {tiles} does not apply to the shape {tuple(shape)}")
-        outer = [(size // t, stride * t) for (size, stride), t in tiled]
-        dims = dims[: len(dims) - len(tile)] + outer + [(t, stride) for (_, stride), t in tiled]
+    ranks = accumulate(map(len, tiles), initial=len(shape))
+    sound = all(len(t) <= n and min(t, default=1) > 0 for t, n in zip(tiles, ranks, strict=False))
+    if not sound or prod(dim.size for dim in tiled_dims(shape, tiles)) != prod(shape):
+        raise ValueError(f"the tiling {tiles} does not apply to the shape {tuple(shape)}")
+    strides = [prod(shape[axis + 1 :]) for axis in range(len(shape))]
+    dims = [(size, step * strides[axis]) for axis, step, size in tiled_dims(shape, tiles)]
     named = [dim for dim in (*warp_dims, *lane_dims, vector_dim) if isinstance(dim, int)]
     if len(set(named)) < len(named) or not all(-len(dims) <= dim < 0 for dim in named):
         raise ValueError(f"the dims {named} must differ, and lie between {-len(dims)} and -1")
@@ -85,7 +86,7 @@ def mosaic_tiled(
         modes = [dims[d] if isinstance(d, int) else (d.times, 0) for d in reversed(major_to_minor)]
         return [column for mode in modes for column in _bits(*mode)]
 
-    registers = [dim for dim in range(-len(dims), 0) if dim not in named] + [vector_dim]
+    registers = [*register_dims(len(dims), named), vector_dim]
     parts = {REGISTER: columns(registers), LANE: columns(lane_dims), WARP: columns(warp_dims)}
     return LinearLayout.from_columns(parts, shape)
 

@@ -1,7 +1,7 @@
 """The functions that an expression can call, in `tilesat layout` or as an access to a tile."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from functools import wraps
 from math import prod
 from typing import Any
@@ -10,10 +10,13 @@ from . import cute, distributed
 from .access import Access
 from .banks import WIDTHS
 from .convert import from_thread_value, to_cute, to_linear
-from .cute.notation import read
-from .cute.tuples import int_tuple, show
+from .cute import vocabulary
+from .cute.notation import Functions, Literals, NotationError, called, read
+from .cute.tuples import show
+from .cute.vocabulary import as_layout, integer
 from .linear import BLOCK, LANE, REGISTER, WARP, LinearLayout, conversion, widest_vector
-from .shared import SharedLayout, Tile
+from .shared import FAMILIES, SharedLayout, Tile
+from .spelling import as_cute
 
 MAX_LINEAR_BITS, MAX_RANK, MAX_WEIGHT = 40, 8, 1_000_000
 """The input bits of a linear layout, and likewise its output bits; its axes; an access's weight."""
@@ -21,26 +24,65 @@ MAX_LINEAR_BITS, MAX_RANK, MAX_WEIGHT = 40, 8, 1_000_000
 type _Functions = dict[str, Callable[..., Any]]
 
 
-def _integer(value: Any) -> int:
-    if type(value) is not int:
-        raise ValueError(f"expected an integer, found {show(value)}")
-    return value
+@dataclass(frozen=True)
+class Pattern:
+    """A compiler's layout, which says where elements are only once the tensor has a shape."""
+
+    on: Callable[[tuple[int, ...]], Any]
+    natural_shape: Callable[[], Sequence[int]]
+    """That of one repetition."""
+    source: Any = None
+    """What the compiler calls it."""
+
+    def at(self, shape: Any) -> Any:
+        return self if shape is None else shaped(self, shape)
+
+    def __repr__(self) -> str:
+        return "a compiler's layout"
 
 
-def _items(value: Any) -> tuple[Any, ...]:
+@dataclass(frozen=True)
+class Vocabulary:
+    """What can be read besides the algebra's own words."""
+
+    functions: Functions = field(default_factory=dict)
+    literals: Literals = field(default_factory=dict)
+
+    def __or__(self, other: "Vocabulary") -> "Vocabulary":
+        functions = {**self.functions, **other.functions}
+        return Vocabulary(functions, {**self.literals, **other.literals})
+
+
+def items(value: Any) -> tuple[Any, ...]:
     if not isinstance(value, tuple):
         raise ValueError(f"expected a list, found {show(value)}")
     return value
 
 
-def _integers(value: Any) -> list[int]:
-    if len(_items(value)) > MAX_RANK:
+def integers(value: Any) -> list[int]:
+    if len(items(value)) > MAX_RANK:
         raise ValueError(f"a list of {len(value)} axes is over the limit of {MAX_RANK}")
-    return [_integer(item) for item in value]
+    return [integer(item) for item in value]
+
+
+def shaped(value: Any, shape: Any = None) -> Any:
+    """A pattern on this shape, or else on its own. Any other value as it is."""
+    if not isinstance(value, Pattern):
+        return value
+    extents = integers(tuple(value.natural_shape()) if shape is None else shape)
+    if min(extents, default=0) < 1 or prod(extents) > 1 << MAX_LINEAR_BITS:
+        raise ValueError(f"a shape has from 1 to 2^{MAX_LINEAR_BITS} elements, unlike {extents}")
+    return value.on(tuple(extents))
+
+
+def own_shape(*levels: Any) -> list[int]:
+    """The smallest that holds these lists of bases."""
+    bases = [integers(basis) for level in levels for basis in items(level)]
+    return [1 << max(steps).bit_length() for steps in zip(*bases, strict=False)]
 
 
 def _layout(value: Any) -> Any:
-    return value if cute.is_layout(value) else cute.Layout(value)
+    return as_layout(shaped(value))
 
 
 def _function(value: Any) -> Any:
@@ -48,7 +90,7 @@ def _function(value: Any) -> Any:
 
 
 def _linear(value: Any) -> LinearLayout:
-    if not isinstance(value, LinearLayout):
+    if not isinstance(value := shaped(value), LinearLayout):
         raise ValueError(f"expected a linear layout, found {show(value)}")
     return value
 
@@ -57,11 +99,11 @@ def _checked(function: Callable[..., Any], *checks: Callable[[Any], Any]) -> Cal
     """Passes the leading arguments through the checks, and bounds a linear result."""
 
     @wraps(function)
-    def call(*items: Any, **named: Any) -> Any:
-        if len(items) < len(checks):
+    def call(*given: Any, **named: Any) -> Any:
+        if len(given) < len(checks):
             raise ValueError(f"{function.__name__} takes its arguments in order, without names")
-        checked = [check(item) for check, item in zip(checks, items, strict=False)]
-        result = function(*checked, *items[len(checks) :], **named)
+        checked = [check(item) for check, item in zip(checks, given, strict=False)]
+        result = function(*checked, *given[len(checks) :], **named)
         if isinstance(result, LinearLayout):
             size = max(prod(result.inputs.values()), prod(result.shape))
             if size > 1 << MAX_LINEAR_BITS or len(result.inputs) > MAX_RANK:
@@ -78,13 +120,14 @@ def _register_layouts(tile_shape: Sequence[int] | None) -> _Functions:
     def shape_of(shape: Any) -> list[int]:
         if shape is None and tile_shape is None:
             raise ValueError("give the tensor's shape, as in shape=[64, 64]")
-        return _integers(tuple(tile_shape or ()) if shape is None else shape)
+        return integers(tuple(tile_shape or ()) if shape is None else shape)
 
     def outputs(**sizes: Any) -> dict[str, int]:
-        return dict(zip(sizes, _integers(tuple(sizes.values())), strict=True))
+        return dict(zip(sizes, integers(tuple(sizes.values())), strict=True))
 
     def linear(*, shape: Any = None, **bases: Any) -> LinearLayout:
-        images = {name: [_integers(b) for b in _items(each)] for name, each in bases.items()}
+        images = {name: [integers(b) for b in items(each)] for name, each in bases.items()}
+        shape = shape or tile_shape or tuple(own_shape(*bases.values()))
         return LinearLayout(images, shape if isinstance(shape, dict) else shape_of(shape))
 
     def gluon_linear(
@@ -101,21 +144,21 @@ def _register_layouts(tile_shape: Sequence[int] | None) -> _Functions:
         *,
         shape: Any = None,
     ) -> LinearLayout:
-        lists = map(_integers, (size_per_thread, threads_per_warp, warps_per_cta, order))
+        lists = map(integers, (size_per_thread, threads_per_warp, warps_per_cta, order))
         return distributed.blocked(shape_of(shape), *lists)
 
     def tiled(
         tiles: Any, warp_dims: Any, lane_dims: Any, vector_dim: Any, *, shape: Any = None
     ) -> LinearLayout:
         warps, lanes = (
-            [d if isinstance(d, distributed.Replicated) else _integer(d) for d in _items(dims)]
+            [d if isinstance(d, distributed.Replicated) else integer(d) for d in items(dims)]
             for dims in (warp_dims, lane_dims)
         )
-        tiles = [_integers(tile) for tile in _items(tiles)]
-        return distributed.mosaic_tiled(shape_of(shape), tiles, warps, lanes, _integer(vector_dim))
+        tiles = [integers(tile) for tile in items(tiles)]
+        return distributed.mosaic_tiled(shape_of(shape), tiles, warps, lanes, integer(vector_dim))
 
     def strided(vec_size: Any, *, shape: Any = None) -> LinearLayout:
-        return distributed.mosaic_strided(shape_of(shape), _integer(vec_size))
+        return distributed.mosaic_strided(shape_of(shape), integer(vec_size))
 
     def wgmma(*, shape: Any = None) -> LinearLayout:
         return distributed.wgmma(shape_of(shape))
@@ -124,80 +167,130 @@ def _register_layouts(tile_shape: Sequence[int] | None) -> _Functions:
         f.__name__: f for f in (outputs, linear, blocked, tiled, strided, wgmma)
     }
     functions |= {"BlockedLayout": blocked, "DistributedLinearLayout": gluon_linear}
-    functions["Replicated"] = lambda times: distributed.Replicated(_integer(times))
+    functions["Replicated"] = lambda times: distributed.Replicated(integer(times))
     return {name: _checked(function) for name, function in functions.items()}
 
 
 def _to_linear(layout: Any, shape: Any = None) -> LinearLayout:
     if shape is None:
         return to_linear(_layout(layout))
-    return from_thread_value(_layout(layout), _integers(shape))
+    return from_thread_value(_layout(layout), integers(shape))
+
+
+def _widest_vector(layout: Any, axis: Any = -1) -> int:
+    return widest_vector(_linear(layout), integer(axis))
+
+
+def _with_keywords(name: str, **ours: str) -> Callable[..., Any]:
+    """Also takes the names that CuTe's DSL has for these arguments."""
+    function = _ALGEBRA[name]
+
+    def call(*given: Any, **named: Any) -> Any:
+        renamed = {ours.get(key, key): value for key, value in named.items()}
+        if len(renamed) < len(named):
+            raise ValueError(f"{name} is given one argument under two names")
+        return called(name, function, *given, **renamed)
+
+    return call
 
 
 _ON_A_LAYOUT = (
-    "coalesce filter complement logical_divide zipped_divide tiled_divide logical_product "
-    "zipped_product tiled_product blocked_product raked_product rank depth"
+    "coalesce filter complement logical_divide zipped_divide tiled_divide flat_divide "
+    "logical_product zipped_product tiled_product flat_product blocked_product raked_product "
+    "local_tile local_partition"
 )
-_ON_A_FUNCTION = "composition right_inverse left_inverse size cosize"
+_ON_A_FUNCTION = "composition right_inverse left_inverse"
 _ALGEBRA: _Functions = {
-    "Layout": cute.Layout,
-    "make_layout": cute.make_layout,
-    "slice_and_offset": lambda coordinate, layout: cute.slice_and_offset(
-        coordinate, _layout(layout)
-    ),
-    "idx2crd": lambda index, shape: cute.idx2crd(
-        int_tuple(index, "an index"), _layout(shape).shape
-    ),
+    **vocabulary.FUNCTIONS,
     "to_linear": _checked(_to_linear),
     "to_cute": _checked(to_cute, _linear),
     "compose": _checked(LinearLayout.compose, _linear, _linear),
     "invert": _checked(LinearLayout.invert, _linear),
     "product": _checked(LinearLayout.__mul__, _linear, _linear),
-    "slice": _checked(LinearLayout.slice, _linear, _integer),
-    "reshape": _checked(LinearLayout.reshape, _linear, _integers),
-    "transpose": _checked(LinearLayout.transpose, _linear, _integers),
+    "reshape": _checked(LinearLayout.reshape, _linear, integers),
+    "transpose": _checked(LinearLayout.transpose, _linear, integers),
     "conversion": lambda source, target: conversion(_linear(source), _linear(target)).name.lower(),
-    "widest_vector": lambda layout, axis=-1: widest_vector(_linear(layout), _integer(axis)),
+    "widest_vector": _widest_vector,
 }
+slice_of = _ALGEBRA["slice"] = _checked(LinearLayout.slice, _linear, integer)
 _ALGEBRA |= {name: _checked(getattr(cute, name), _layout) for name in _ON_A_LAYOUT.split()}
 _ALGEBRA |= {name: _checked(getattr(cute, name), _function) for name in _ON_A_FUNCTION.split()}
+_ALGEBRA |= {
+    "coalesce": _with_keywords("coalesce", target_profile="profile"),
+    "complement": _with_keywords("complement", cotarget="max_idx"),
+    "blocked_product": _with_keywords("blocked_product", tiler="arrangement"),
+    "raked_product": _with_keywords("raked_product", tiler="arrangement"),
+    "local_partition": _with_keywords("local_partition", tiler="threads"),
+}
 
 
-def evaluate(text: str) -> Any:
+def _all_shaped(value: Any, shape: tuple[int, ...] | None) -> Any:
+    if not isinstance(value, tuple):
+        return shaped(value, shape)
+    parts = tuple(_all_shaped(item, shape) for item in value)
+    # Pallas takes even one transform as a tuple, and MLIR one layout as an array.
+    return parts[0] if len(value) == 1 and isinstance(value[0], Pattern) else parts
+
+
+def _read(
+    text: str, more: Vocabulary | None, shape: tuple[int, ...] | None, **patterns: Any
+) -> Any:
+    more = more or Vocabulary()
+    functions = _ALGEBRA | _register_layouts(shape) | {**more.functions, **patterns}
+    value = read(text, functions, more.literals)
+    try:
+        return _all_shaped(value, shape)
+    except ValueError as error:
+        raise NotationError(str(error), 0) from None
+
+
+def evaluate(text: str, more: Vocabulary | None = None) -> Any:
     """A layout of either kind, a swizzle, a number, a word, or a tuple of these."""
-    return read(text, _ALGEBRA | _register_layouts(None))
+    return _read(text, more, None)
 
 
-def read_access(text: str, tile: Tile, store: bool, lanes: int, warps: int) -> Access:
+def read_access(
+    text: str, tile: Tile, store: bool, lanes: int, warps: int, more: Vocabulary | None = None
+) -> Access:
     """A pattern's name, a register layout, or a CuTe (thread, value) layout."""
     last = len(tile.shape) - 1
     widest = min(WIDTHS[-1] * 8 // tile.element_bits, tile.shape[last])
 
     def spread(vector: Any, lane_axis: int) -> Access:
-        held = widest if vector is None else _integer(vector)
+        held = widest if vector is None else integer(vector)
         layout = distributed.spread(tile.shape, held, last, max(lane_axis, 0), lanes, warps)
         return Access(layout, store, vector)
 
+    def matrices() -> Access:
+        vector, forms = WIDTHS[-1] * 8 // tile.element_bits, []
+        if tile.shape[last] >= vector:
+            forms.append(spread(vector, last - 1).layout)
+        if tile.element_bits == 16 and last and tile.shape[last - 1] >= vector:  # .trans
+            forms.append(distributed.spread(tile.shape, vector, last - 1, last, lanes, warps))
+        if not forms:
+            raise ValueError(f"its rows are of 16 bytes, and those of {tile.shape} are shorter")
+        return Access(forms[0], store, vector, other_forms=tuple(forms[1:]))
+
     def access(layout: Any, vector: Any = None, weight: Any = 1) -> Access:
-        if cute.is_layout(layout):
+        if cute.is_layout(layout := shaped(layout, tile.shape)):
             layout = from_thread_value(layout, tile.shape, lanes)
         if isinstance(layout, LinearLayout):
             layout = Access(layout, store)
         if not isinstance(layout, Access):
             raise ValueError(f"{show(layout)} is no access: try rows, columns or blocked(...)")
-        if _integer(weight) > MAX_WEIGHT:
+        if integer(weight) > MAX_WEIGHT:
             raise ValueError(f"a weight of {weight} is over the limit of {MAX_WEIGHT}")
-        vector = layout.vector if vector is None else _integer(vector)
+        vector = layout.vector if vector is None else integer(vector)
         return replace(layout, vector=vector, weight=weight * layout.weight)
 
     patterns: _Functions = {
         "rows": lambda vector=None: spread(vector, last),
         "columns": lambda vector=1: spread(vector, last - 1),
-        "ldmatrix": lambda: spread(widest, last - 1),
-        "stmatrix": lambda: spread(widest, last - 1),
+        "ldmatrix": matrices,
+        "stmatrix": matrices,
         "access": access,
     }
-    result = access(read(text, _ALGEBRA | _register_layouts(tile.shape) | patterns))
+    result = access(_read(text, more, tile.shape, **patterns))
     if unknown := sorted(set(result.layout.inputs) - {REGISTER, LANE, WARP, BLOCK}):
         raise ValueError(f"an access has registers, lanes and warps, not {unknown[0]!r}")
     if len(result.registers + result.lanes + result.warps) > MAX_LINEAR_BITS:
@@ -205,15 +298,32 @@ def read_access(text: str, tile: Tile, store: bool, lanes: int, warps: int) -> A
     return result
 
 
-def read_shared(text: str, tile: Tile) -> SharedLayout:
-    """A CuTe layout from the tile's coordinates to offsets: dense, or with padded rows."""
-    layout = _layout(evaluate(text))
-    if (shape := tuple(mode.size() for mode in layout)) != tile.shape:
-        raise ValueError(f"{layout} has the shape {shape}, not {tile.shape}")
+def _dense(shape: tuple[int, ...]) -> cute.Layout:
+    return cute.make_ordered_layout(shape, tuple(range(len(shape), 0, -1)))
+
+
+def read_shared(
+    text: str, tile: Tile, more: Vocabulary | None = None, whole: Sequence[int] | None = None
+) -> SharedLayout:
+    """A layout from coordinates to offsets: dense, or with padded rows.
+
+    It is of the shape `whole`, if the tile is one of several parts of that.
+    """
+    layout, whole = _layout(_read(text, more, tile.shape)), tuple(whole or tile.shape)
+    shape = tuple(mode.size() for mode in layout)
+    has_longer_rows = shape[:-1] == whole[:-1] and shape > whole and layout == _dense(shape)
+    if shape not in (whole, tile.shape) and not has_longer_rows:
+        raise ValueError(f"{layout} has the shape {shape}, not {whole}")
+    if shape != tile.shape:
+        layout = cute.composition(layout, tile.shape)
     if isinstance(layout, cute.Layout) and len(shape) == 2:
         inner, outer = (cute.coalesce(layout[axis]).stride for axis in tile.order)
         if inner == 1 and isinstance(outer, int) and outer > tile.row:
             return SharedLayout(tile, tuple(tile.plain()), "padding", (tile.row, outer - tile.row))
+    if isinstance(layout, cute.Layout):
+        for padded in FAMILIES["padding"](tile):
+            if cute.coalesce(as_cute(padded)) == cute.coalesce(layout):
+                return padded
     linear = to_linear(layout)
     if not linear.is_injective or linear.shape != (1 << tile.bits,):
         raise ValueError(f"{layout} must give each element one offset below {1 << tile.bits}")

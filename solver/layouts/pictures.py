@@ -63,12 +63,17 @@ def linear_grid(layout: LinearLayout) -> Grid:
     def cell(row: int, column: int) -> tuple[str, int]:
         if (element := row * columns + column) not in span:
             return "-", -1
+        index = span.solve(element)
         if not threaded:
-            return str(span.solve(element)), span.solve(element)
-        thread, register = divmod(span.solve(element), layout.size(REGISTER))
+            rest, digits = index, []
+            for name in names:
+                rest, digit = divmod(rest, layout.size(name))
+                digits.append(str(digit))
+            return ":".join(digits) or "0", index
+        thread, register = divmod(index, layout.size(REGISTER))
         return f"T{thread}:{register}", thread
 
-    holder = "thread:register" if threaded else " and ".join(names) or "input"
+    holder = "thread:register" if threaded else ":".join(names) or "input"
     copies = f", the first of {layout.copies} copies" if layout.copies > 1 else ""
     return _grid(
         f"the {holder} of each element{copies}", prod(layout.shape) // columns, columns, cell

@@ -1,7 +1,11 @@
 """A shared layout as the source code of CuTe, Gluon and Pallas."""
 
+from collections.abc import Sequence
+from math import prod
+
 from . import cute
 from .convert import to_cute
+from .cute.algebra import innermost
 from .cute.layout import AnyLayout
 from .cute.tuples import IntTuple
 from .shared import ATOM_ROWS, CHUNK_BITS, FAMILIES, SharedLayout, plain
@@ -13,13 +17,30 @@ def _member(layout: SharedLayout, *families: str) -> SharedLayout | None:
     return next((member for member in members if member.offsets == layout.offsets), None)
 
 
+def with_padding(offsets: AnyLayout, interval: int, padding: int) -> AnyLayout:
+    return cute.composition(cute.Layout((interval, 1), (1, interval + padding)), offsets)
+
+
 def as_cute(layout: SharedLayout) -> AnyLayout:
     """Maps an element's coordinates to its offset, in elements."""
     if layout.kind == "padding":
-        interval, padding = layout.parameters
-        gaps = cute.Layout((interval, 1), (1, interval + padding))
-        return cute.composition(gaps, to_cute(plain(layout.tile).linear.invert()))
+        return with_padding(to_cute(plain(layout.tile).linear.invert()), *layout.parameters)
     return to_cute(layout.linear.invert())
+
+
+def repeated(layout: SharedLayout, shape: Sequence[int]) -> AnyLayout:
+    """Copies of the tile, one after another in memory, that fill a shape."""
+    tile = layout.tile
+
+    def repeat(part: cute.Layout) -> cute.Layout:
+        modes, stride = list(part), layout.padded(prod(tile.shape))
+        for axis in tile.order:
+            if (count := shape[axis] // tile.shape[axis]) > 1:
+                modes[axis] = cute.coalesce(cute.append(modes[axis], cute.Layout(count, stride)))
+                stride *= count
+        return cute.make_layout(modes)
+
+    return innermost(as_cute(layout), repeat)
 
 
 def _cpp_integers(value: IntTuple, template: str) -> str:
@@ -37,8 +58,8 @@ def _cpp_type(layout: AnyLayout | cute.Swizzle) -> str:
     return f"ComposedLayout<{_cpp_type(layout.outer)}, _0, {_cpp_type(layout.inner)}>"
 
 
-def as_cute_cpp(layout: SharedLayout) -> str:
-    return f"{_cpp_type(as_cute(layout))}{{}}"
+def as_cute_cpp(layout: SharedLayout, shape: Sequence[int] | None = None) -> str:
+    return f"{_cpp_type(repeated(layout, shape or layout.tile.shape))}{{}}"
 
 
 def as_gluon(layout: SharedLayout) -> str:

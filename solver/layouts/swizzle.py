@@ -8,7 +8,6 @@
 ('cute', (5, 0, 5), 64, True)
 """
 
-import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import chain
@@ -159,7 +158,7 @@ def _cheapest_member(
     contest, fits = _Contest(tile, accesses, model), False
     for member in FAMILIES[family](tile):
         fits = True
-        if member.kind == "padding" and time.monotonic() > budget.deadline:
+        if member.kind == "padding" and budget.expired:
             raise TimeoutError("the search ran out of time before it had tried every padding")
         if contest.enter(member) and contest.price == contest.floor:
             break

@@ -7,12 +7,14 @@ import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
-from farm import free_port
-from small_modules import conflict, squares
 
-from tilesat.clients import Client, InputError, LayoutConflict, NoAnswer, remote
+from testkit.harness.farm import free_port
+from testkit.harness.lifetimes import leaving_no_frames
+from testkit.inputs.small_modules import conflict, squares
+from tilesat.clients import Client, InputError, LayoutConflict, NoAnswer
 from tilesat.clients import client as client_module
 from tilesat.clients.hook import Hook, TilesatWarning
+from tilesat.clients.transport import remote
 
 RESULT = (200, {}, {"id": "a", "status": "optimal", "dialect": "triton", "target": "sm_90"})
 HANG, DROP = "hang", "drop"
@@ -98,6 +100,28 @@ def test_what_would_fail_again_is_not_retried(reply, error):
     assert len(bodies) == 1
 
 
+@pytest.mark.parametrize(
+    "reply", [HANG, DROP, problem(422, "parse_error"), problem(500, "failed_check"), (200, {}, "")]
+)
+def test_a_failed_request_keeps_none_of_the_programs_tensors(reply, monkeypatch):
+    def ask():
+        with contextlib.suppress(InputError, NoAnswer):
+            return Client(url).solve("module", timeout_s=0.1)
+
+    monkeypatch.setattr(client_module, "PATIENCE_S", 0.1)
+    with scripted(reply) as (url, _):
+        assert leaving_no_frames(ask) is None
+
+
+def test_an_error_that_the_program_is_handling_keeps_its_traceback():
+    with scripted(DROP) as (url, _), pytest.warns(TilesatWarning, match="no answer from"):
+        try:
+            raise MemoryError
+        except MemoryError as error:
+            assert Hook("mosaic_gpu", url, "stock").solve(squares()) is None
+            assert error.__traceback__ is not None
+
+
 def test_with_no_server_a_client_can_solve_here_and_a_hook_leaves_it_to_the_compiler():
     url = f"http://127.0.0.1:{free_port()}"
     client = Client(url, fallback=True)
@@ -105,7 +129,7 @@ def test_with_no_server_a_client_can_solve_here_and_a_hook_leaves_it_to_the_comp
         result = client.solve(squares())
     assert result.status == "optimal" and client.link(result) is None
     with pytest.warns(TilesatWarning, match="no answer from"):
-        assert Hook("mosaic_gpu", url, "stock").solve(squares()) is None
+        assert leaving_no_frames(lambda: Hook("mosaic_gpu", url, "stock").solve(squares())) is None
     with pytest.raises(NoAnswer):
         Hook("mosaic_gpu", url, "raise").solve(squares())
 

@@ -1,11 +1,11 @@
 import re
 
 import pytest
-from amd_oracle.products import is_right, is_right_scaled
-from kernels.triton import TARGETS, Case
-from kernels.triton.amd_matmuls import direct_scaled, staged
 from triton.experimental.gluon import language as gl
 
+from testkit.kernels.triton import TARGETS, Case
+from testkit.kernels.triton.amd_matmuls import direct_scaled, staged
+from testkit.oracles.amd.products import is_right, is_right_scaled
 from tilesat.clients import InputError
 from tilesat.clients.gluon import matmul_layouts
 from tilesat.solver.layouts import banks

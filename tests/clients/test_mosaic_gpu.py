@@ -1,16 +1,20 @@
 """JAX's own lowering accepts what the hook gives it. CI also runs this file on the newer JAX."""
 
 import os
+import re
+import socket
 
 import jax
 import pytest
 from jax.experimental.mosaic import gpu
 from jax.experimental.mosaic.gpu import layout_inference
-from kernels.mosaic_gpu import CASES, names_in, solvable
-from kernels.mosaic_gpu.families import reached
-from kernels.mosaic_gpu.generator import generate
-from kernels.mosaic_gpu.lowering import (
+
+from testkit.kernels.mosaic_gpu import CASES, names_in, solvable
+from testkit.kernels.mosaic_gpu.families import reached
+from testkit.kernels.mosaic_gpu.generator import generate
+from testkit.kernels.mosaic_gpu.lowering import (
     STOCK_INFERENCE,
+    generic_text,
     lower,
     lower_case,
     module_of,
@@ -19,12 +23,17 @@ from kernels.mosaic_gpu.lowering import (
     stock_answer,
     without_casts,
 )
-from kernels.mosaic_gpu.shipped import calls, pretending_a_gpu
-from kernels.mosaic_gpu.special_ops import SPECIAL
-
+from testkit.kernels.mosaic_gpu.shipped import calls, pretending_a_gpu
+from testkit.kernels.mosaic_gpu.special_ops import SPECIAL
 from tilesat.clients import Client, LayoutConflict, NoAnswer, TilesatWarning, install, mosaic_gpu
 
-NOBODY = "http://127.0.0.1:1"
+
+@pytest.fixture
+def nobody():
+    """The address of a port that is ours, and on which nothing listens."""
+    with socket.socket() as held:
+        held.bind(("127.0.0.1", 0))
+        yield f"http://127.0.0.1:{held.getsockname()[1]}"
 
 
 @pytest.fixture
@@ -103,6 +112,19 @@ def test_a_server_gives_the_same_layouts_as_this_process(name, hook, request):
     assert reached(remote.results[0].module) == reached(hook.results[0].module)
 
 
+@pytest.mark.parametrize("op", ["collective", "mosaic_gpu.custom_primitive"])
+def test_a_server_gives_back_each_op_with_the_properties_that_jax_wrote(op, request):
+    def properties(text):
+        text = re.sub(r"(, )?optimized = \w+", "", text)
+        return re.findall(r'("[\w.]+")\([^)]*\) <\{(.+?)\}>', text.replace("<{}>", ""))
+
+    url = os.environ.get("TILESAT_TEST_SERVER") or request.getfixturevalue("server_url")
+    (text,) = modules_of(*SPECIAL[op])
+    solved = Client(url).solve(text).module
+    with parsed(solved) as module:
+        assert properties(generic_text(module)) == properties(text) != []
+
+
 def test_installing_and_uninstalling_both_make_jax_lower_again():
     case = CASES["axpy"]
     function, arguments = case.build(), jax.eval_shape(case.inputs)
@@ -126,12 +148,12 @@ def test_pallas_finds_the_sentence_that_it_knows_a_conflict_by():
         gpu.infer_layout(module)
 
 
-def test_an_unreachable_server_warns_and_leaves_the_kernel_to_stock():
-    with mosaic_gpu.install(NOBODY) as hook, pytest.warns(TilesatWarning, match="infers"):
+def test_an_unreachable_server_warns_and_leaves_the_kernel_to_stock(nobody):
+    with mosaic_gpu.install(nobody) as hook, pytest.warns(TilesatWarning, match="infers"):
         lower_case(CASES["axpy"])
     assert hook.results == []
 
 
-def test_an_unreachable_server_raises_on_request():
-    with mosaic_gpu.install(NOBODY, on_error="raise"), pytest.raises(NoAnswer):
+def test_an_unreachable_server_raises_on_request(nobody):
+    with mosaic_gpu.install(nobody, on_error="raise"), pytest.raises(NoAnswer):
         lower_case(CASES["axpy"])

@@ -3,10 +3,12 @@
 import jax
 import numpy as np
 import pytest
-from kernels.mosaic_gpu import CASES, HOPPER, REPAIRABLE, names_in, solvable
-from kernels.mosaic_gpu.generator import generate
-from kernels.mosaic_gpu.lowering import without_casts
 
+from testkit.kernels.mosaic_gpu import CASES, HOPPER, REPAIRABLE, names_in, solvable
+from testkit.kernels.mosaic_gpu.generator import generate
+from testkit.kernels.mosaic_gpu.indexing import INDEXING, drawn, formula_of
+from testkit.kernels.mosaic_gpu.lowering import without_casts
+from testkit.kernels.mosaic_gpu.numpy_style import FORMULAS
 from tilesat.clients import TilesatWarning, mosaic_gpu
 
 pytestmark = [
@@ -22,8 +24,7 @@ def assert_matches_reference(case, url, **options):
     with mosaic_gpu.install(url, on_error="raise", **options) as hook:
         actual = np.asarray(case.build()(*inputs), np.float32)
     assert len(hook.results) == 1
-    with jax.default_device(jax.devices("cpu")[0]):
-        expected = np.asarray(jax.jit(case.reference)(*map(np.asarray, inputs)), np.float32)
+    expected = case.expected(inputs).astype(np.float32)
     np.testing.assert_allclose(actual, expected, rtol=case.tolerance, atol=case.tolerance)
 
 
@@ -48,3 +49,22 @@ def test_a_repaired_kernel_matches_its_reference(name, server_url):
 @pytest.mark.parametrize("seed", range(8))
 def test_a_generated_kernel_is_exact(seed, server_url):
     assert_matches_reference(generate(seed), server_url, repair=True)
+
+
+@pytest.mark.parametrize("name", FORMULAS)
+def test_a_kernel_written_as_numpy_matches_xla(name):
+    formula = FORMULAS[name]
+    arguments = formula.arguments(4)
+    with mosaic_gpu.install(on_error="raise"):
+        results = formula.kernel(4)(*arguments)
+    assert formula.error(results, formula.reference(4)(*arguments)) <= 1
+
+
+@pytest.mark.parametrize("name", INDEXING)
+def test_indexing_is_exact(name):
+    formula = formula_of(*INDEXING[name])
+    arguments = drawn(formula.specs(2))
+    with mosaic_gpu.install(on_error="raise", repair=False):
+        results = formula.kernel(2)(*arguments)
+    for got, wanted in zip(results, formula.reference(2)(*arguments), strict=True):
+        np.testing.assert_array_equal(got, wanted)

@@ -8,17 +8,17 @@ from pathlib import Path
 import jax
 import pytest
 from jax._src import tpu_custom_call
-from kernels.mosaic_tpu import KERNELS, shipped
-from kernels.mosaic_tpu.dumps import INFERRED, REGISTERS, promises
-from kernels.mosaic_tpu.environment import PYTHON, require_libtpu
-from kernels.mosaic_tpu.refused import HOPELESS, RESCUED
-from kernels.mosaic_tpu.simulator import simulate
 
-from tilesat.clients import Client, InputError, LayoutConflict, mosaic_tpu
+from testkit.kernels.mosaic_tpu import KERNELS, shipped
+from testkit.kernels.mosaic_tpu.dumps import INFERRED, REGISTERS, promises
+from testkit.kernels.mosaic_tpu.environment import PYTHON, require_libtpu
+from testkit.kernels.mosaic_tpu.refused import HOPELESS, RESCUED
+from testkit.kernels.mosaic_tpu.simulator import simulate
+from tilesat.clients import Client, InputError, LayoutConflict, NoAnswer, mosaic_tpu
 from tilesat.clients.hook import TilesatWarning
-from tilesat.clients.libtpu import compiler
-from tilesat.clients.libtpu.calls import rewriting
-from tilesat.clients.libtpu.compiler import Compiler, Schedule
+from tilesat.clients.mosaic_tpu.libtpu import compiler
+from tilesat.clients.mosaic_tpu.libtpu.calls import rewriting
+from tilesat.clients.mosaic_tpu.libtpu.compiler import Compiler, Schedule
 
 ROOT = Path(__file__).parents[2]
 MOST_BUNDLES_ON_V5E = {
@@ -76,6 +76,7 @@ def schedules(libtpu, name, chip):
     return [[libtpu.compile(kernel.call(), chip) for kernel in pair] for pair in pairs]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("chip", ["v5e", "v6e", "v7x"])
 @pytest.mark.parametrize("name", KERNELS)
 def test_no_kernel_is_longer_than_stock_and_a_pinned_one_has_the_same_bits(libtpu, name, chip):
@@ -90,6 +91,7 @@ def test_no_kernel_is_longer_than_stock_and_a_pinned_one_has_the_same_bits(libtp
         assert [array.tobytes() for array in got] == [array.tobytes() for array in want]
 
 
+@pytest.mark.slow
 def test_the_schedules_on_v5e_are_as_short_as_documented(libtpu):
     pairs = {name: schedules(libtpu, name, "v5e")[0] for name in KERNELS}
     for name, most in MOST_BUNDLES_ON_V5E.items():
@@ -97,6 +99,7 @@ def test_the_schedules_on_v5e_are_as_short_as_documented(libtpu):
     assert prod(s.bundles / o.bundles for s, o in pairs.values()) ** (1 / len(pairs)) >= 1.17
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", shipped.CASES)
 def test_a_kernel_that_ships_with_jax_compiles_and_is_no_longer(libtpu, name):
     hook, pairs = lowered(shipped.CASES[name], "v5e", libtpu, alternatives=2)
@@ -152,9 +155,11 @@ def test_a_kernel_that_cannot_be_compiled_by_itself_is_left_alone():
     assert after.config is before.config
 
 
-def test_a_conflict_that_libtpu_disproves_is_only_a_warning():
-    with pytest.warns(TilesatWarning, match="but libtpu does"):
-        _, [(before, after)] = lowered(HOPELESS["ragged_reshape"], "v5e", Scripted(50))
+def test_a_conflict_that_libtpu_disproves_is_only_a_warning(covered):
+    with pytest.warns(TilesatWarning, match="where the compiler does"):
+        _, [(before, after)] = lowered(
+            HOPELESS["ragged_reshape"], "v5e", Scripted(50), on_error="stock"
+        )
     assert after.config is before.config
 
 
@@ -162,8 +167,10 @@ def test_a_conflict_that_libtpu_disproves_is_only_a_warning():
 def test_an_untested_libtpu_leaves_the_module_alone_and_says_so(monkeypatch, version, said):
     monkeypatch.setattr(compiler, "libtpu_version", lambda _: version)
     with pytest.warns(TilesatWarning, match=said):
-        hook, [(before, after)] = lowered(KERNELS["td_error"], "v5e")
+        hook, [(before, after)] = lowered(KERNELS["td_error"], "v5e", on_error="stock")
     assert after.config is before.config and not hook.results
+    with pytest.raises(NoAnswer, match=said):
+        lowered(KERNELS["td_error"], "v5e", on_error="raise")
 
 
 def test_installing_starts_nothing_and_uninstalling_restores_jax(monkeypatch):
@@ -180,6 +187,7 @@ def test_without_verifying_the_best_answer_is_used_and_nothing_is_compiled(cover
     [decision] = hook.decisions
     assert (decision.chip, decision.tried) == ("v7x", ())
     assert Client().check(after.bytecode).cost == hook.results[0].cost
+    assert "kernels/mosaic_tpu/" in Client().solve(after.bytecode).module
 
 
 def test_the_chip_must_be_known_or_given(covered):
@@ -214,7 +222,7 @@ def test_a_child_that_hangs_is_ended(tmp_path):
 
 def test_the_child_cannot_make_a_socket():
     program = (
-        "from tilesat.clients.libtpu.child import isolate\n"
+        "from tilesat.clients.mosaic_tpu.libtpu.child import isolate\n"
         "isolate()\nimport socket\nsocket.socket()"
     )
     ended = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
@@ -227,7 +235,7 @@ def test_the_example_in_the_docs_compiles_ahead_of_time_beside_a_loaded_libtpu(t
     example, output = re.search(r"```python\n(.*?)```.*?```text\n(.*?)```", page, re.S).groups()
     script = tmp_path / "example.py"
     script.write_text(
-        "from tilesat.clients.libtpu.child import isolate, load\n"
+        "from tilesat.clients.mosaic_tpu.libtpu.child import isolate, load\n"
         f"isolate()\nload('v5e:2x2')\n{example}"
     )
     ended = subprocess.run([PYTHON, script], capture_output=True, text=True)

@@ -4,9 +4,9 @@ import pickle
 import tokenize
 
 import pytest
-import toy_compiler
-from toy_compiler import module, request
 
+from testkit.inputs import toy_compiler
+from testkit.inputs.toy_compiler import module, request
 from tilesat.clients.errors import LayoutConflict
 from tilesat.clients.render import render_check, render_conflict, render_why
 from tilesat.encoders import dialects

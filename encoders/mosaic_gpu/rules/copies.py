@@ -3,7 +3,7 @@
 from math import prod
 
 from ....solver.problem import Variable, relation
-from ...graph import Op, Value
+from ...ir.graph import Op, Value
 from .. import named, targets
 from ..candidates import im2col_transforms
 from ..layouts import THREADS, Shape
@@ -11,7 +11,7 @@ from ..model import Model, rule
 from ..refs import ATOM_ROWS, PLAIN, Ref, Transforms, contiguous_strides, placement, ref_of
 from .views import cuts_between_tiles
 
-_LONGEST_BOX, _MOST_AXES = 256, 5
+_MOST_AXES = 5
 _FILL_WITH_ZEROS = 2
 
 
@@ -54,7 +54,7 @@ def _fits_a_descriptor(
     box = outer + [t for t in transforms.tiling if t > 1]
     if box and box[0] % split == 0:  # The blocks of a cluster each copy a part.
         box[0] //= split
-    return len(box) + min(squeezed, 1) <= _MOST_AXES and max(box, default=1) <= _LONGEST_BOX
+    return len(box) + min(squeezed, 1) <= _MOST_AXES and max(box, default=1) <= targets.TMA_BOX_SIDE
 
 
 def _copy_cost(transforms: Transforms, ref: Ref) -> int:
@@ -65,7 +65,7 @@ def _copy_cost(transforms: Transforms, ref: Ref) -> int:
 def _gathers_whole_lines(transforms: Transforms, ref: Ref) -> bool:
     """One instruction moves four rows, which must fill 128 bytes."""
     row = _row(transforms, ref)
-    return row % 256 == 0 and row <= _LONGEST_BOX * ref.bits
+    return row % 256 == 0 and row <= targets.TMA_BOX_SIDE * ref.bits
 
 
 def _suits_cp_async(transforms: Transforms, ref: Ref) -> bool:
@@ -82,7 +82,7 @@ def _indices(op: Op, m: Model, indices: tuple[Value, ...]) -> None:
         if value.type.kind == "vector" and value in indices:
             options = (named.TMA_INDICES, named.TMA_INDICES_4)
             message = "a gather's indices must be TMA_INDICES or TMA_INDICES_4"
-            m.one_of(op, m.use(op, position), options, "tma.indices", message)
+            m.anchor(op, m.use(op, position), options, "tma.indices", message)
 
 
 def _is_one_run(lengths: Shape, whole: Shape) -> bool:
@@ -138,7 +138,14 @@ def copy(op: Op, m: Model) -> None:
         f"a copy must start at a tile's edge, and its start is only known to be a multiple of"
         f" {multiples}; pl.multiple_of can vouch for a dynamic index"
     )
-    m.require(op, buffer, relation(cuts_between_tiles, multiples), "tma.aligned", message)
+    m.require(
+        op,
+        buffer,
+        relation(cuts_between_tiles, multiples),
+        "tma.aligned",
+        message,
+        miscompiles=True,
+    )
     ref = ref_of(shared.type)
     if loads and not segments[2]:
         message = (

@@ -3,7 +3,7 @@
 from math import prod
 
 from ....solver.problem import relation
-from ...graph import Op
+from ...ir.graph import Op
 from ..attributes import cast_target, declared
 from ..layouts import (
     SPLAT,
@@ -24,6 +24,12 @@ _MATH = (
     "absf absi atan2 copysign cos ctlz erf exp exp2 log log2 round roundeven rsqrt sin sqrt tanh"
 )
 _CASTS = "extf extsi extui fptosi fptoui sitofp truncf trunci uitofp"
+_KEEPING = [*(f"arith.{name}" for name in _ARITH.split()), *(f"math.{n}" for n in _MATH.split())]
+_KEEPING += ["mosaic_gpu.mulf"]
+_CASTING = [f"arith.{name}" for name in _CASTS.split()]
+ELEMENTWISE = frozenset([*_KEEPING, *_CASTING])
+_PACKED = frozenset(["addf", "subf", "mulf", "addi", "subi", "maxsi", "maxui", "minsi", "minui"])
+"""For 8-bit elements, the chips that have these at all work on four at a time."""
 
 
 def repeated_work(layout: Layout, shape: Shape) -> int:
@@ -33,9 +39,13 @@ def repeated_work(layout: Layout, shape: Shape) -> int:
     return elements_per_thread(layout, shape) - -(-prod(shape) // THREADS)
 
 
-@rule(*(f"arith.{name}" for name in _ARITH.split()), *(f"math.{name}" for name in _MATH.split()))
+@rule(*_KEEPING)
 def elementwise(op: Op, m: Model) -> None:
-    _in_place(op, m, keeps_splats=True)
+    is_packed = op.name.partition(".")[2] in _PACKED and op.results[0].type.bits == 8
+    _in_place(op, m, keeps_splats=not is_packed)
+    if is_packed:
+        message = "arithmetic on 8-bit elements needs vectors of a multiple of 4"
+        m.lowering_requires(op, m.of(op.result), relation(_fills_words, 8), "packed.words", message)
 
 
 def _in_place(op: Op, m: Model, keeps_splats: bool) -> None:
@@ -57,7 +67,7 @@ def _fills_bytes(layout: Layout, bits: int) -> bool:
     return vector_length(layout) * bits % 8 == 0
 
 
-@rule(*(f"arith.{name}" for name in _CASTS.split()))
+@rule(*_CASTING)
 def cast(op: Op, m: Model) -> None:
     bits = op.result.type.bits
     _in_place(op, m, keeps_splats=bits >= 8)
@@ -107,16 +117,15 @@ _INDICES = "needs each thread's vectors to lie within rows, or its indices come 
 @rule("mosaic_gpu.broadcasted_iota")
 def iota(op: Op, m: Model) -> None:
     layout, shape = m.define(op.result), op.result.type.shape
-    m.require(
-        op, layout, relation(_vector_runs_along_rows, shape), "iota.vector", f"an iota {_INDICES}"
-    )
+    holds = relation(_vector_runs_along_rows, shape)
+    m.require(op, layout, holds, "iota.vector", f"an iota {_INDICES}", miscompiles=True)
     m.charge(op, layout, relation(repeated_work, shape), "iota.copies", "threads repeat an iota")
 
 
 @rule("mosaic_gpu.debug_print")
 def debug_print(op: Op, m: Model) -> None:
     holds = relation(_vector_runs_along_rows, op.operands[0].type.shape)
-    m.require(op, m.use(op, 0), holds, "print.vector", f"printing {_INDICES}")
+    m.require(op, m.use(op, 0), holds, "print.vector", f"printing {_INDICES}", miscompiles=True)
 
 
 @rule("mosaic_gpu.print_layout")
@@ -143,10 +152,11 @@ def optimization_barrier(op: Op, m: Model) -> None:
         if bits < 32:
             message = "an optimization barrier needs vectors that fill 32-bit registers"
             m.lowering_requires(op, layout, relation(_fills_words, bits), "barrier.words", message)
+        if bits < 32 and not m.mode.release.orders_barriers:
             # The lowering unpacks word by word and repacks vector by vector, and reports nothing.
             holds = relation(_is_repacked_in_order, result.type.shape, bits)
             message = f"an optimization barrier scrambles {bits}-bit vectors longer than 32 bits"
-            m.require(op, layout, holds, "barrier.order", message)
+            m.require(op, layout, holds, "barrier.order", message, miscompiles=True)
 
 
 def _is_kept(source: Layout, target: Layout) -> bool:
@@ -159,7 +169,7 @@ def layout_cast(op: Op, m: Model) -> None:
     layout = m.define(op.result, m.may_be_uniform(source))
     m.annotated(op, layout, wanted, "layout_cast", "layout_cast")
     if m.mode.checking:
-        m.convert(op, m.use(op, 0), layout, source.type)
+        m.relayout(op, m.use(op, 0), layout, source.type)
     else:
         m.use(op, 0, layout)
     if op.flag("strict"):
@@ -177,4 +187,4 @@ def custom_primitive(op: Op, m: Model) -> None:
     for side, variables in (("in", inputs), ("out", outputs)):
         for position, wanted in declared(op, side):
             message = f"inline_mgpu was written for {wanted}"
-            m.one_of(op, variables[position], (wanted,), "custom_primitive", message)
+            m.anchor(op, variables[position], (wanted,), "custom_primitive", message)

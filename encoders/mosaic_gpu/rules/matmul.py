@@ -2,8 +2,8 @@
 
 from collections import defaultdict
 
-from ....solver.problem import Variable, relation
-from ...graph import Op, Value
+from ....solver.problem import Variable, is_one_of, relation
+from ...ir.graph import Op, Value
 from .. import named, targets
 from ..candidates import mma_operands
 from ..layouts import SPLAT, Layout
@@ -38,13 +38,13 @@ def wgmma(op: Op, m: Model) -> None:
     accumulator, a, b = op.operands
     result = m.define(op.result)
     m.use(op, 0, result)
-    m.one_of(op, result, (named.WGMMA,), "wgmma.accumulator", "wgmma accumulates in WGMMA")
+    m.anchor(op, result, (named.WGMMA,), "wgmma.accumulator", "wgmma accumulates in WGMMA")
     m.accumulators |= {accumulator: op, op.result: op}
     right, least = smem_operand(op, m, 2), 32
     if a.type.kind == "vector":
         wanted = named.WGMMA_8BIT if a.type.bits == 8 else named.WGMMA
         message = f"wgmma takes its {a.type.element} left operand from registers in {wanted}"
-        m.one_of(op, m.use(op, 1), (wanted,), "wgmma.left", message)
+        m.anchor(op, m.use(op, 1), (wanted,), "wgmma.left", message)
         least = 64 if a.type.element == "i8" else 32
     else:
         scope, message = (
@@ -76,7 +76,9 @@ def protect_accumulators(m: Model) -> None:
         op = m.accumulators[value]
         if value.owner is not op and not m.is_uniform(value):
             message = "an accumulator stays in WGMMA while a wgmma may be writing to it"
-            m.one_of(op, m.of(value), (named.WGMMA, SPLAT), "wgmma.in_flight", message)
+            m.anchors.add(m.of(value))
+            holds = relation(is_one_of, (named.WGMMA, SPLAT))
+            m.require(op, m.of(value), holds, "wgmma.in_flight", message, miscompiles=True)
         if value.owner.name == "mosaic_gpu.optimization_barrier":
             message = "a splat accumulator is filled after the fence, which serialises the wgmmas"
             m.charge(op, m.of(value), relation(_filled_late), "wgmma.fence", message)
@@ -93,4 +95,4 @@ def mma(op: Op, m: Model) -> None:
     operands = {"accumulator": result, "left": m.use(op, 1), "right": m.use(op, 2)}
     for number, (role, variable) in enumerate(operands.items()):
         message = f"mma has one layout for its {role} operand, in tiles of at least 16x8 a warp"
-        m.one_of(op, variable, (wanted[number],) if wanted else (), f"mma.{role}", message)
+        m.anchor(op, variable, (wanted[number],) if wanted else (), f"mma.{role}", message)

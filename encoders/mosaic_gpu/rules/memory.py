@@ -1,12 +1,13 @@
 """Loads and stores between registers and shared or global memory."""
 
 from ....solver.problem import Variable, relation
-from ...graph import Op, Value
-from ..layouts import SPLAT, Layout, Tiled, vector_length
+from ...ir.graph import Op, Value
+from ..layouts import SPLAT, Layout, Tiled, is_tiled, vector_length
 from ..model import Model, rule
 from ..offsets import Start
-from ..refs import PLAIN, Kind, Transforms, kind_of, ref_of
-from ..transfers import Site, Transfer, starts_a_swizzle, transfer
+from ..refs import PLAIN, Kind, Ref, Transforms, kind_of, ref_of
+from ..releases import Release
+from ..transfers import Site, Transfer, is_coalesced, starts_a_swizzle, transfer
 
 _PERIOD = 8192
 """In elements. No alignment that matters is coarser, and views that agree share their tables."""
@@ -37,8 +38,9 @@ def _excess(layout: Layout, transforms: Transforms, site: Site, wish: bool | Non
     return found.excess if found else 0
 
 
-def _is_untiled(layout: Layout) -> bool:
-    return not isinstance(layout, Tiled)
+def may_be_optimized(layout: Layout, ref: Ref, release: Release) -> bool:
+    """Of a transfer of global memory."""
+    return not isinstance(layout, Tiled) or (release.optimizes_global and is_coalesced(layout, ref))
 
 
 def _is_not_splat(layout: Layout) -> bool:
@@ -52,7 +54,9 @@ def wish_of(op: Op) -> bool | None:
 def _transfer(op: Op, m: Model, layout: Variable, position: int, plain: bool = True) -> None:
     ref: Value = op.operands[position]
     shared, verb = kind_of(ref.type) is Kind.SMEM, "storing" if position else "loading"
-    matrices = plain and shared and "cluster" not in ref.type.parameters[-1] and m.target.major >= 9
+    # Ampere has ldmatrix, and Hopper adds stmatrix.
+    matrices = plain and shared and "cluster" not in ref.type.parameters[-1]
+    matrices &= m.target.major >= 9 or not position
     minor, major = m.offsets.start(ref)
     site = Site(
         ref_of(ref.type),
@@ -72,20 +76,30 @@ def _transfer(op: Op, m: Model, layout: Variable, position: int, plain: bool = T
             message = (
                 f"{what} needs aligned, contiguous vectors; strided layouts need no transforms"
             )
-        m.require(op, scope, relation(_possible, *arguments), "smem.transfer", message)
+        m.require(
+            op, scope, relation(_possible, *arguments), "smem.transfer", message, miscompiles=True
+        )
         if minor.multiple or major.multiple:
             message = "a swizzled view must start where the swizzle's 8 rows do"
             m.require(
-                op, transforms, relation(starts_a_swizzle, site), "smem.swizzle_start", message
+                op,
+                transforms,
+                relation(starts_a_swizzle, site),
+                "smem.swizzle_start",
+                message,
+                miscompiles=True,
             )
         name, waste = "smem.bank_conflicts", f"{what} has bank conflicts"
     else:
         transforms, scope, arguments = None, (layout,), (PLAIN, site, False)
         message = f"{what} with strides {site.ref.strides} needs aligned, contiguous vectors"
-        m.lowering_requires(op, scope, relation(_possible, *arguments), "gmem.transfer", message)
+        if m.mode.lowering:
+            holds = relation(_possible, *arguments)
+            m.require(op, scope, holds, "gmem.transfer", message, miscompiles=True)
         if wish and m.mode.checking:  # A solve clears the flag, which means nothing here.
-            message = "a tiled transfer of global memory must say optimized=False"
-            m.lowering_requires(op, layout, relation(_is_untiled), "gmem.optimized", message)
+            message = "this tiled transfer of global memory must say optimized=False"
+            holds = relation(may_be_optimized, site.ref, m.mode.release)
+            m.lowering_requires(op, layout, holds, "gmem.optimized", message)
         name, waste = "gmem.uncoalesced", f"{what} is not coalesced"
     m.charge(op, scope, relation(_base_cost, *arguments), "transfer", what)
     m.charge(op, scope, relation(_excess, *arguments), name, waste)
@@ -146,11 +160,7 @@ def store_to_another_block(op: Op, m: Model) -> None:
     holds = relation(_stores_remotely, site.ref.bits, "atomic_type" in op.attributes)
     message = "an asynchronous store needs a swizzled buffer, and tiled vectors of 4 or 8 bytes"
     m.lowering_requires(op, (layout, transforms), holds, "store.async", message)
-    m.require(op, layout, relation(_is_tiled), "store.tiled", "an asynchronous store is tiled")
-
-
-def _is_tiled(layout: Layout) -> bool:
-    return isinstance(layout, Tiled)
+    m.require(op, layout, relation(is_tiled), "store.tiled", "an asynchronous store is tiled")
 
 
 @rule(

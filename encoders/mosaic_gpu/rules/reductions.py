@@ -3,32 +3,36 @@
 from math import prod
 
 from ....solver.problem import relation
-from ...graph import Op, Type
+from ...ir.graph import Op, Type
 from .. import targets
 from ..candidates import new_axes_of
-from ..layouts import SPLAT, THREADS, WARPS, Layout, Shape, Strided, Tiled, without_axes
+from ..layouts import SPLAT, THREADS, WARPS, Layout, Shape, Strided, Tiled, is_tiled, without_axes
 from ..model import Model, rule
 from .elementwise import repeated_work
 
 _KINDS = ("add", "maxsi", "maxui", "maximumf", "minsi", "minui", "minimumf")
 
 
-def _is_tiled(layout: Layout) -> bool:
-    return isinstance(layout, Tiled)
-
-
 def reduces_to(source: Layout, result: Layout, axes: Shape) -> bool:
     return result == without_axes(source, axes) if isinstance(source, Tiled) else source is result
 
 
+def _is_within_warps(layout: Layout, axis: int) -> bool:
+    """As the lowering judges it, which looks for the axis among the tile's, and so ignores untiled
+    axes before them. It asks for scratch memory otherwise."""
+    if not isinstance(layout, Tiled) or axis >= len(layout.tile):
+        return True
+    return layout.threads_along(axis - len(layout.tile), layout.warps) == 1
+
+
 def _spans(layout: Layout, rank: int, axis: int) -> bool:
-    """The lowering looks for the axis among the tile's, and ignores untiled axes before them."""
+    """The lowering finds the axis, and has scratch memory if the axis needs some."""
     if not isinstance(layout, Tiled):
         return True
     if axis >= len(layout.tile):
         return False
-    expects_scratch = layout.threads_along(axis - len(layout.tile), layout.warps) > 1
-    return expects_scratch or layout.threads_along(axis - rank, layout.warps) == 1
+    crosses_warps = layout.threads_along(axis - rank, layout.warps) > 1
+    return not (crosses_warps and _is_within_warps(layout, axis))
 
 
 def _fits_scratch(layout: Layout, axis: int, bits: int, scratch_bytes: int) -> bool:
@@ -52,13 +56,15 @@ def _reduction_cost(layout: Layout, type: Type, axis: int) -> int:
     return cost
 
 
-def _kind(op: Op) -> str:
+def kind_of_reduction(op: Op) -> str:
     return op.attributes["kind"].removeprefix("#vector.kind<").removesuffix(">")
 
 
 def _require_kind(op: Op, m: Model, source: int) -> None:
-    if _kind(op) not in _KINDS:
-        message = f"the lowering reduces by sum, maximum and minimum only, not by {_kind(op)}"
+    if kind_of_reduction(op) not in _KINDS:
+        message = (
+            f"the lowering reduces by sum, maximum and minimum only, not by {kind_of_reduction(op)}"
+        )
         m.unsupported(op, source, "reduce.kind", message)
 
 
@@ -74,7 +80,7 @@ def reduction(op: Op, m: Model) -> None:
     m.use(op, 1, result)
     along = f"reducing along axis {', '.join(map(str, axes))}"
     m.lowering_requires(
-        op, source, relation(_is_tiled), "reduce.tiled", f"{along} needs a tiled layout"
+        op, source, relation(is_tiled), "reduce.tiled", f"{along} needs a tiled layout"
     )
     holds = relation(reduces_to, tuple(axis - rank for axis in axes))
     message = f"{along} leaves each result with the threads that held its inputs"
@@ -90,6 +96,10 @@ def reduction(op: Op, m: Model) -> None:
         scratch = op.integer("scratch_size")
         holds = relation(_fits_scratch, axes[0] - rank, type.bits, scratch)
         message = f"{along} across warps must fit reduction_scratch_bytes={scratch}"
+        m.lowering_requires(op, source, holds, "reduce.scratch", message)
+    else:
+        message = f"{along} has no scratch memory, and so cannot cross warps"
+        holds = relation(_is_within_warps, axes[0])
         m.lowering_requires(op, source, holds, "reduce.scratch", message)
     amount = relation(_reduction_cost, type, axes[0] - rank)
     m.charge(op, source, amount, "reduce.shuffles", f"{along} exchanges partial results")
@@ -115,13 +125,11 @@ def _broadcasts(source: Layout, result: Layout, before: Shape, after: Shape, axe
     if source is SPLAT:
         return True
     if isinstance(result, Strided):  # Whole copies, one after another.
+        if any(axis >= -len(before) for axis in axes):
+            return False
         while len(before) > 1 and before[0] == 1:
             before = before[1:]
-        return (
-            source == result
-            and after[-len(before) :] == before
-            and all(axis < -len(before) for axis in axes)
-        )
+        return source == result and after[-len(before) :] == before
     # A tiled layout gains axes, but cannot stretch one of size 1.
     stretches = prod(before) * prod(after[axis] for axis in axes) != prod(after)
     if result is SPLAT or stretches or len(result.tile) != len(after):

@@ -3,7 +3,7 @@
 from math import gcd
 
 from ....solver.problem import relation
-from ...graph import Op
+from ...ir.graph import Op
 from ..layouts import SPLAT, Layout, Shape, Strided, Tiled, divides
 from ..model import Model, rule
 

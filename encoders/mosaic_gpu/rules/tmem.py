@@ -1,9 +1,9 @@
 """Blackwell's tensor memory, and the MMA that accumulates in it."""
 
 from ....solver.problem import Variable, relation
-from ...graph import Op, Type
+from ...ir.graph import Op, Type
 from .. import named, targets
-from ..layouts import Layout, Shape, Tmem, elements_per_thread
+from ..layouts import Layout, Shape, Tmem, divides, elements_per_thread
 from ..model import Model, rule
 from ..refs import PLAIN, SWIZZLES, Kind, Transforms, kind_of
 from .matmul import smem_operand
@@ -25,7 +25,9 @@ def _demand(op: Op, m: Model, position: int, role: str, *options: Tmem | None) -
 
 
 def _fits_allocation(layout: Tmem, shape: Shape, packing: int) -> bool:
-    return shape[0] * layout.tiled.copies * packing <= 128 * layout.tiled.vector
+    """Columns are allocated in powers of two, and at least 32."""
+    allocated = max(32, 1 << (shape[1] // packing - 1).bit_length())
+    return shape[0] * shape[1] * layout.tiled.copies <= 128 * layout.tiled.vector * allocated
 
 
 @rule("mosaic_gpu.tmem_alloc")
@@ -68,6 +70,7 @@ def _columns_moved(layout: Layout, memory: Tmem, shape: Shape) -> int:
 
 def _transfer(op: Op, m: Model, layout: Variable, position: int) -> None:
     type, scope = op.operands[position].type, (layout, m.use(op, position))
+    m.anchors.add(layout)
     message = "each layout of tensor memory moves to and from only a few register layouts"
     m.require(op, scope, relation(_transfers, type), "tmem.transfer", message)
     message = f"{type.element} moves only in the layout of the tensor memory itself"
@@ -114,7 +117,13 @@ def copy_scales(op: Op, m: Model) -> None:
 
 
 def _splits_columns(transforms: Transforms, columns: int, bits: int) -> bool:
-    return 8 * transforms.swizzle // bits <= columns // 2
+    half = columns // 2
+    return 8 * transforms.swizzle // bits <= half and divides(transforms.tiling[-1:], (half,))
+
+
+def _divides_depth(transforms: Transforms, depth: int, bits: int, longest_step: int) -> bool:
+    step = min(transforms.swizzle, longest_step)
+    return step > 0 and depth * bits % (8 * step) == 0
 
 
 @rule("mosaic_gpu.tcgen05_mma")
@@ -124,9 +133,15 @@ def mma(op: Op, m: Model) -> None:
     _demand(op, m, 0, "accumulator", named.tmem_for_mma(accumulator.shape, collective, 1))
     if kind_of(a) is Kind.TMEM:
         _demand(op, m, 1, "left operand", named.tmem_for_mma(a.shape, collective, 32 // a.bits))
+        operands = []
     else:
-        smem_operand(op, m, 1)
+        operands = [(smem_operand(op, m, 1), a)]
     right = smem_operand(op, m, 2)
+    step = min(SWIZZLES) if m.mode.release.steps_within_swizzles else max(SWIZZLES)
+    for operand, type in (*operands, (right, b)):
+        message = f"tcgen05_mma needs a swizzle that divides K = {b.shape[0]}"
+        holds = relation(_divides_depth, b.shape[0], type.bits, step)
+        m.lowering_requires(op, operand, holds, "mma.k", message)
     if short and not collective:
         message = "with 64 rows, each half of the lanes takes half of N, in whole tiles"
         m.require(op, right, relation(_splits_columns, b.shape[1], b.bits), "mma.halves", message)

@@ -3,12 +3,12 @@
 from math import gcd
 
 from ....solver.problem import Variable, relation
-from ...graph import Op, Value
+from ...ir.graph import Op, Value
 from ..attributes import cast_target, permutation, reassociation
 from ..layouts import Shape, Tmem, divides
 from ..model import Model, rule
 from ..offsets import subview_offsets
-from ..refs import Kind, Transforms, collapsed, contiguous_strides, kind_of, permuted, ref_of
+from ..refs import Kind, Transforms, collapsed, kind_of, permuted, ref_of
 
 
 def _view(op: Op, m: Model) -> Variable:
@@ -132,6 +132,6 @@ def collapse(op: Op, m: Model) -> None:
     message = "axes can be merged only if each tile stays one run of memory"
     holds = relation(_collapses, ref.shape, reassociation(op))
     m.require(op, scope, holds, "collapse.tiles", message)
-    if ref.strides != contiguous_strides(ref.shape):
+    if not ref.is_dense:
         message = "the axes of a tiled view that has gaps cannot be merged"
         m.require(op, scope[0], relation(_is_tiled_within, 0), "collapse.gaps", message)

@@ -4,10 +4,10 @@ import re
 
 from ....solver.problem import relation
 from ...errors import InputError
-from ...graph import Op, Value
+from ...ir.graph import Op, Value
 from ..layouts import Form, Layout, meet, native, splat
 from ..targets import LANES, SUBLANES, Chip, Work
-from .registry import Plan, Transfer, fixed, names, result_form, rule
+from .transfer import Plan, Transfer, fixed, names, result_form, rule
 
 _SIMPLE = (
     *names("arith", "addf addi andi bitcast cmpf cmpi index_cast index_castui maximumf maxnumf"),
@@ -168,7 +168,7 @@ def is_splat_constant(op: Op) -> bool:
 
 def splat_of(form: Form) -> Transfer:
     message = "a vector of equal elements is replicated over one register"
-    return fixed("splat.layout", message, Plan((), splat(form)))
+    return fixed("splat.layout", message, Plan((), splat(form)))._replace(kind="splat")
 
 
 @rule("arith.constant")

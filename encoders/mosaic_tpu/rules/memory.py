@@ -3,17 +3,17 @@
 from typing import Any, NamedTuple
 
 from ....solver.problem import relation
-from ...graph import Op, Value
+from ...ir.graph import Op, Value
 from .. import buffers
 from ..layouts import Form, Layout, Shape, Tiles, dense_row, native
 from ..targets import LANES, SUBLANES, Chip, Work
-from .registry import Plan, Transfer, all_native, constant_of, fixed, result_form, rule
+from .transfer import Plan, Transfer, all_native, constant_of, fixed, result_form, rule
 
 ALIGNED, UNPROVEN = 0, -1
 """What stands for an index that is known only at run time."""
 
 
-class Access(NamedTuple):
+class Window(NamedTuple):
     form: Form
     buffer: Shape
     tiles: Tiles | None
@@ -39,12 +39,12 @@ def _start(index: Value) -> int:
     return UNPROVEN if _is_arbitrary(index) else ALIGNED
 
 
-def _is_plain_rows(access: Access) -> bool:
+def _is_plain_rows(access: Window) -> bool:
     """One tile wide, so that rows follow each other in memory and any row can come first."""
     return access.form.bits == 32 and access.buffer[-1] <= LANES
 
 
-def _in_memory(access: Access, tiles: Tiles) -> Layout | None:
+def _in_memory(access: Window, tiles: Tiles) -> Layout | None:
     form, (*_, row, lane) = access.form, (0, *access.start)
     if lane == UNPROVEN:
         return None
@@ -66,7 +66,7 @@ def _in_memory(access: Access, tiles: Tiles) -> Layout | None:
     return Layout(form.bits, row % tiles.rows, lane % LANES, tiles.rows)
 
 
-def _load(tiling: tuple[Tiles, ...], access: Access) -> Plan | None:
+def _load(tiling: tuple[Tiles, ...], access: Window) -> Plan | None:
     tiles = access.tiles or tiling[0]
     layout, shape = _in_memory(access, tiles), access.form.shape
     if layout is None:
@@ -76,7 +76,7 @@ def _load(tiling: tuple[Tiles, ...], access: Access) -> Plan | None:
     return Plan(tiling, layout, Work(load=layout.vregs(shape)))
 
 
-def _store(layouts: tuple[Any, ...], access: Access) -> Plan | None:
+def _store(layouts: tuple[Any, ...], access: Window) -> Plan | None:
     vectors = layouts if access.tiles else layouts[:-1]
     layout = _in_memory(access, access.tiles or layouts[-1])
     if layout is None:
@@ -103,7 +103,7 @@ def access(op: Op, forms: tuple[Form, ...], chip: Chip) -> Transfer | None:
     return Transfer(
         "load.tiling" if loads else "store.tiling",
         "a vector in memory has its buffer's tiling, and the offsets of its indices within a tile",
-        relation(_load if loads else _store, Access(form, memref.type.shape[-2:], tiles, start)),
+        relation(_load if loads else _store, Window(form, memref.type.shape[-2:], tiles, start)),
         buffer=scratch,
         refusal=(
             "an index that is known only at run time must fall on the edge of a tile, and nothing"

@@ -1,7 +1,7 @@
 """Ops that move, copy or pick elements: slices, broadcasts, transposes, rotations, gathers."""
 
 from ....solver.problem import relation
-from ...graph import Op
+from ...ir.graph import Op
 from ..layouts import (
     NO_DIMENSION,
     SECOND_MINOR,
@@ -14,9 +14,7 @@ from ..layouts import (
 )
 from ..targets import LANES, Chip, Work
 from .elementwise import splat_of
-from .registry import Plan, Transfer, all_native, constant_of, fixed, result_form, rule
-
-SLICE = "slice.offsets"
+from .transfer import Plan, Transfer, all_native, constant_of, fixed, result_form, rule
 
 
 def shifted(layout: Layout, start: Shape) -> Layout:
@@ -39,7 +37,8 @@ def _padded(start: Shape, form: Form) -> Shape:
 @rule("vector.extract_strided_slice")
 def strided_slice(op: Op, forms: tuple[Form, ...], chip: Chip) -> Transfer:
     message = "a slice moves no data: where it starts is added to the offsets"
-    return Transfer(SLICE, message, relation(_slice, _padded(op.integers("offsets"), forms[0])))
+    infer = relation(_slice, _padded(op.integers("offsets"), forms[0]))
+    return Transfer("slice.offsets", message, infer, kind="slice")
 
 
 def _extract(layouts: tuple[Layout], start: Shape, rank: int | None) -> Plan:
@@ -59,7 +58,8 @@ def extract(op: Op, forms: tuple[Form, ...], chip: Chip) -> Transfer | None:
     kind = op.result.type
     start = _padded(op.integers("static_position"), forms[0])
     infer = relation(_extract, start, len(kind.shape) if kind.kind == "vector" else None)
-    return Transfer(SLICE, "indexing moves no data: the index is added to the offsets", infer)
+    message = "indexing moves no data: the index is added to the offsets"
+    return Transfer("slice.offsets", message, infer, kind="slice")
 
 
 def _broadcast(layouts: tuple[Layout], before: Shape, after: Shape) -> Plan:

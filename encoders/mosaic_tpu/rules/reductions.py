@@ -3,12 +3,12 @@
 from math import prod
 
 from ....solver.problem import relation
-from ...graph import Op
+from ...ir.graph import Op
 from ..layouts import MINOR, SECOND_MINOR, Form, Layout, Offset, Shape, meet, native
 from ..targets import SUBLANES, Chip, Work
 from .elementwise import narrow, widen
-from .registry import Plan, Transfer, all_native, fixed, result_form, rule
 from .reshapes import reshape
+from .transfer import Plan, Transfer, all_native, fixed, result_form, rule
 
 _SUBLANE_ROUNDS = SUBLANES.bit_length() - 1
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from math import prod
 
 from ....solver.problem import relation
-from ...graph import Op
+from ...ir.graph import Op
 from ..layouts import (
     BOTH,
     MINOR,
@@ -18,7 +18,7 @@ from ..layouts import (
 )
 from ..relayouts import relayout
 from ..targets import LANES, SUBLANES, Chip, Work
-from .registry import Plan, Transfer, result_form, rule
+from .transfer import Plan, Transfer, result_form, rule
 
 RESHAPES = ("vector.shape_cast", "tpu.reshape")
 

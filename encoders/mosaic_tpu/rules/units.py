@@ -1,10 +1,10 @@
 """Ops whose hardware unit takes whole, aligned registers: the matrix unit, the PRNG and others."""
 
 from ....solver.problem import relation
-from ...graph import Op
+from ...ir.graph import Op
 from ..layouts import Form, Layout, native
 from ..targets import Chip, Work
-from .registry import Plan, Transfer, all_native, fixed, names, result_form, rule
+from .transfer import Plan, Transfer, all_native, fixed, names, result_form, rule
 
 
 @rule(*names("tpu", "matmul conv matmul_acc_lhs matmul_lhs_fifo matmul_push_rhs"))

@@ -5,18 +5,18 @@ from collections.abc import Sequence
 from dataclasses import replace
 from itertools import product
 
-from ....solver.problem import Variable
-from ...graph import Op, Value
+from ....solver.layouts.linear import BLOCK, LANE, REGISTER, WARP, LinearLayout
+from ....solver.problem import Variable, relation
+from ...ir.graph import Op, Value
 from ..attributes import Layout, is_tensor, layout, layout_of
-from ..families import coalesced, row_major
-from ..layouts import LEVELS, Shape, dot_operand, linear
-from ..model import Model
-from ..registry import rule, rule_for
-from ..rules.dot import check_dot, check_scaled_dot
+from ..layouts import LEVELS, Shape, dot_operand, is_blocked, linear
+from ..miscompiles import how_to_name
+from ..model import RULES, Model, rule
+from ..rules.dot import check_dot, check_scaled_dot, multiply, offer_vector_units
 from ..targets import Work
 from . import matmul as cores
 from .chips import Chip, chip
-from .layouts import Accumulator, Wmma, by, operand_axes, unsplit
+from .layouts import SCALED_WMMA_K, Accumulator, Wmma, by, operand_axes, unsplit
 from .matmul import Matmul
 from .spelling import read, write
 
@@ -26,7 +26,6 @@ _NAMES = "AB"
 _ZERO = re.compile(r"dense<0(\.0+e\+00)?>")
 PRECISIONS = ("tf32", "tf32x3", "ieee", "bf16x3", "bf16x6")
 ELEMENT_FORMATS = ("e4m3", "e5m2", "e2m3", "e3m2", "e2m1", "bf16", "fp16")
-_OLDEST_RELEASE = (3, 6)
 
 
 def _member(op: Op, attribute: str, members: Sequence[str], default: str = "") -> str:
@@ -55,32 +54,32 @@ def dot(op: Op, m: Model) -> None:
         accumulator.element,
         a.bits,
         from_zero=start.name == "arith.constant" and bool(_ZERO.match(start.attributes["value"])),
-        doubled=types[0] == "tf32" and m.release <= _OLDEST_RELEASE,
+        doubled=types[0] == "tf32" and m.release.doubles_tf32,
+        early_wmma=not m.release.completes_wmma,
     )
     stated = layout_of(op.result)
-    if stated.name == "ttg.blocked" or (stated.is_auto and not _accumulators(op, m, matmul)):
+    if is_blocked(stated) or (stated.is_auto and not _accumulators(op, m, matmul)):
         _multiply_on_vector_units(op, m, matmul)
+    elif _may_leave_matrix_cores(m, matmul) and not _accumulators(op, m, matmul):
+        multiply(op, m, f"no k_width is right for a K of {matmul.k}")
     else:
         _multiply(op, m, matmul, scales={})
 
 
-def _is_blocked(accumulator: Layout) -> bool:
-    return accumulator.name == "ttg.blocked"
+def _may_leave_matrix_cores(m: Model, matmul: Matmul) -> bool:
+    """Triton 3.7 gives WMMA a dot of any K. The vector units take a word of K at a time."""
+    fills_a_word = matmul.types[0] in ("f16", "bf16", "i8") and matmul.k * matmul.bits >= 32
+    on_wmma = matmul.chip.core == "WMMA" and bool(matmul.instructions())
+    return matmul.early_wmma and on_wmma and not m.gluon and fills_a_word
 
 
 def _multiply_on_vector_units(op: Op, m: Model, matmul: Matmul) -> None:
-    anywhere = rule_for("tt.dot", None)
-    assert anywhere is not None
-    anywhere(op, m)
+    RULES[op.name](op, m)
     if not layout_of(op.result).is_auto:
         return
     m.notice("no_matrix_instruction", f"{matmul.lack()}: it runs on the vector units", op)
-    accumulator, shape = m.given[op.result], matmul.shape
-    m.require(op, (accumulator,), "amd.instruction", matmul.lack(), _is_blocked)
-    for choice in coalesced(shape, row_major(shape), 4, m.target.lanes, m.warps(op)):
-        m.offer(accumulator, [choice])
-        for index in (0, 1):
-            m.offer(m.taken[op, index].variable, [dot_operand(choice, index)])
+    m.require(op, m.values[op.result], relation(is_blocked), "amd.instruction", matmul.lack())
+    offer_vector_units(op, m)
 
 
 @rule("tt.dot_scaled", vendor="amd")
@@ -96,11 +95,12 @@ def scaled_dot(op: Op, m: Model) -> None:
     scales = {index: position for position, index in enumerate(given, start=3)}
     k = a.type.shape[-1] * (2 if formats[0] == "e2m1" else 1)
     matmul = Matmul(hardware, accumulator.type.shape, k, formats, accumulator.type.element, bits=8)
+    matmul = replace(matmul, early_wmma=not m.release.completes_wmma)
     tensors = [op.operands[position] for position in scales.values()]
     if not all(map(_is_uniform, tensors)):
         matmul = replace(matmul, scale_block=k // tensors[0].type.shape[-1])
     if fault := _scaled_fault(op, m, matmul, scales):
-        m.reject(op, *fault)
+        m.unsatisfiable(op, *fault)
     else:
         _multiply(op, m, matmul, scales)
 
@@ -131,8 +131,8 @@ def _scaled_fault(
     if len(scales) == 1 or (not scales and hardware.core == "WMMA"):
         both = "both scales" if hardware.core == "WMMA" else "both scales or neither"
         return "amd.scale.missing", f"a scaled {hardware.core} takes {both}: 127 scales by one"
-    # gfx1250 can also scale every 16 values, but Triton 3.6 does not use that.
-    finer = hardware.core == "WMMA" and not _is_counted(op, m)
+    # gfx1250 can also scale every 16 values, but early releases do not use that.
+    finer = hardware.core == "WMMA" and 16 in m.release.scale_blocks and not _is_counted(op, m)
     blocks = (cores.SCALE_BLOCK, 16) if finer else (cores.SCALE_BLOCK,)
     shapes = {index: op.operands[position].type.shape for index, position in scales.items()}
     for index, shape in shapes.items():
@@ -165,7 +165,7 @@ def _is_counted(op: Op, m: Model) -> bool:
     """Whether WMMA is to be spelled as Triton 3.6 does."""
     stated = read(layout_of(op.result))
     named = (one for one in ([stated] if stated else _named(m)) if isinstance(one, Wmma))
-    return next((one.counted for one in named), m.release <= _OLDEST_RELEASE)
+    return next((one.counted for one in named), m.release.counts_wmma_warps)
 
 
 def _accumulators(op: Op, m: Model, matmul: Matmul) -> list[Accumulator]:
@@ -185,7 +185,7 @@ def _is_right(accumulator: Accumulator, matmul: Matmul) -> bool:
 def _multiply(op: Op, m: Model, matmul: Matmul, scales: dict[int, int]) -> None:
     """`scales` gives the position of each operand's scales."""
     accumulator = m.result(op)
-    m.take(op, 2, accumulator, convertible=True)
+    m.use(op, 2, accumulator, convertible=True)
     operands = [m.operand(op, index) for index in (0, 1)]
     scale_of = {index: m.operand(op, position) for index, position in scales.items()}
     shapes = {index: op.operands[position].type.shape for index, position in scales.items()}
@@ -195,27 +195,44 @@ def _multiply(op: Op, m: Model, matmul: Matmul, scales: dict[int, int]) -> None:
     for index, operand in enumerate(operands):
         _require_operand(op, m, matmul, index, (accumulator, operand), stated)
     m.require(
-        op, tuple(operands), "amd.k_width.same", "A and B must have one k_width", _same_k_width
+        op,
+        tuple(operands),
+        relation(_same_k_width),
+        "amd.k_width.same",
+        "A and B must have one k_width",
     )
     for index, scale in scale_of.items():
         message = _scale_advice(m.stated[operands[index]], m.stated[scale], index, shapes, matmul)
         variables = operands[index], scale
         arguments = index, shapes[index], matmul.k
-        m.require(op, variables, "amd.scale.layout", message, _follows, *arguments)
-    m.charge(op, (accumulator,), "amd.matrix", "the matrix instructions", _work, matmul)
+        m.require(
+            op,
+            variables,
+            relation(_follows, *arguments),
+            "amd.scale.layout",
+            message,
+            miscompiles=True,
+        )
+    m.charge(op, accumulator, relation(_work, matmul), "amd.matrix", "the matrix instructions")
 
     settled = stated is not None and _is_right(stated, matmul)
     choices = [stated] if stated and settled else _accumulators(op, m, matmul)
     written = [m.stated[operand] for operand in operands]
-    m.offer(accumulator, [write(choice) for choice in choices])
+    if not m.names_release and any(layout.is_auto for layout in written):
+        _warn_if_releases_differ(op, m, matmul, choices)
+    m.add_candidates(accumulator, [write(choice) for choice in choices])
     for choice, index in product(choices, (0, 1)):
         legal = cores.k_widths(choice, matmul)
-        best = cores.k_widths(choice, replace(matmul, from_zero=False))[:2]
+        best = cores.k_widths(choice, replace(matmul, from_zero=False))
+        # A scaled dot is offered only the width that Triton itself uses.
+        best = best[: 1 if matmul.scale_block else 2]
         widths = [*best, *(one["kWidth"] for one in written if one.get("kWidth") in legal)]
         parent = cores.parent(choice, index, matmul)
-        m.offer(operands[index], [dot_operand(write(parent), index, width) for width in widths])
+        m.add_candidates(
+            operands[index], [dot_operand(write(parent), index, width) for width in widths]
+        )
         if index in scale_of:
-            m.offer(scale_of[index], [_scale(parent, index, shapes[index], matmul.k)])
+            m.add_candidates(scale_of[index], [_scale(parent, index, shapes[index], matmul.k)])
     # Triton fits its buffers and its loop's schedule to its matrix layouts, so right ones stay.
     if settled and not m.gluon:
         own = m.stated[accumulator]
@@ -224,7 +241,16 @@ def _multiply(op: Op, m: Model, matmul: Matmul, scales: dict[int, int]) -> None:
             for index, operand in enumerate(written)
         )
         for variable in (accumulator, *operands) if fits else (accumulator,):
-            m.hold(op, variable, "amd.stock", "a dot keeps the layouts that Triton chose")
+            m.keep_layout(op, variable, "amd.stock", "a dot keeps the layouts that Triton chose")
+
+
+def _warn_if_releases_differ(op: Op, m: Model, matmul: Matmul, choices: list[Accumulator]) -> None:
+    early = replace(matmul, doubled=matmul.types[0] == "tf32", early_wmma=True)
+    for choice in choices:
+        offered = set(cores.k_widths(choice, matmul)[:2])
+        if not _is_right(choice, early) or offered - set(cores.k_widths(choice, early)):
+            message = f"this dot suits Triton {m.release.name}, and older ones may get it wrong"
+            m.notice("assumed_release", f"{message}. {how_to_name(m.release)}", op)
 
 
 def _require_instruction(op: Op, m: Model, matmul: Matmul, accumulator: Variable) -> None:
@@ -235,7 +261,7 @@ def _require_instruction(op: Op, m: Model, matmul: Matmul, accumulator: Variable
             f"on {hardware.name} the accumulator must be a {hardware.core} layout of version "
             f"{hardware.version}"
         )
-    m.require(op, (accumulator,), "amd.version", message, _suits, hardware)
+    m.require(op, accumulator, relation(_suits, hardware), "amd.version", message, miscompiles=True)
     message = matmul.lack()
     if shapes := matmul.instructions():
         a, b = matmul.types
@@ -245,7 +271,14 @@ def _require_instruction(op: Op, m: Model, matmul: Matmul, accumulator: Variable
             message += " (64x4 transposed, 4x64 not)"
         if matmul.accumulator == "f64":
             message += ", with element_bitwidth 64"
-    m.require(op, (accumulator,), "amd.instruction", message, _has_instruction, matmul)
+    m.require(
+        op,
+        accumulator,
+        relation(_has_instruction, matmul),
+        "amd.instruction",
+        message,
+        miscompiles=True,
+    )
 
 
 def _require_operand(
@@ -260,7 +293,7 @@ def _require_operand(
     message = f"{name} must be dot operand {index}, with the accumulator's layout as its parent"
     if matmul.chip.core == "WMMA" and matmul.is_packed(index):
         message += " but half of its instruction's K, since e2m1 packs two values a byte"
-    m.require(op, variables, "amd.operand.parent", message, _has_parent, index, matmul)
+    m.require(op, variables, relation(_has_parent, index, matmul), "amd.operand.parent", message)
     message = f"{name}'s k_width must give each instruction its own values of K"
     if widths := stated and sorted(cores.k_widths(stated, matmul)):
         reason = "each instruction gets its own values of K"
@@ -268,7 +301,9 @@ def _require_operand(
         message = f"{name}'s k_width must be {_either(widths)}, so that {reason}"
     elif stated:
         message += ", which none does under this accumulator"
-    m.require(op, variables, "amd.k_width", message, _has_k_width, matmul)
+    m.require(
+        op, variables, relation(_has_k_width, matmul), "amd.k_width", message, miscompiles=True
+    )
 
 
 def _scale(parent: Accumulator, index: int, shape: Shape, k: int) -> Layout:
@@ -283,10 +318,20 @@ def _scale_advice(
     name, other = _NAMES[index], _NAMES[1 - index]
     derive = f"get_{str(matmul.chip.core).lower()}_scale_layout"
     message = f"{name}'s scales must be in the layout that {derive} derives from {name}'s"
-    if _parent(operand) and not _follows(operand, scale, index, shapes[index], matmul.k):
-        twin = dot_operand(operand["parent"], 1 - index, cores.SCALED_K_WIDTH)
-        if any(_follows(twin, scale, 1 - index, shape, matmul.k) for shape in shapes.values()):
-            message += f", not from {other}'s"
+    parent, own = _parent(operand), shapes[index]
+    if parent is None or _follows(operand, scale, index, own, matmul.k):
+        return message
+    if parent.blocks:
+        # Before Triton 3.9, `derive` leaves a cluster out, or splits the scales as the result.
+        needed = _scale(parent, index, own, matmul.k)
+        fields = [*([list(basis) for basis in needed[level]] for level in LEVELS), list(own)]
+        return (
+            f"each block of a cluster needs all the scales of its part of {name}, so they must "
+            f"be in gl.DistributedLinearLayout({', '.join(map(str, fields))})"
+        )
+    twin = dot_operand(operand["parent"], 1 - index, cores.SCALED_K_WIDTH)
+    if any(_follows(twin, scale, 1 - index, shape, matmul.k) for shape in shapes.values()):
+        message += f", not from {other}'s"
     return message
 
 
@@ -335,8 +380,22 @@ def _follows(operand: Layout, scale: Layout, index: int, shape: Shape, k: int) -
     parent = _parent(operand)
     if parent is None or parent.rank != len(shape):
         return True
-    needed = parent.scale(index, shape, k // shape[-1])
-    return scale.name == "ttg.linear" and linear(scale, shape) == needed
+    if scale.name != "ttg.linear" or (found := linear(scale, shape)) is None:
+        return False
+    block = k // shape[-1]
+    needed = parent.scale(index, shape, block)
+    if isinstance(parent, Wmma) and not parent.counted and parent.instruction[0] == 16:
+        return _as_looked_up(found, block) == _as_looked_up(needed, block)
+    return found == needed
+
+
+def _as_looked_up(scales: LinearLayout, block: int) -> tuple[object, ...]:
+    """From Triton 3.7, WMMA finds an instruction's run of scales in any registers, and in either
+    half of the wave."""
+    registers, lanes = scales.columns(REGISTER), scales.columns(LANE)
+    run = (SCALED_WMMA_K // block).bit_length() - 1
+    rest = {*registers[run:], *lanes[-1:]} - {0}
+    return registers[:run], rest, lanes[:-1], scales.columns(WARP), scales.columns(BLOCK)
 
 
 def _work(accumulator: Layout, matmul: Matmul) -> Work:

@@ -21,6 +21,8 @@ type Bases = tuple[tuple[int, ...], ...]
 
 ROWS, COLUMNS = -2, -1
 """The axes of a matrix. A third, before them, is the batch."""
+SCALED_WMMA_K = 128
+"""The values along K that one scaled WMMA takes."""
 
 
 def operand_axes(index: int) -> tuple[int, int]:
@@ -130,7 +132,7 @@ class Mfma:
         return len(self.warps)
 
     def __str__(self) -> str:
-        return _name(self)
+        return _name(self, "" if self.element_bits == 32 else f" {self.element_bits}-bit")
 
     def text(self) -> str:
         fields = [
@@ -248,9 +250,11 @@ class Wmma:
         return _counts(self.tile_bases, self.rank)
 
     def __str__(self) -> str:
-        if grid(self.warps, self.tiles) == (self.tile_bases, self.warp_bases):
+        # With one tile a warp in a plain grid, Triton's two spellings mean the same.
+        is_plain = grid(self.warps, (1, 1, 1)) == (self.tile_bases, self.warp_bases)
+        if self.counted or (is_plain and self.rank == 2 and not self.blocks):
             return _name(self)
-        return f"{_name(self)} at {_list(self.tile_bases)}, {_list(self.warp_bases)}"
+        return _name(self, f" at {_list(self.tile_bases)}, {_list(self.warp_bases)}")
 
     def text(self) -> str:
         fields = [f"version = {self.version}", f"isTranspose = {str(self.transposed).lower()}"]
@@ -314,7 +318,7 @@ class Wmma:
         """Of operand `index`'s scales, one for every `block` values: a lane holds a row's."""
         tile = _Tile(self.rank)
         # Triton takes the second size for K's even with a batch, which adds unused registers.
-        tile.spread(REGISTER, COLUMNS, max(128 // block, shape[1]))
+        tile.spread(REGISTER, COLUMNS, max(SCALED_WMMA_K // block, shape[1]))
         tile.spread(LANE, ROWS, self._width(index))
         tile.copy(LANE, self.lanes // self._width(index))
         first = len(tile.bases[REGISTER])
@@ -340,9 +344,10 @@ def unsplit(layout: Accumulator, axis: int) -> Accumulator:
     return replace(layout, blocks=_without(layout.blocks, axis))
 
 
-def _name(layout: Accumulator) -> str:
+def _name(layout: Accumulator, details: str = "") -> str:
     words = [f"{layout.core.lower()}{layout.version}", by(layout.instruction)]
     words += ["transposed"] if layout.transposed else []
     words += [f"warps {by(layout.warps)}"]
     words += [f"tiles {by(layout.tiles)}"] if prod(layout.tiles) > 1 else []
-    return " ".join(words)
+    blocks = f" blocks {_list(layout.blocks)}" if layout.blocks else ""
+    return " ".join(words) + details + blocks

@@ -3,10 +3,9 @@
 from ....solver.layouts import gf2
 from ....solver.layouts.banks import BankModel, Traffic, offset_traffic
 from ....solver.layouts.linear import LANE, REGISTER, LinearLayout
-from ...graph import Op
+from ...ir.graph import Op
 from ..attributes import is_tensor, layout_of
-from ..model import Model
-from ..registry import rule, rule_for
+from ..model import RULES, Model, rule
 from .chips import Chip
 
 _EXCHANGING_LANES = 4
@@ -37,14 +36,12 @@ def transposed_read(
 @rule("ttg.local_alloc", "ttg.local_load", "ttg.local_store", vendor="amd")
 def transfer(op: Op, m: Model) -> None:
     """Triton fits its buffers and its loop's schedule to these, in ways that no price here sees."""
-    anywhere = rule_for(op.name, None)
-    assert anywhere is not None
-    anywhere(op, m)
+    RULES[op.name](op, m)
     if m.gluon or m.wishes.repair:
         return
     message = f"`{op.name}` keeps the layout that Triton chose"
     if op.operands and is_tensor(op.operands[0]):
-        m.hold(op, m.taken[op, 0].variable, "amd.stock", message)
+        m.keep_layout(op, m.uses[op, 0].variable, "amd.stock", message)
     # A dot holds its own operands, unless they are wrong.
     elif op.name == "ttg.local_load" and layout_of(op.result).name != "ttg.dot_op":
-        m.hold(op, m.given[op.result], "amd.stock", message)
+        m.keep_layout(op, m.values[op.result], "amd.stock", message)

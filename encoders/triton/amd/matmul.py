@@ -47,6 +47,8 @@ class Matmul:
     """Whether the accumulator starts as a constant zero."""
     doubled: bool = False
     """Whether Triton lowers it as if k_width were twice what it is, as 3.6 does for tf32."""
+    early_wmma: bool = False
+    """Whether it is for a release that lacks `completes_wmma`."""
 
     @property
     def is_scaled(self) -> bool:
@@ -92,8 +94,9 @@ def has_instruction(layout: Accumulator, matmul: Matmul) -> bool:
         return False
     m, n, _ = layout.instruction
     if isinstance(layout, Wmma):
-        # Triton 3.6 has neither of these two of gfx1250's.
-        return not layout.counted or not (m == 32 or (layout.version, matmul.types[0]) == (3, "i8"))
+        if m == 32 and (layout.counted or matmul.early_wmma):
+            return False
+        return not layout.counted or (layout.version, matmul.types[0]) != (3, "i8")
     # Only the first operand's blocks can be broadcast, so the short side must come first.
     if m != n and layout.transposed != (m > n):
         return False
@@ -113,14 +116,11 @@ def k_widths(accumulator: Accumulator, matmul: Matmul) -> tuple[int, ...]:
     packing = 2 if matmul.is_packed(0) else 1
     k, depth = matmul.k // packing, accumulator.instruction[2] // packing
     if matmul.scale_block or matmul.is_packed(0) != matmul.is_packed(1):
-        # With one run for the two halves of a wave, Triton 3.6 gives both the same values.
-        fewest = min(matmul.operand_shape(0)[COLUMNS], matmul.operand_shape(1)[ROWS])
-        counted = isinstance(accumulator, Wmma) and accumulator.counted
-        return () if counted and fewest < 2 * SCALED_K_WIDTH else (SCALED_K_WIDTH,)
+        return _scaled_k_widths(accumulator, matmul)
     if isinstance(accumulator, Mfma):
         legal = _mfma_k_widths(accumulator, k, depth, matmul.doubled)
     else:
-        legal = _wmma_k_widths(accumulator, k, depth)
+        legal = _wmma_k_widths(accumulator, k, depth, matmul.early_wmma)
     # One read of LDS should fill as much as it can. RDNA3's order is the same under either width.
     best = 16 if accumulator.version == 1 else _WIDEST_READ_BITS // matmul.bits
     legal.sort(key=lambda width: (width > best, abs(width - best)))
@@ -131,6 +131,20 @@ def k_widths(accumulator: Accumulator, matmul: Matmul) -> tuple[int, ...]:
     return tuple(legal)
 
 
+def _scaled_k_widths(layout: Accumulator, matmul: Matmul) -> tuple[int, ...]:
+    # With one run for the two halves of a wave, early releases give both the same values.
+    fewest = min(matmul.operand_shape(0)[COLUMNS], matmul.operand_shape(1)[ROWS])
+    early = isinstance(layout, Wmma) and (layout.counted or matmul.early_wmma)
+    if early and fewest < 2 * SCALED_K_WIDTH:
+        return ()
+    # Shorter runs only reorder the values of one run from each lane: harmless under one scale.
+    groups = 2 if isinstance(layout, Wmma) else layout.lanes // layout.instruction[0]
+    if "e2m1" in matmul.types or groups * SCALED_K_WIDTH != matmul.scale_block:
+        return (SCALED_K_WIDTH,)
+    admitted = _admitted(layout) if isinstance(layout, Wmma) else _K_WIDTHS
+    return tuple(width for width in reversed(admitted) if width <= SCALED_K_WIDTH)
+
+
 def _mfma_k_widths(layout: Mfma, k: int, depth: int, doubled: bool) -> list[int]:
     m, n, _ = layout.instruction
     groups = layout.lanes // min(m, n)
@@ -139,15 +153,21 @@ def _mfma_k_widths(layout: Mfma, k: int, depth: int, doubled: bool) -> list[int]
     return [width for width in _K_WIDTHS if width * groups * (2 if doubled else 1) <= k]
 
 
-def _wmma_k_widths(layout: Wmma, k: int, depth: int) -> list[int]:
-    admitted = (_COUNTED_WMMA_K_WIDTHS if layout.counted else _WMMA_K_WIDTHS)[layout.version]
+def _admitted(layout: Wmma) -> tuple[int, ...]:
+    return (_COUNTED_WMMA_K_WIDTHS if layout.counted else _WMMA_K_WIDTHS)[layout.version]
+
+
+def _wmma_k_widths(layout: Wmma, k: int, depth: int, early: bool) -> list[int]:
+    admitted = _admitted(layout)
     if layout.version == 1:
         if not layout.tile_bases and k >= depth:
             return list(admitted)
         # Triton puts a warp's further tiles in the middle of K's registers.
         return [] if layout.counted and k > depth else [16]
-    # Two halves of the wave share K. Triton 3.9 looks for each instruction's part in the lower one.
-    return [width for width in admitted if 2 * width <= (k if layout.counted else depth)]
+    # Two halves of the wave share K. From 3.7, Triton looks for each instruction's part in the
+    # lower one. Before 3.8, it gives both the same values if K is one run.
+    shared = k if layout.counted else min(k, depth) if early else depth
+    return [width for width in admitted if 2 * width <= shared]
 
 
 def _grids(warps: int, rank: int) -> Iterator[Shape]:

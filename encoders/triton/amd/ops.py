@@ -2,21 +2,20 @@
 
 from ....solver.layouts.gf2 import log2
 from ....solver.layouts.linear import LANE, OFFSET, REGISTER, WARP, LinearLayout
-from ....solver.problem import Variable
-from ...graph import Op, Value
+from ....solver.problem import Variable, relation
+from ...ir.graph import Op, Value
 from .. import costs
-from ..alignment import pointee_bits
+from ..alignment import is_pointer, pointee_bits
 from ..attributes import Layout, is_buffer, is_tensor, layout_of
-from ..layouts import Shape, linear, spell, swizzled
-from ..model import Model
-from ..registry import rule, rule_for
+from ..layouts import Shape, is_blocked, linear, spell, swizzled
+from ..model import RULES, Model, rule
 from ..rules.memory import access, describe
 from .chips import chip
 
 
 def _addressing(op: Op) -> tuple[int, int | None, Value | None]:
     """The positions of the addresses and of the mask, and the base if the addresses are offsets."""
-    pointer = next(n for n, v in enumerate(op.operands) if v.type.element.startswith("!tt.ptr"))
+    pointer = next(n for n, v in enumerate(op.operands) if is_pointer(v))
     base = None if is_tensor(op.operands[pointer]) else op.operands[pointer]
     address = pointer + (base is not None)
     masks = (n for n, v in enumerate(op.operands) if is_tensor(v) and v.type.element == "i1")
@@ -48,14 +47,14 @@ def buffer_access(op: Op, m: Model) -> None:
     if "contiguity" in op.attributes and (length := op.integer("contiguity")) > 1:
         message = f"`{op.name}` has contiguity {length}: a thread must start with such a run"
         facts = m.stated[variable], m.subjects[variable].value.type.shape, length
-        m.require(op, (variable,), "amd.buffer.contiguity", message, _starts_like, *facts)
+        m.require(op, variable, relation(_starts_like, *facts), "amd.buffer.contiguity", message)
 
 
 @rule("amdg.buffer_atomic_rmw", "amdg.buffer_atomic_cas", vendor="amd")
 def buffer_atomic(op: Op, m: Model) -> None:
     # Triton makes an atomic a buffer one only if the layout gives it whole words to work on.
     message = f"`{op.name}` is made by the same threads"
-    m.hold(op, _access(op, m, store=True), "atomic.kept", message)
+    m.keep_layout(op, _access(op, m, store=True), "atomic.kept", message)
 
 
 def _rows(buffer: Value) -> tuple[int, ...]:
@@ -81,18 +80,14 @@ def _in_rows(rows: tuple[int, ...], shape: Shape, vector: int, lanes: int, warps
     return spell(LinearLayout.from_columns(columns, shape))
 
 
-def _is_among(layout: Layout, layouts: tuple[Layout, ...]) -> bool:
-    return layout in layouts
-
-
 @rule("amdg.buffer_load_to_local", "ttg.async_copy_global_to_local", vendor="amd")
 def copy_to_lds(op: Op, m: Model) -> None:
     """On CDNA a wave's data goes to consecutive addresses of LDS, whatever its lanes asked for."""
     (address, mask, base), widths = _addressing(op), chip(m.target.name).copy_bytes
-    if not widths and base is None and (anywhere := rule_for(op.name, None)):
+    if not widths and base is None and (anywhere := RULES.get(op.name)):
         return anywhere(op, m)
     variable, tensor = _access(op, m, store=False), op.operands[address]
-    m.hold(op, variable, "copy.kept", "a copy to LDS keeps the layouts that it has")
+    m.keep_layout(op, variable, "copy.kept", "a copy to LDS keeps the layouts that it has")
     if not layout_of(tensor).is_auto:
         return None
     buffer, bits = next(filter(is_buffer, op.operands)), pointee_bits(base or tensor)
@@ -104,27 +99,27 @@ def copy_to_lds(op: Op, m: Model) -> None:
     vectors = [width // known.bytes for width in widths if known.bytes <= width]
     found = [(_in_rows(_rows(buffer), shape, n, lanes, m.warps(op)), n) for n in vectors]
     layouts = tuple(one for one, n in found if costs.vector(one, known) == n <= longest)
-    m.offer(variable, [one for one, _ in found])
+    m.add_candidates(variable, [one for one, _ in found])
     message = (
         f"a copy to LDS on {m.target.name} needs {' or '.join(map(str, widths))} aligned bytes "
         "from each lane, which are adjacent in both memories"
     )
-    return m.require(op, (variable,), "amd.copy.coalesced", message, _is_among, layouts)
+    return m.one_of(op, variable, layouts, "amd.copy.coalesced", message)
 
 
 def _is_transposed(source: Layout, result: Layout, shape: Shape) -> bool:
     before, after = linear(source, shape), linear(result, shape)
     if before is None or after is None:
         return True
-    return source.name == "ttg.blocked" and before.canonical() == after.canonical()
+    return is_blocked(source) and before.canonical() == after.canonical()
 
 
 @rule("amdg.in_thread_transpose", vendor="amd")
 def in_thread_transpose(op: Op, m: Model) -> None:
-    m.keep(op)
-    scope = m.taken[op, 0].variable, m.given[op.result]
+    m.keep_layouts(op)
+    scope = m.uses[op, 0].variable, m.values[op.result]
     message = "an in-thread transpose starts from a blocked layout, and only renumbers registers"
-    m.require(op, scope, "amd.transpose", message, _is_transposed, op.result.type.shape)
+    m.require(op, scope, relation(_is_transposed, op.result.type.shape), "amd.transpose", message)
 
 
 @rule("amdg.scaled_upcast_fp8", vendor="amd")
@@ -132,12 +127,12 @@ def upcast(op: Op, m: Model) -> None:
     # The instruction converts runs of four values under one scale, as the layout has them.
     variable = m.together(op, convertible=True)
     assert variable is not None
-    m.hold(op, variable, "op.kept", f"`{op.name}` keeps the layouts that it has")
+    m.keep_layout(op, variable, "op.kept", f"`{op.name}` keeps the layouts that it has")
 
 
 @rule("amdg.*", vendor="amd")
 def kept(op: Op, m: Model) -> None:
     """The hardware dictates these layouts, or the op depends on where each element lies."""
-    m.keep(op)
+    m.keep_layouts(op)
     if any(layout_of(v).is_auto for v in (*op.operands, *op.results) if is_tensor(v)):
         m.notice("unchecked_op", f"tilesat does not check the layouts of `{op.name}`", op)

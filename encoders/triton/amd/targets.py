@@ -43,6 +43,7 @@ def _target(found: Chip) -> Target:
         shared_bytes=found.lds_bytes,
         weights=WEIGHTS,
         margin=MARGIN,
+        resident_warps=32,
         sector_bytes=64,
         adds_exchanges=False,
         transposed_read=partial(transposed_read, chip=found, banks=banks),

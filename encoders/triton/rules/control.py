@@ -1,63 +1,32 @@
 """Loops, branches and calls. A value has one layout on every path to where it merges."""
 
-from ...graph import Op, Value
+from ....solver.problem import relation
+from ...ir.control import handed_on, merges
+from ...ir.graph import Op
 from .. import costs
 from ..attributes import is_tensor, layout_of
-from ..model import Model, has_layout
-from ..registry import rule
+from ..model import Model, has_layout, rule
 
 
-def _merged(op: Op, m: Model, *values: Value) -> int | None:
-    if not has_layout(values[0]):
-        return None
-    variable = m.variable(op, values[0])
-    for value in values:
-        m.give(value, variable)
-    return variable
-
-
-def _hand_over(op: Op, m: Model, first: int, receivers: tuple[Value, ...]) -> None:
-    for position, receiver in enumerate(receivers, first):
-        if has_layout(receiver):
-            m.take(op, position, m.given[receiver], convertible=op.name in ("scf.for", "scf.while"))
-
-
-@rule("scf.for")
-def for_loop(op: Op, m: Model) -> None:
-    for result, argument in zip(op.results, op.regions[0][0].arguments[1:], strict=True):
-        variable = _merged(op, m, result, argument)
-        if variable is not None and is_tensor(result):
-            facts = result.type.shape, result.type.bits
-            m.charge(op, (variable,), "registers", "carrying a value", costs.crowding, *facts)
-    _hand_over(op, m, 3, op.results)
-
-
-@rule("scf.while")
-def while_loop(op: Op, m: Model) -> None:
-    before, after = (region[0].arguments for region in op.regions)
-    for argument in before:
-        _merged(op, m, argument)
-    for result, argument in zip(op.results, after, strict=True):
-        _merged(op, m, result, argument)
-    _hand_over(op, m, 0, before)
-
-
-@rule("scf.if")
-def branch(op: Op, m: Model) -> None:
-    for result in op.results:
-        _merged(op, m, result)
+@rule("scf.for", "scf.while", "scf.if")
+def merge(op: Op, m: Model) -> None:
+    for values, _ in merges(op):
+        if has_layout(merged := values[-1]):
+            variable = m.variable(op, merged)
+            for value in reversed(values):
+                m.define(value, variable)
+            if op.name == "scf.for" and is_tensor(merged):
+                work = relation(costs.crowding, merged.type.shape, merged.type.bits)
+                m.charge(op, variable, work, "registers", "carrying a value")
+    hand_on(op, m)
 
 
 @rule("scf.yield", "scf.condition")
-def terminator(op: Op, m: Model) -> None:
-    parent = op.parent
-    assert parent is not None
-    if op.name == "scf.condition":
-        _hand_over(op, m, 1, parent.results)
-    elif parent.name == "scf.while":
-        _hand_over(op, m, 0, parent.regions[0][0].arguments)
-    else:
-        _hand_over(op, m, 0, parent.results)
+def hand_on(op: Op, m: Model) -> None:
+    """A value may be converted on its way into a loop, and not on its way round."""
+    for position, receiver in handed_on(op):
+        if has_layout(receiver):
+            m.use(op, position, m.values[receiver], convertible=bool(op.regions))
 
 
 @rule("tt.func", "tt.call", "tt.return", "cf.*")
@@ -70,5 +39,5 @@ def boundary(op: Op, m: Model) -> None:
             message = (
                 f"AutoLayout cannot cross `{op.name}`: inline the call, or set the layout first"
             )
-            m.refuse(op, "boundary.auto", message)
-    m.keep(op)
+            m.malformed(op, "boundary.auto", message)
+    m.keep_layouts(op)

@@ -2,12 +2,12 @@
 
 import re
 
-from ...graph import Op, Value, element_bits
+from ....solver.problem import relation
+from ...ir.graph import Op, Value, element_bits
 from .. import costs
 from ..attributes import is_buffer, is_tensor
 from ..families import coalesced, row_major
-from ..model import Model
-from ..registry import rule
+from ..model import Model, rule
 from ..targets import Work
 
 _DESCRIPTOR = re.compile(r"!tt\.tensordesc<(?:tensor<)?((?:\d+x)+)(\w+)")
@@ -23,11 +23,11 @@ def _block(value: Value) -> tuple[tuple[int, ...], int] | None:
     return found and (tuple(map(int, found[1].split("x")[:-1])), max(element_bits(found[2]), 8))
 
 
-def _flaw(op: Op, block: tuple[int, ...], bits: int) -> str | None:
+def _flaw(op: Op, block: tuple[int, ...], bits: int, vendor: str) -> str | None:
     row = block[-1] * bits // 8
     if len(block) > _MOST_AXES:
         return f"a descriptor has at most {_MOST_AXES} axes, not {len(block)}"
-    if row < _LEAST_ROW_BYTES:
+    if row < _LEAST_ROW_BYTES and vendor == "nvidia":  # AMD's TDM moves shorter rows than TMA.
         return f"a descriptor's block needs {_LEAST_ROW_BYTES} bytes along its last axis, not {row}"
     if not op.name.endswith(("gather", "scatter")):
         return None
@@ -45,11 +45,11 @@ def _flaw(op: Op, block: tuple[int, ...], bits: int) -> str | None:
 def check_descriptor(op: Op, m: Model) -> None:
     for block, bits in filter(None, map(_block, (*op.operands, *op.results))):
         moved = [v.type for v in (*op.operands, *op.results) if is_tensor(v)]
-        if reason := _flaw(op, block, bits):
-            m.refuse(op, "descriptor.block", reason)
+        if reason := _flaw(op, block, bits, m.target.vendor):
+            m.malformed(op, "descriptor.block", reason)
         elif moved and op.name.startswith("tt.") and moved[-1].shape[-1:] != block[-1:]:
             message = f"the descriptor's block is {list(block)}, and the tensor is {moved[-1]}"
-            m.refuse(op, "descriptor.shape", message)
+            m.malformed(op, "descriptor.shape", message)
 
 
 @rule("tt.make_tensor_descriptor", "ttng.reinterpret_tensor_descriptor")
@@ -57,18 +57,18 @@ def check_descriptor(op: Op, m: Model) -> None:
 def descriptor(op: Op, m: Model) -> None:
     """The tensor passes through a buffer that Triton has yet to make, so its layout stays."""
     check_descriptor(op, m)
-    m.keep(op)
+    m.keep_layouts(op)
     for value in filter(is_tensor, op.results):
         shape, vector = value.type.shape, max(8 * m.target.vector_bytes // value.type.bits, 1)
         family = coalesced(shape, row_major(shape), vector, m.target.lanes, m.warps(op))
-        m.suggest(m.given[value], family[:1])
+        m.add_family(m.values[value], family[:1])
 
 
 @rule("ttng.async_tma_copy_global_to_local", "ttng.async_tma_copy_local_to_global")
 @rule("ttng.async_tma_reduce", "ttng.async_tma_gather", "ttng.async_tma_scatter")
 def bulk_copy(op: Op, m: Model) -> None:
     check_descriptor(op, m)
-    m.keep(op)
+    m.keep_layouts(op)
     at = max(
         (n for n, v in enumerate(op.operands) if is_buffer(v)),
         key=lambda n: op.operands[n].type.size,
@@ -76,4 +76,4 @@ def bulk_copy(op: Op, m: Model) -> None:
     tile = op.operands[at].type
     sectors = tile.size * tile.bits / 8 / m.target.sector_bytes / m.warps(op)
     work = Work(cached=sectors) if m.streams_operands(op) else Work(traffic=sectors)
-    m.charge(op, (m.taken[op, at].variable,), "copy", "a bulk copy", costs.constant, work)
+    m.charge(op, m.uses[op, at].variable, relation(costs.constant, work), "copy", "a bulk copy")

@@ -1,17 +1,17 @@
-"""Matrix products. Their layouts stay as written, and are checked against what the hardware needs.
+"""Matrix products. Their layouts stay as written, if those are what the hardware needs.
 
 Triton's front end checks shapes and types, but a module that arrives as text has not been through
 it, and neither it nor Triton's verifier checks how wgmma's warps are arranged.
 """
 
-from ....solver.problem import Variable
-from ...graph import Op, Type
+from ....solver.problem import Variable, relation
+from ...ir.graph import Op, Type
 from .. import costs
 from ..attributes import Layout, is_tensor, layout, layout_of
-from ..layouts import dot_operand
-from ..model import Model
+from ..families import coalesced, row_major
+from ..layouts import dot_operand, is_blocked
+from ..model import Model, rule
 from ..nvidia import MMA
-from ..registry import rule
 from ..targets import Work
 
 _LEAST_K = {8: 32, 16: 16, 32: 8, 64: 4}
@@ -57,24 +57,33 @@ def _type_flaw(a: Type, b: Type, c: Type) -> str | None:
     return None
 
 
+def _depth_flaw(op: Op) -> str | None:
+    """An instruction that is deeper than K finds copies of the operands, and adds those too."""
+    a = op.operands[0].type
+    if layout_of(op.operands[2]).name != MMA or a.shape[-1] >= (least := _LEAST_K[a.bits]):
+        return None
+    return f"a dot of {a.element} needs a K of {least} or more, not {a.shape[-1]}"
+
+
+def _may_leave_matrix_units(op: Op, m: Model) -> bool:
+    """Triton makes a dot of `sum(a[:, :, None] * b[None], 1)` in f32, however small K is."""
+    return op.name == "tt.dot" and not m.gluon and op.operands[0].type.element == "f32"
+
+
 def check_dot(op: Op, m: Model) -> bool:
     a, b, c = (value.type for value in op.operands[:3])
     on_matrix_units = layout_of(op.operands[2]).name == MMA
     if reason := _shape_flaw(a, b, c):
-        m.refuse(op, "dot.shapes", reason)
+        m.malformed(op, "dot.shapes", reason)
     elif op.results[0].type.shape != c.shape:
-        m.refuse(op, "dot.shapes", reason := f"a dot into {c} cannot yield {op.results[0].type}")
+        m.malformed(op, "dot.shapes", reason := f"a dot into {c} cannot yield {op.results[0].type}")
     # A dot of plain multiply-adds has had its operands cast to the accumulator's type.
     elif (on_matrix_units or not a.element == b.element == c.element) and (
         reason := _type_flaw(a, b, c)
     ):
-        m.refuse(op, "dot.types", reason)
-    elif on_matrix_units and a.shape[-1] < (least := _LEAST_K[a.bits]):
-        m.refuse(
-            op,
-            "dot.depth",
-            reason := f"a dot of {a.element} needs a K of {least} or more, not {a.shape[-1]}",
-        )
+        m.malformed(op, "dot.types", reason)
+    elif not _may_leave_matrix_units(op, m) and (reason := _depth_flaw(op)):
+        m.malformed(op, "dot.depth", reason)
     return reason is None
 
 
@@ -89,35 +98,33 @@ def check_scaled_dot(op: Op, m: Model) -> bool:
     for side, operand, along_k in (("a", a, "lhs_k_pack"), ("b", b, "rhs_k_pack")):
         name = _format(op, side)
         if name not in _FORMATS or operand.bits != (16 if name.endswith("16") else 8):
-            m.refuse(op, "dot.format", f"{operand.element} elements cannot hold {name}")
+            m.malformed(op, "dot.format", f"{operand.element} elements cannot hold {name}")
             return False
         pair, k = 2 if name == "e2m1" else 1, op.attributes.get(along_k) != "false"
         packing.append((1, pair) if k else (pair, 1))
     if reason := _shape_flaw(a, b, c, (*packing[0], packing[1][1], packing[1][0])):
-        m.refuse(op, "dot.shapes", reason)
+        m.malformed(op, "dot.shapes", reason)
         return False
     depth = a.shape[-1] * packing[0][1]
     for side, size, given in zip("AB", c.shape[-2:], scales, strict=True):
         for scale in given:
-            groups = (
-                (16, 32) if scale.element.startswith("f8E4M3") or m.release >= (3, 9) else (32,)
-            )
+            groups = (16, 32) if scale.element.startswith("f8E4M3") else m.release.scale_blocks
             wanted = [(*c.shape[:-2], size, depth // group) for group in groups]
             if scale.size > 1 and scale.shape not in wanted:
                 shape = "x".join(map(str, wanted[-1]))
                 message = (
                     f"{side}'s scale must be {shape}, one for every 32 values of K, not {scale}"
                 )
-                m.refuse(op, "dot.scale_shape", message)
+                m.malformed(op, "dot.scale_shape", message)
                 return False
     return True
 
 
 def charge_product(op: Op, m: Model, accumulator: Variable) -> None:
-    """The same under all layouts: it tells the margin how little the rest may matter."""
+    """The same under all layouts: it tells the choice how little the rest may matter."""
     a, c = op.operands[0].type, op.operands[2].type
     work = Work(matrix=c.size * a.shape[-1] * max(a.bits, 8) / 16 / 1000 / m.warps(op))
-    m.charge(op, (accumulator,), "dot", "multiplying matrices", costs.constant, work)
+    m.charge(op, accumulator, relation(costs.constant, work), "dot", "multiplying matrices")
 
 
 def _is_operand(operand: Layout, accumulator: Layout, index: int) -> bool:
@@ -135,7 +142,7 @@ def _fills_words(operand: Layout, bits: int) -> bool:
 
 def _is_synchronous(accumulator: Layout) -> bool:
     is_mma = accumulator.name == MMA and accumulator.get("versionMajor") == 2
-    return is_mma or accumulator.name == "ttg.blocked"
+    return is_mma or is_blocked(accumulator)
 
 
 def _accumulators(op: Op, m: Model) -> list[Layout]:
@@ -152,42 +159,64 @@ def _accumulators(op: Op, m: Model) -> list[Layout]:
     ]
 
 
+def _offer(op: Op, m: Model, accumulator: Layout, k_width: int = 0) -> None:
+    m.add_candidates(m.values[op.result], [accumulator])
+    for index in (0, 1):
+        m.add_candidates(m.uses[op, index].variable, [dot_operand(accumulator, index, k_width)])
+
+
+def offer_vector_units(op: Op, m: Model) -> None:
+    """Blocked layouts, in which a dot is plain multiply-adds."""
+    shape = op.result.type.shape
+    for accumulator in coalesced(shape, row_major(shape), 4, m.target.lanes, m.warps(op)):
+        _offer(op, m, accumulator)
+
+
 @rule("tt.dot")
 def dot(op: Op, m: Model) -> None:
     if not check_dot(op, m):
-        m.keep(op)
+        m.keep_layouts(op)
         return
+    multiply(op, m, _depth_flaw(op))
+
+
+def multiply(op: Op, m: Model, flaw: str | None) -> None:
+    """A `flaw` says why the matrix units would get the dot wrong, and takes it off them."""
     a, b, c, bits = m.operand(op, 0), m.operand(op, 1), m.result(op), op.operands[0].type.bits
-    m.take(op, 2, c, convertible=True)
-    for variable in (a, b, c):
-        m.hold(op, variable, "dot.kept", "a dot keeps the layouts that it has")
+    m.use(op, 2, c, convertible=True)
+    if flaw:
+        message = f"on matrix units {flaw}"
+        m.require(op, c, relation(is_blocked), "dot.depth", message, miscompiles=True)
+        offer_vector_units(op, m)
+    else:
+        for variable in (a, b, c):
+            m.keep_layout(op, variable, "dot.kept", "a dot keeps the layouts that it has")
     if any(m.stated[variable].is_auto for variable in (a, b, c)):
         widths = [m.stated[v]["kWidth"] for v in (a, b) if "kWidth" in m.stated[v].fields]
         for parent in _accumulators(op, m):
-            width = [*widths, max(32 // bits, 1)][0] if parent.name == MMA else 0
-            m.offer(c, [parent])
-            for index, variable in enumerate((a, b)):
-                m.offer(variable, [dot_operand(parent, index, width)])
+            _offer(op, m, parent, [*widths, max(32 // bits, 1)][0] if parent.name == MMA else 0)
     if m.target.vendor == "nvidia":
         message = "`tt.dot` accumulates in a blocked layout or in that of mma.sync (version 2)"
-        m.require(op, (c,), "dot.accumulator", message, _is_synchronous)
+        m.require(op, c, relation(_is_synchronous), "dot.accumulator", message)
     for index, variable in enumerate((a, b)):
         message = f"{'AB'[index]} must be dot operand {index} of the accumulator's layout"
-        m.require(op, (variable, c), "dot.operand", message, _is_operand, index)
+        m.require(op, (variable, c), relation(_is_operand, index), "dot.operand", message)
         message = (
             f"a thread holds whole 32-bit words along K: k_width is {max(32 // bits, 1)} or more"
         )
-        m.require(op, (variable,), "dot.k_width", message, _fills_words, bits)
-    m.require(op, (a, b), "dot.k_width", "both operands need the same k_width", _same_width)
+        m.require(op, variable, relation(_fills_words, bits), "dot.k_width", message)
+    m.require(
+        op, (a, b), relation(_same_width), "dot.k_width", "both operands need the same k_width"
+    )
     charge_product(op, m, c)
 
 
 @rule("tt.dot_scaled")
 def scaled_dot(op: Op, m: Model) -> None:
     sound = check_scaled_dot(op, m)
-    m.keep(op)
+    m.keep_layouts(op)
     if sound:
-        charge_product(op, m, m.given[op.result])
+        charge_product(op, m, m.values[op.result])
 
 
 def _is_wgmma(accumulator: Layout) -> bool:
@@ -225,40 +254,44 @@ def _feeds_wgmma(operand: Layout, accumulator: Layout, bits: int) -> bool:
 def warp_group_dot(op: Op, m: Model) -> None:
     # The accumulator's registers are in flight until a wait: nothing may be put in between.
     c, a = m.result(op, convertible=False), op.operands[0]
-    m.take(op, 2, c)
-    m.hold(op, c, "dot.kept", "wgmma keeps the layouts that it has")
-    m.keep(op)
+    m.use(op, 2, c)
+    m.keep_layout(op, c, "dot.kept", "wgmma keeps the layouts that it has")
+    m.keep_layouts(op)
     if not check_dot(op, m):
         return
     rows, bits = op.result.type.shape[-2], a.type.bits
     if m.target.capability != 90:
-        m.reject(op, "wgmma.target", f"only sm_90a has wgmma, and the target is {m.target.name}")
+        m.unsatisfiable(
+            op, "wgmma.target", f"only sm_90a has wgmma, and the target is {m.target.name}"
+        )
     if rows % (16 * _WARP_GROUP):
-        m.refuse(op, "wgmma.rows", f"wgmma multiplies 64 rows at a time, and this dot has {rows}")
+        m.malformed(
+            op, "wgmma.rows", f"wgmma multiplies 64 rows at a time, and this dot has {rows}"
+        )
     message = "wgmma accumulates in an nvidia_mma layout of version 3"
-    m.require(op, (c,), "wgmma.accumulator", message, _is_wgmma)
+    m.require(op, c, relation(_is_wgmma), "wgmma.accumulator", message)
     message = "the four warps of a wgmma lie along M, so warpsPerCTA[0] must be a multiple of 4"
-    m.require(op, (c,), "wgmma.warps", message, _stacks_warps)
+    m.require(op, c, relation(_stacks_warps), "wgmma.warps", message, miscompiles=True)
     message = f"wgmma of {a.type.element} has the instruction shape [16, 8 to 256, {256 // bits}]"
-    m.require(op, (c,), "wgmma.instruction", message, _is_instruction, bits)
+    m.require(op, c, relation(_is_instruction, bits), "wgmma.instruction", message)
     if is_tensor(a):
-        operand = m.taken[op, 0].variable
+        operand = m.uses[op, 0].variable
         message = (
             f"A in registers must be dot operand 0 of the accumulator, with k_width {32 // bits}"
         )
-        m.require(op, (operand, c), "wgmma.operand", message, _feeds_wgmma, bits)
+        m.require(op, (operand, c), relation(_feeds_wgmma, bits), "wgmma.operand", message)
         if m.stated[operand].is_auto and not m.stated[c].is_auto:
-            m.offer(operand, [dot_operand(m.stated[c], 0, 32 // bits)])
+            m.add_candidates(operand, [dot_operand(m.stated[c], 0, 32 // bits)])
     charge_product(op, m, c)
 
 
 @rule("ttng.warp_group_dot_wait")
 def warp_group_wait(op: Op, m: Model) -> None:
     for position in range(len(op.results)):
-        m.take(op, position, m.result(op, position, convertible=False))
+        m.use(op, position, m.result(op, position, convertible=False))
 
 
 @rule("ttng.tc_gen5_mma", "ttng.tc_gen5_mma_scaled")
 def tensor_memory_dot(op: Op, m: Model) -> None:
-    m.keep(op)
-    charge_product(op, m, m.taken[op, 2].variable)
+    m.keep_layouts(op)
+    charge_product(op, m, m.uses[op, 2].variable)

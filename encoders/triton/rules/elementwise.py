@@ -1,13 +1,11 @@
 """Ops that work on each element alone, and ops that only make or change a layout."""
 
-import re
-
-from ...graph import Op
+from ....solver.problem import relation
+from ...ir.graph import Op
 from .. import costs
 from ..attributes import Layout, is_buffer, is_tensor, layout_of
 from ..layouts import Shape
-from ..model import CONVERT, Model
-from ..registry import rule
+from ..model import CONVERT, Model, rule
 
 _FREE = frozenset(
     [
@@ -29,7 +27,6 @@ _INSTRUCTIONS = {
     **dict.fromkeys(["math.log", "math.log2", "math.sin", "math.cos", "math.erf"], 16),
     "tt.extern_elementwise": 16,
 }
-_SEES_THREADS = re.compile(r"%(lane|warp|tid)|\b(shfl|vote|match|redux|mma|movmatrix|dpp|v_perml)")
 
 
 def instructions(op: Op) -> int:
@@ -41,17 +38,33 @@ def instructions(op: Op) -> int:
 
 @rule("arith.*", "math.*", "ub.poison", "tt.make_range", "tt.splat", "tt.addptr", "tt.bitcast")
 @rule("tt.int_to_ptr", "tt.ptr_to_int", "tt.fp_to_fp", "tt.clampf", "tt.mulhiui", "tt.approx_divf")
-@rule("tt.precise_divf", "tt.precise_sqrt", "tt.extern_elementwise", "tt.map_elementwise")
+@rule("tt.precise_divf", "tt.precise_sqrt", "tt.extern_elementwise")
 def elementwise(op: Op, m: Model) -> None:
     variable = m.together(op)
     tensors = [value.type.shape for value in (*op.results, *op.operands) if is_tensor(value)]
     if len(set(tensors)) > 1:
-        m.refuse(op, "elementwise.shapes", f"the tensors of `{op.name}` differ in shape")
+        m.malformed(op, "elementwise.shapes", f"the tensors of `{op.name}` differ in shape")
     elif any(map(m.clones.is_index, op.results)):
         return
     elif variable is not None and tensors and (times := instructions(op)):
-        count = costs.arithmetic
-        m.charge(op, (variable,), "arithmetic", "computing", count, tensors[0], times=times)
+        work = relation(costs.arithmetic, tensors[0])
+        m.charge(op, variable, work, "arithmetic", "computing", times=times)
+
+
+def keep_threads(op: Op, m: Model) -> None:
+    """Each thread goes on running `op` on the elements that it had, in the same order."""
+    if op.name in ("tt.reduce", "tt.scan"):
+        m.keep_layouts(op)
+        return
+    m.keep_layouts(op, convertible=False)
+    variables = [m.uses[op, n].variable for n, v in enumerate(op.operands) if is_tensor(v)]
+    m.tie(op, variables + [m.values[v] for v in op.results if is_tensor(v)])
+
+
+@rule("tt.map_elementwise")
+def mapping(op: Op, m: Model) -> None:
+    """With `pack`, its body sees which elements a thread holds together."""
+    (keep_threads if op.integer("pack") > 1 else elementwise)(op, m)
 
 
 def _packs_alike(layout: Layout, stock: Layout, shape: Shape, bits: int) -> bool:
@@ -61,18 +74,12 @@ def _packs_alike(layout: Layout, stock: Layout, shape: Shape, bits: int) -> bool
 
 @rule("tt.elementwise_inline_asm")
 def inline_assembly(op: Op, m: Model) -> None:
-    if not op.flag("pure") or _SEES_THREADS.search(op.attributes["asm_string"]):
-        # It may tell threads apart, or act once for each copy of an element.
-        m.keep(op, convertible=False)
-        variables = [m.taken[op, n].variable for n, v in enumerate(op.operands) if is_tensor(v)]
-        m.tie(op, variables + [m.given[v] for v in op.results if is_tensor(v)])
-        return
     elementwise(op, m)
     result, bits = op.results[0], (op.integer("packed_element") - 1).bit_length()
     if bits and is_tensor(result):
         message = "the assembly is given the same elements together as before"
         facts = layout_of(result), result.type.shape, bits
-        m.require(op, (m.given[result],), "asm.packed", message, _packs_alike, *facts)
+        m.require(op, m.values[result], relation(_packs_alike, *facts), "asm.packed", message)
 
 
 @rule("tt.assert", "tt.unsplat")
@@ -83,18 +90,18 @@ def any_layout(op: Op, m: Model) -> None:
 @rule("tt.print")
 def printing(op: Op, m: Model) -> None:
     """Each thread prints what it holds, so the layout shows in the output."""
-    m.keep(op)
+    m.keep_layouts(op)
 
 
 @rule(CONVERT)
 def convert_layout(op: Op, m: Model) -> None:
     if op.operands[0].type.shape != op.result.type.shape or is_buffer(op.result):
-        m.refuse(op, "convert.shapes", "a conversion cannot change a tensor's shape")
-        m.keep(op)
+        m.malformed(op, "convert.shapes", "a conversion cannot change a tensor's shape")
+        m.keep_layouts(op)
         return
-    m.take(op, 0, m.result(op, convertible=False))
+    m.use(op, 0, m.result(op, convertible=False))
 
 
 @rule("gluon.set_auto_layout")
 def set_auto_layout(op: Op, m: Model) -> None:
-    m.take(op, 0, m.result(op, convertible=False), convertible=True)
+    m.use(op, 0, m.result(op, convertible=False), convertible=True)

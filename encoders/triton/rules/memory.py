@@ -1,19 +1,18 @@
 """Loads, stores and atomics: any layout is legal, and few are fast."""
 
-from ....solver.problem import Variable
-from ...graph import Op, Value
-from .. import costs
+from ....solver.problem import Variable, relation
+from ...ir.graph import Op, Value
+from .. import costs, miscompiles
 from ..alignment import offset, pointee_bits
 from ..attributes import Layout, is_tensor, layout_of
-from ..families import coalesced
+from ..families import by_address, coalesced
 from ..layouts import Shape, linear
-from ..model import Model
-from ..registry import rule
+from ..model import GlobalAccess, Model, rule
 
 
 def describe(
     op: Op, m: Model, address: int, bits: int, mask: int | None, store: bool, base: Value | None
-) -> costs.Access:
+) -> costs.AddressPattern:
     shape, size = op.operands[address].type.shape, max(bits // 8, 1)
     facts = m.alignment.of(op.operands[address])
     if base is not None:
@@ -26,7 +25,10 @@ def describe(
     axes = tuple(
         [axis._replace(divisibility=min(axis.divisibility, widest)) for axis in facts.axes]
     )
-    return costs.Access(shape, size, axes, uniform, store, widest, m.streams_operands(op))
+    known = costs.AddressPattern(shape, size, axes, uniform, store, widest, m.streams_operands(op))
+    if None not in costs.distances(known).values():
+        return known
+    return known._replace(exact=m.evaluation.addresses(op.operands[address], size if base else 1))
 
 
 def access(
@@ -47,20 +49,23 @@ def access(
     variable = m.variable(op, op.results[0] if op.results and is_tensor(op.results[0]) else pointer)
     for position, operand in enumerate(op.operands):
         if is_tensor(operand):
-            m.take(op, position, variable, convertible=True, address=position in (address, mask))
+            m.use(op, position, variable, convertible=True, address=position in (address, mask))
     for result in filter(is_tensor, op.results):
-        m.give(result, variable, convertible=True)
-    m.accesses.append((op, variable, base or pointer, store))
+        m.define(result, variable, convertible=True)
+    masking = None if mask is None else op.operands[mask]
+    m.accesses[op] = GlobalAccess(op, variable, base or pointer, pointer, masking, store)
     shape = pointer.type.shape
     if any(value.type.shape != shape for value in (*op.operands, *op.results) if is_tensor(value)):
-        m.refuse(op, "access.shapes", f"the tensors of `{op.name}` differ in shape")
+        m.malformed(op, "access.shapes", f"the tensors of `{op.name}` differ in shape")
         return variable
     known = describe(op, m, address, bits, mask, store, base)
     name, doing = ("store", "writing") if store else ("load", "reading")
     message = f"{doing} global memory"
-    m.charge(op, (variable,), name, message, costs.global_access, known, m.target)
+    m.charge(op, variable, relation(costs.global_access, known, m.target), name, message)
     if not store:
-        m.charge(op, (variable,), "registers", "holding what is read", costs.crowding, shape, bits)
+        m.charge(
+            op, variable, relation(costs.crowding, shape, bits), "registers", "holding what is read"
+        )
 
     def nearness(axis: int) -> tuple[bool, int, float, int]:
         along = known.axes[axis]
@@ -68,7 +73,11 @@ def access(
 
     order = tuple(sorted(range(len(shape)), key=nearness))
     vector = known.longest_vector(order[0])
-    m.suggest(variable, coalesced(shape, order, vector, m.target.lanes, m.warps(op), m.is_wide))
+    m.add_family(variable, coalesced(shape, order, vector, m.target.lanes, m.warps(op), m.is_wide))
+    if known.exact and m.target.adds_exchanges:
+        steps = tuple([step or 0 for step in costs.distances(known).values()][1:])
+        if family := by_address(shape, steps, known.bytes, m.target.lanes, m.warps(op)):
+            m.add_family(variable, family)
     return variable
 
 
@@ -80,8 +89,8 @@ def _mask(op: Op, position: int) -> int | None:
 def _of_tensor(op: Op, m: Model, store: bool) -> bool:
     if is_tensor(op.operands[0]):
         return True
-    m.accesses.append((op, None, op.operands[0], store))
-    m.keep(op)
+    m.accesses[op] = GlobalAccess(op, None, op.operands[0], op.operands[0], None, store)
+    m.keep_layouts(op)
     return False
 
 
@@ -90,7 +99,9 @@ def load(op: Op, m: Model) -> None:
     if _of_tensor(op, m, store=False):
         variable = access(op, m, address=0, bits=pointee_bits(op.operands[0]), mask=_mask(op, 1))
         if op.flag("isVolatile"):
-            m.hold(op, variable, "load.volatile", "a volatile load is made by the same threads")
+            m.keep_layout(
+                op, variable, "load.volatile", "a volatile load is made by the same threads"
+            )
 
 
 @rule("tt.store")
@@ -99,7 +110,7 @@ def store(op: Op, m: Model) -> None:
         access(op, m, address=0, bits=pointee_bits(op.operands[0]), mask=_mask(op, 2), store=True)
 
 
-def has_no_more_copies(layout: Layout, stock: Layout, shape: Shape) -> bool:
+def _has_no_more_copies(layout: Layout, stock: Layout, shape: Shape) -> bool:
     mine, theirs = linear(layout, shape), linear(stock, shape)
     return mine is None or theirs is None or mine is theirs or mine.copies == 1
 
@@ -111,9 +122,16 @@ def atomic(op: Op, m: Model) -> None:
     pointer = op.operands[0]
     mask = _mask(op, 1 if op.name == "tt.atomic_load" else 2)
     variable = access(op, m, address=0, bits=pointee_bits(pointer), mask=mask, store=True)
+    if op.name in ("tt.atomic_rmw", "tt.atomic_cas"):
+        right = miscompiles.require_counted_once(op, m, variable)
+        if not (miscompiles.require_atomic_results(op, m, variable) and right):
+            return
     if op.name != "tt.atomic_rmw":
-        m.hold(op, variable, "atomic.kept", f"`{op.name}` is made by the same threads")
+        m.keep_layout(op, variable, "atomic.kept", f"`{op.name}` is made by the same threads")
         return
+    if not m.gluon and all(axis.contiguity == 1 for axis in m.alignment.of(pointer).axes):
+        # Its time depends on which lanes collide, which only the data says.
+        m.keep_layout(op, variable, "atomic.scattered", "a scattered atomic keeps its lanes")
     message = "an atomic moves only to layouts in which no two threads hold one element"
     facts = layout_of(pointer), pointer.type.shape
-    m.require(op, (variable,), "atomic.copies", message, has_no_more_copies, *facts)
+    m.require(op, variable, relation(_has_no_more_copies, *facts), "atomic.copies", message)

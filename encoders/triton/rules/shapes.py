@@ -1,9 +1,8 @@
 """Ops that change a tensor's shape and move nothing: each thread keeps its elements."""
 
-from ...graph import Op
+from ...ir.graph import Op
 from ..attributes import layout_of
-from ..model import Model
-from ..registry import rule
+from ..model import Model, rule
 from ..steps import Step, step_of
 
 _MESSAGES = {
@@ -50,8 +49,8 @@ def fits(op: Op, m: Model) -> bool:
     if result_shape(op) == op.results[0].type.shape:
         return True
     message = f"`{op.name}` cannot make {op.results[0].type} of {op.operands[0].type}"
-    m.refuse(op, "shape.result", message)
-    m.keep(op)
+    m.malformed(op, "shape.result", message)
+    m.keep_layouts(op)
     return False
 
 
@@ -66,22 +65,22 @@ def reshaping(op: Op, m: Model) -> None:
     reorders = op.flag("allow_reorder") and not layout_of(op.result).is_auto
     if reorders and not (len(op.result.type.shape) == 1 and _only_reduced(op)):
         # Its layouts decide the order of its result, which may have to match another's.
-        m.keep(op)
+        m.keep_layouts(op)
         return
-    step = step_of(op)
+    step = step_of(op, m.release)
     if type(step) is Step:
         m.together(op)
         return
     source = m.operand(op, 0, convertible=op.name != "tt.broadcast")
     for position in range(1, len(op.operands)):
-        m.take(op, position, source, convertible=True)
+        m.use(op, position, source, convertible=True)
     result = m.result(op, convertible=False)
     for other in op.results[1:]:
-        m.give(other, result)
+        m.define(other, result)
     m.link(op, source, result, step, op.name.partition(".")[2], _MESSAGES[op.name])
 
 
 @rule("tt.cat")
 def concatenation(op: Op, m: Model) -> None:
     """Each thread appends its registers, so the layouts decide the order of the result."""
-    m.keep(op)
+    m.keep_layouts(op)

@@ -1,13 +1,12 @@
 """Buffers in shared memory, their views, and transfers between them and registers."""
 
-from ....solver.problem import Variable
-from ...graph import Op, Value
+from ....solver.problem import Variable, relation
+from ...ir.graph import Op, Value
 from .. import buffers, costs
 from ..alignment import pointee_bits
 from ..attributes import Layout, is_tensor, layout_of
 from ..families import coalesced, row_major
-from ..model import Model
-from ..registry import rule
+from ..model import Model, rule
 from ..steps import step_of
 from .memory import access, describe
 
@@ -19,16 +18,16 @@ def _transfer(
 ) -> None:
     transfer = buffers.transfer_of(value, store)
     if m.subjects[tensor].value.type.shape != transfer.shape:
-        m.refuse(op, "shared.shapes", f"the tensor of `{op.name}` is not the size of its buffer")
+        m.malformed(op, "shared.shapes", f"the tensor of `{op.name}` is not the size of its buffer")
         return
     m.transfers.append((op, tensor, buffer, transfer))
     name, doing = ("shared.store", "writing") if store else ("shared.load", "reading")
-    count, message = buffers.shared_access, f"{doing} shared memory"
-    m.charge(op, (tensor, buffer), name, message, count, transfer, m.target)
+    work = relation(buffers.shared_access, transfer, m.target)
+    m.charge(op, (tensor, buffer), work, name, f"{doing} shared memory")
     shape = transfer.shape
     order = row_major(shape, buffers.fastest_axis(layout_of(value), transfer.whole))
     vector = max(8 * m.target.vector_bytes // transfer.bits, 1)
-    m.suggest(tensor, coalesced(shape, order, vector, m.target.lanes, m.warps(op), m.is_wide))
+    m.add_family(tensor, coalesced(shape, order, vector, m.target.lanes, m.warps(op), m.is_wide))
 
 
 @rule("ttg.local_alloc")
@@ -37,7 +36,7 @@ def allocation(op: Op, m: Model) -> None:
     stated = layout_of(value)
     if not (m.wishes.reswizzle and buffers.in_shared_memory(value)):
         message = f"the buffer is allocated as {stated}"
-        m.fix(op, buffer, stated, "shared.written", message, annotation=m.gluon)
+        m.require_layout(op, buffer, stated, "shared.written", message, annotation=m.gluon)
     if op.operands:
         _transfer(op, m, m.operand(op, 0), buffer, value, store=True)
 
@@ -57,17 +56,17 @@ def view(op: Op, m: Model) -> None:
     if all(layout_of(result) is layout_of(op.operands[0]) for result in op.results):
         m.together(op)
     else:
-        m.keep(op)
+        m.keep_layouts(op)
 
 
 @rule("ttg.memdesc_trans")
 def transposed_view(op: Op, m: Model) -> None:
     message = "a transposed view has its buffer's swizzle"
-    m.link(op, m.operand(op, 0), m.result(op), step_of(op), "shared.trans", message)
+    m.link(op, m.operand(op, 0), m.result(op), step_of(op, m.release), "shared.trans", message)
 
 
 def _copies_words(
-    layout: Layout, shared: Layout, known: costs.Access, transfer: buffers.Transfer
+    layout: Layout, shared: Layout, known: costs.AddressPattern, transfer: buffers.Transfer
 ) -> bool:
     read = costs.vector(layout, known) * known.bytes
     return min(read, buffers.vector_bytes(layout, shared, transfer)) >= _SMALLEST_ASYNC_COPY
@@ -78,13 +77,13 @@ def asynchronous_copy(op: Op, m: Model) -> None:
     pointer, destination = op.operands[:2]
     bits, mask = pointee_bits(pointer), 2 if op.segments()[2] else None
     variable = access(op, m, address=0, bits=bits, mask=mask)
-    m.hold(op, variable, "copy.kept", "an asynchronous copy keeps the layouts that it has")
-    m.keep(op)
+    m.keep_layout(op, variable, "copy.kept", "an asynchronous copy keeps the layouts that it has")
+    m.keep_layouts(op)
     if layout_of(pointer).is_auto:
         transfer = buffers.transfer_of(destination, store=True)
         facts = layout_of(destination), describe(op, m, 0, bits, mask, False, None), transfer
         message = f"an asynchronous copy moves at least {_SMALLEST_ASYNC_COPY} bytes a lane"
-        m.require(op, (variable,), "copy.width", message, _copies_words, *facts)
+        m.require(op, variable, relation(_copies_words, *facts), "copy.width", message)
 
 
 @rule("ttg.memdesc_subslice", "ttg.memdesc_reshape", "ttg.memdesc_reinterpret")
@@ -95,6 +94,6 @@ def asynchronous_copy(op: Op, m: Model) -> None:
 @rule("ttng.async_shared_store", "ttng.clc_try_cancel", "ttng.clc_load_result")
 def kept(op: Op, m: Model) -> None:
     """The hardware dictates these layouts, or the op depends on where each element lies."""
-    m.keep(op)
+    m.keep_layouts(op)
     if any(layout_of(v).is_auto for v in op.operands if is_tensor(v)):
         m.notice("unchecked_op", f"tilesat does not check the layouts of `{op.name}`", op)

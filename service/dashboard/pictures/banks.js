@@ -186,7 +186,7 @@ export function banksPicture(picture, again) {
           "div.controls",
           field("Access", choice(picture.accesses.map(label), picture.access, pick)),
         )
-      : h("p.muted", "There is no load or store between this buffer and registers to lay over it."),
+      : h("p.muted", picture.no_access),
     body,
   ];
 }

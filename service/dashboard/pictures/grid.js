@@ -162,7 +162,7 @@ export class Grid {
     const { rows, columns, aspect = 1 } = this.cells;
     if (typeof this.size === "number") return { width: this.size * aspect, height: this.size };
     const width = Math.min((this.viewport.clientWidth - this.left - 1) / columns, LARGEST);
-    if (this.size === "width") return { width: Math.max(width, SMALLEST_LABELLED), height: 16 };
+    if (this.size === "width") return { width: Math.max(width, SMALLEST_BORDERED), height: 16 };
     const tallest = (parseFloat(getComputedStyle(this.viewport).maxHeight) - this.top - 1) / rows;
     const height = Math.min(width / aspect, tallest, 24);
     // A single row or column would otherwise be too thin to see.

@@ -100,12 +100,17 @@ export function holdersPicture({ holders, shape }, again) {
   });
   const legend = h("div.key", key(holders, by.coloured));
   const trouble = h("div");
+  const caption = h("span");
+  const describe = () =>
+    holders.grid.some((size) => size > WINDOW) &&
+    fill(caption, `. Shown: ${holders.window.join("×")} of ${holders.grid.join("×")}.`);
+  describe();
   const update = (changes) => {
     const cells = cellsOf(holders, shape, Object.assign(by, changes));
     for (const each of [map, grid]) each.show(cells);
     fill(legend, key(holders, by.coloured));
   };
-  const start = { row: 0, column: 0 };
+  const start = { row: holders.origin[0], column: holders.origin[1] };
   const pager = (name, label, size) => {
     const move = async ({ target }) => {
       if (!target.reportValidity()) return;
@@ -114,16 +119,19 @@ export function holdersPicture({ holders, shape }, again) {
       if (!picture || asked.row !== start.row || asked.column !== start.column) return;
       ({ holders } = picture);
       fill(trouble);
+      describe();
       update();
     };
     return (
       size > WINDOW &&
-      field(label, h("input", { type: "number", min: 0, max: size - 1, value: 0, onchange: move }))
+      field(
+        label,
+        h("input", { type: "number", min: 0, max: size - 1, value: start[name], onchange: move }),
+      )
     );
   };
   const names = holders.levels.map((level) => level.name);
   const sizes = holders.levels.map(({ name, size }) => count(size, name)).join(" × ");
-  const cut = holders.grid.some((size) => size > WINDOW);
   return [
     h(
       "div.controls",
@@ -143,16 +151,7 @@ export function holdersPicture({ holders, shape }, again) {
     h(
       "div.holders",
       grid.element,
-      h(
-        "div.stack.map",
-        map.element,
-        legend,
-        h(
-          "p.muted",
-          sizes,
-          cut && `. Shown: ${holders.window.join("×")} of ${holders.grid.join("×")}.`,
-        ),
-      ),
+      h("div.stack.map", map.element, legend, h("p.muted", sizes, caption)),
     ),
   ];
 }

@@ -1,7 +1,7 @@
 // Evaluates an expression over CuTe's layouts, or linear ones, as it is typed.
 
 import { remember } from "../address.js";
-import { post } from "../api.js";
+import { postExactly } from "../api.js";
 import { h } from "../dom.js";
 import { number } from "../format.js";
 import { card, copyable, failure, slot } from "../widgets.js";
@@ -16,7 +16,10 @@ const SAMPLES = [
   ["Division into tiles", "zipped_divide((8,8):(8,1), <2,4>)"],
   ["Blocked product", "blocked_product((2,2):(2,1), (3,4):(4,1))"],
   ["Triton's blocked layout", "blocked([1,4], [4,8], [2,1], [1,0], shape=[16,32])"],
+  ["CuTe's C++", "tile_to_shape(Layout<Shape<_2,_4>, Stride<_4,_1>>{}, Shape<_8,_8>{})"],
+  ["Gluon", "gl.SwizzledSharedLayout(vec=2, per_phase=1, max_phase=4, order=[1, 0])"],
   ["A wgmma accumulator", "wgmma(shape=[64,16])"],
+  ["A TPU vector, by its name in a solve", "on_shape(16,{0,0},(16,128), [16,128])"],
 ];
 
 function answer(result) {
@@ -52,7 +55,9 @@ export function layoutPlayground({ e = SAMPLES[0][1] }) {
     run("Evaluating…", async () => {
       const expression = input.value;
       if (!expression.trim()) return null;
-      return post("v1/layout", { expression }).then(answer, (error) => mistake(error, expression));
+      return postExactly("v1/layout", { expression }).then(answer, (error) =>
+        mistake(error, expression),
+      );
     });
   const changed = (pause) => {
     clearTimeout(timer);
@@ -63,6 +68,7 @@ export function layoutPlayground({ e = SAMPLES[0][1] }) {
   const sample = ([title, expression]) => {
     const onclick = () => {
       input.value = expression;
+      input.scrollIntoView({ block: "center" });
       changed(0);
     };
     return h(

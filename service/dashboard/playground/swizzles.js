@@ -129,7 +129,7 @@ export function swizzlePlayground(parameters) {
     family: choice(FAMILIES, given.family),
     writes: lines("writes"),
     reads: lines("reads"),
-    before: line("before", "row-major, or a CuTe layout"),
+    before: line("before", "row-major, or a CuTe, Gluon or Pallas layout"),
   };
   const output = h("div");
   const run = slot(output);
@@ -142,13 +142,12 @@ export function swizzlePlayground(parameters) {
     });
   const onsubmit = (event) => {
     event.preventDefault();
-    remember(values());
     search();
   };
   search();
   const form = h(
     "form.stack.tall",
-    { onsubmit },
+    { onsubmit, oninput: () => remember(values()) },
     h("div.pair", field("Shape", inputs.shape), field("Element type", inputs.dtype)),
     h("div.pair", field("Target", inputs.target), field("Family", inputs.family)),
     field("Writes", inputs.writes),

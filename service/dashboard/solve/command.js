@@ -12,7 +12,8 @@ export function command(verb, file, { target, options }) {
   ];
   const solving = [
     ...(options.presolve ? [] : ["--no-presolve"]),
-    ...["repair", "reswizzle"].filter((name) => options[name]).map((name) => `--${name}`),
+    ...({ true: ["--repair"], false: ["--no-repair"] }[options.repair] ?? []),
+    ...(options.reswizzle ? ["--reswizzle"] : []),
     ...valued("alternatives", options.alternatives || null),
     ...options.force.flatMap(({ value, layout }) => valued("force", `${value}=${layout}`)),
     ...options.set_aside.flatMap((op) => valued("set-aside", op)),

@@ -3,7 +3,7 @@
 import { remember } from "../address.js";
 import { h, onKeys } from "../dom.js";
 import { number, place } from "../format.js";
-import { prose } from "../widgets.js";
+import { copyable, prose } from "../widgets.js";
 import { graphPane } from "./graph.js";
 import { irPane } from "./ir.js";
 import { pane } from "./lines.js";
@@ -33,9 +33,13 @@ function fixes(solve, conflict) {
     h(
       "li.fix",
       h(
-        "span",
-        prose(fix.message),
-        fix.cost !== null && h("span.muted", ` (cost ${number(fix.cost)})`),
+        "div.stack",
+        h(
+          "span",
+          prose(fix.message),
+          fix.cost !== null && h("span.muted", ` (cost ${number(fix.cost)})`),
+        ),
+        fix.code.map((code) => copyable("Python", code)),
       ),
       Object.keys(fix.options).length > 0 &&
         h("a.button.primary", { href: solve.tryLink(fix.options) }, "Try it"),

@@ -142,7 +142,10 @@ function changes(solve) {
 
 export function costTab(solve) {
   const { view } = solve.model;
-  if (solve.result.cost === null) return h("p.empty", "There are no legal layouts to price.");
+  const { cost, status } = solve.result;
+  if (status === "unknown" && cost === null)
+    return h("p.empty", "Time ran out before legal layouts were found. There may be some.");
+  if (cost === null) return h("p.empty", "There are no legal layouts to price.");
   const rules = compare(view, (charge) => charge.rule);
   return h(
     "div.page.columns",

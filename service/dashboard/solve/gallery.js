@@ -1,11 +1,14 @@
 // The pictures tab: pick a value and any of its layouts, and see it drawn.
 
+import { current, remember } from "../address.js";
 import { fill, h } from "../dom.js";
 import { count, place, shortName, shortType } from "../format.js";
 import { banksPicture } from "../pictures/banks.js";
 import { holdersPicture } from "../pictures/holders.js";
 import { card, choice, field, slot } from "../widgets.js";
 import { Lines, pane } from "./lines.js";
+
+const PLACES = ["access", "row", "column"];
 
 const isBuffer = (value) => /^(memref|!ttg\.memdesc)</.test(value.type);
 
@@ -61,26 +64,30 @@ function layoutsOf(model, value) {
 function drawing(solve, value) {
   const { model } = solve;
   const layouts = layoutsOf(model, value);
-  const asked = { value: value.id, layout: layouts[0][0] };
+  const { layout: named, ...address } = current().parameters;
+  const asked = {
+    value: value.id,
+    layout: layouts.find(([n]) => n === named)?.[0] ?? layouts[0][0],
+  };
+  for (const name of PLACES) if (address[name]) asked[name] = Number(address[name]);
   const body = h("div.stack");
   const draw = slot(body);
-  const again = (changes) => solve.picture({ ...asked, ...changes });
-  const show = (layout) =>
+  const again = (changes) => {
+    remember({ ...changes, value: value.id });
+    return solve.picture(Object.assign(asked, changes));
+  };
+  const show = (changes) =>
     draw("Drawing…", async () => {
-      asked.layout = layout;
-      const picture = await again();
+      const picture = await again(changes);
       const { holders, banks } = picture;
+      const pick = async (access) => (await again({ access })).banks;
       return [
         holders && card("Who holds each element", holdersPicture(picture, again)),
-        banks &&
-          card(
-            "Shared memory by bank",
-            banksPicture(banks, async (access) => (await again({ access })).banks),
-          ),
+        banks && card("Shared memory by bank", banksPicture(banks, pick)),
         !holders && !banks && h("p.empty", "This layout has no picture at this shape."),
       ];
     });
-  show(asked.layout);
+  show({});
   const at = model.ops[value.op].location;
   const where = h("a", { href: solve.link("kernel", { value: value.id }) }, place(at));
   return [
@@ -88,7 +95,10 @@ function drawing(solve, value) {
       "div.controls",
       h("h2", model.describe(value)),
       where,
-      field("Layout", choice(layouts, asked.layout, show)),
+      field(
+        "Layout",
+        choice(layouts, asked.layout, (layout) => show({ layout, access: null })),
+      ),
     ),
     body,
   ];

@@ -34,15 +34,16 @@ export function gutter(model, line, ops, mostChips) {
     ? steps.map((n) => h("span.step", n))
     : [...layouts].map((l) => model.chip(l));
   const cost = sum(ops, model.cost);
-  const converts = ops.some(model.converts);
+  const converting = sum(ops, model.conversionCost);
   return h(
     "span.gutter",
     h("span.line-number", line),
     h("span.marks", { style: { width: `${18 * mostChips}px` } }, marks.slice(-mostChips)),
     model.charges.size > 0 &&
       h(
-        converts ? "span.price.converts" : "span.price",
-        cost > 0 && [converts && "⇄", number(cost)],
+        converting ? "span.price.converts" : "span.price",
+        { title: cost > 0 && `Cost ${number(cost)}, of which conversions ${number(converting)}` },
+        converting ? `⇄${number(converting)}` : cost > 0 && number(cost),
       ),
   );
 }

@@ -43,6 +43,8 @@ export class Model extends EventTarget {
   defined = (op) => this.withLayouts([...op.results, ...op.arguments]);
   touched = (op) => [...this.defined(op), ...this.withLayouts(op.operands)];
   cost = (op) => sum(this.charges.get(op.index) ?? [], (charge) => charge.cost);
+  conversionCost = (op) =>
+    sum(this.charges.get(op.index) ?? [], (charge) => (charge.conversion ? charge.cost : 0));
   converts = (op) => this.charges.get(op.index)?.some((charge) => charge.conversion) ?? false;
   candidates = (value) => this.view.candidates[value.candidates];
   sourceText = (at) => (at && this.sourceLines(at.file)?.[at.line - 1]?.trim()) ?? "";
@@ -97,6 +99,13 @@ export class Model extends EventTarget {
 
   selectValue(value, from = null) {
     this.select(this.ops[value.op], { value, from });
+  }
+
+  /** Of a line's ops, the one whose value it assigns: the last whose result no other takes. */
+  assigner(ops) {
+    const within = new Set(ops.flatMap((op) => op.operands));
+    const ends = ops.filter((op) => !op.results.some((value) => within.has(value)));
+    return ends.findLast((op) => this.withLayouts(op.results).length) ?? ops.at(-1);
   }
 
   /** The value that an address names, or else the one that most deserves a look. */

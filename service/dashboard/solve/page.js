@@ -1,10 +1,11 @@
 // One solve: its heading, its tabs, and whichever of them is open.
 
 import { current, link, remember } from "../address.js";
+import { Refusal } from "../api.js";
 import { h } from "../dom.js";
-import { DIALECTS, againstStock, count, number, place, signed } from "../format.js";
+import { DIALECTS, againstStock, ago, count, duration, number, place, signed } from "../format.js";
 import { titleOf } from "../solves/list.js";
-import { badge, prose, slot } from "../widgets.js";
+import { badge, card, copyable, failure, prose, slot } from "../widgets.js";
 import { conflictTab } from "./conflict.js";
 import { costTab } from "./cost.js";
 import { picturesTab } from "./gallery.js";
@@ -19,6 +20,15 @@ const TABS = new Map([
   ["pictures", ["Pictures", picturesTab]],
   ["solver", ["Solver", solverTab]],
 ]);
+
+const ABOUT_A_VALUE = {
+  force: null,
+  why: null,
+  layout: null,
+  access: null,
+  row: null,
+  column: null,
+};
 
 const tabsOf = ({ conflict }) => [...TABS.keys()].filter((name) => name !== "conflict" || conflict);
 
@@ -77,7 +87,7 @@ function trialNotice({ id, trial, model, result, stored }) {
 }
 
 function notices(solve) {
-  const { warnings } = solve.result;
+  const { warnings, choice } = solve.result;
   const item = (warning) =>
     h("li", warning.location && h("code", place(warning.location), " "), prose(warning.message));
   return [
@@ -86,6 +96,12 @@ function notices(solve) {
       h(
         "p.notice",
         `Solved again for this view, with another outcome. It was ${solve.stored.result.status}, cost ${number(solve.stored.result.cost)}.`,
+      ),
+    choice &&
+      choice.cheapest_cost < solve.result.cost &&
+      h(
+        "p.notice",
+        `Chosen over a cheaper answer: ${choice.message}. The cheapest layouts cost ${number(choice.cheapest_cost)}.`,
       ),
     warnings.length > 0 &&
       h(
@@ -104,10 +120,28 @@ function body(solve, tab, parameters, signal) {
   model.selectFirst(parameters);
   const note = () => {
     const { op, value } = model.selection;
+    if (String(value?.id) !== current().parameters.value) remember(ABOUT_A_VALUE);
     remember({ value: value?.id, op: value?.op === op.index ? null : op.index });
   };
   if (tab !== "conflict") model.addEventListener("select", note, { signal });
   return TABS.get(tab)[1](solve, signal, parameters);
+}
+
+function refusal({ summary, request }) {
+  const { error, seconds, verb, at } = summary;
+  const facts = `${error.code}: a ${verb} that took ${duration(seconds)}, ${ago(at)}`;
+  return [
+    h("div.heading", h("h1", { title: summary.name }, titleOf(summary)), badge("error")),
+    h(
+      "div.body",
+      h(
+        "div.page.stack",
+        failure(new Refusal(error)),
+        h("p.muted", facts),
+        request?.encoding === "text" && card("Module", copyable("module", request.module)),
+      ),
+    ),
+  ];
 }
 
 export function solvePage({ path: [, id, named], parameters }, signal) {
@@ -117,6 +151,7 @@ export function solvePage({ path: [, id, named], parameters }, signal) {
   signal.addEventListener("abort", () => current().path[1] === id || forget());
   slot(page)("Opening…", async () => {
     const solve = await open(id, parameters.try);
+    if (!solve.result) return refusal(solve.stored);
     const viewed = solve.needsView(named);
     if (viewed) await solve.view();
     if (signal.aborted) return null;

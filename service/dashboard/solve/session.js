@@ -1,7 +1,7 @@
 // A stored solve, perhaps with other options laid over it (a trial), and questions about it.
 
 import { current, link } from "../address.js";
-import { Refusal, get, post, solvePath } from "../api.js";
+import { Refusal, get, post, solvePath, token } from "../api.js";
 import { Model } from "./model.js";
 
 const LISTS = ["force", "set_aside"];
@@ -32,7 +32,7 @@ class Solve {
 
   constructor(id, stored, tried) {
     Object.assign(this, { id, stored, tried, trial: readTrial(tried), result: stored.result });
-    this.options = { ...stored.request.options, ...this.trial };
+    this.options = { ...stored.request?.options, ...this.trial };
   }
 
   ask(verb, options) {
@@ -42,6 +42,7 @@ class Solve {
 
   /** A solve that ran out of time would do so again, so it is repeated only for a named tab. */
   needsView(tab) {
+    if (!this.result) return false;
     return tab
       ? tab !== "solver"
       : this.result.status !== "unknown" || this.result.conflict !== null;
@@ -73,14 +74,15 @@ class Solve {
   tryLink(options, ...tab) {
     return link(["solves", this.id, ...tab], {
       value: current().parameters.value,
-      try: JSON.stringify(options),
+      try: JSON.stringify({ ...this.trial, ...options }),
     });
   }
 }
 
 /** Going from tab to tab asks the server nothing again. */
 export async function open(id, tried) {
-  if (latest?.id !== id) latest = { id, stored: get(solvePath(id)), solve: null };
+  if (latest?.id !== id || latest.token !== token())
+    latest = { id, token: token(), stored: get(solvePath(id)), solve: null };
   const entry = latest;
   const stored = await entry.stored.catch((error) => {
     if (latest === entry) forget();
@@ -88,7 +90,7 @@ export async function open(id, tried) {
   });
   if (!entry.solve || entry.solve.tried !== tried) entry.solve = new Solve(id, stored, tried);
   const { solve } = entry;
-  if (solve.trial) await solve.view();
+  if (solve.trial && stored.result) await solve.view();
   return solve;
 }
 

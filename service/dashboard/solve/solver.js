@@ -11,6 +11,7 @@ const PHASES = {
   cache: "look for the same kernel",
   encode: "candidates, rules and costs",
   solve: "presolve, Z3 and the check",
+  choose: "weigh our answers against stock's",
   explain: "shrink the core",
   fixes: "try each fix",
   alternatives: "find other answers",
@@ -108,6 +109,7 @@ function downloads(solve) {
   const { id, result, stored, options } = solve;
   const { request, summary } = stored;
   const binary = request.encoding === "base64";
+  const suffix = result.dialect === "triton" ? "ttgir" : "mlir";
   const input = `${id}.${binary ? "mlirbc" : "mlir"}`;
   const progress = h("div");
   const run = slot(progress);
@@ -130,7 +132,7 @@ function downloads(solve) {
       "div.controls",
       button("Input module", input, original),
       result.module !== null &&
-        button("Annotated module", `${id}.solved.mlir`, () => result.module),
+        button("Annotated module", `${id}.solved.${suffix}`, () => result.module),
       button("Problem as .smt2", `${id}.smt2`, smt2),
     ),
     progress,

@@ -132,7 +132,8 @@ export function sourcePane(solve, signal) {
       if (row.ops) {
         // Pressing a line again goes on to its next op.
         const at = row.ops.indexOf(model.selection.op);
-        const op = pressed && at >= 0 ? row.ops[(at + 1) % row.ops.length] : row.ops[0];
+        const op =
+          pressed && at >= 0 ? row.ops[(at + 1) % row.ops.length] : model.assigner(row.ops);
         model.select(op, { near: row.ops, from: lines });
       } else if (pressed) rebuild(unfolded.add(row.fold));
     },
@@ -141,7 +142,7 @@ export function sourcePane(solve, signal) {
   function rebuild() {
     lines.show(files.flatMap(([file, used]) => rowsOf(model, file, used, unfolded)));
     const missing = files.map(([file]) => file).filter((file) => !model.sourceLines(file));
-    fill(hint, missing.length === files.length && attachment(solve, missing, rebuild));
+    fill(hint, missing.length > 0 && attachment(solve, missing, rebuild));
   }
 
   function follow() {

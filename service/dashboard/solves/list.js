@@ -1,6 +1,6 @@
 // The stored solves, kept up to date.
 
-import { link, remember } from "../address.js";
+import { link, remember, returnToPlace } from "../address.js";
 import { get, query } from "../api.js";
 import { fill, h } from "../dom.js";
 import {
@@ -30,12 +30,32 @@ const HEADINGS = [
   ">Asked",
 ];
 
+const ORDERS = [
+  ["", "Newest"],
+  ["seconds", "Slowest"],
+  ["gain", "Most gain"],
+  ["cost", "Dearest"],
+  ["failure", "Failures first"],
+];
+const PERIODS = [
+  ["", "Any"],
+  ["3600", "Last hour"],
+  ["86400", "Last day"],
+  ["604800", "Last week"],
+];
+const GAINS = [["", "Any"], ...["1.01", "1.1", "1.5"].map((gain) => [gain, `≥ ${gain}×`])];
+const DURATIONS = [
+  ["", "Any"],
+  ...["0.1", "1", "10"].map((seconds) => [seconds, `≥ ${seconds} s`]),
+];
+const FILTERS = ["q", "status", "dialect", "within_s", "min_gain", "min_seconds"];
+
 export function titleOf({ name, kernel }) {
   return name === "<module>" && kernel ? kernel : basename(name);
 }
 
 function row(solve) {
-  const { cost, baseline_cost: stock, kernel } = solve;
+  const { cost, baseline_cost: stock, kernel, error } = solve;
   const title = titleOf(solve);
   const hits = solve.hits + Number(solve.cached);
   const compared = cost !== null && stock !== null;
@@ -43,9 +63,10 @@ function row(solve) {
     [
       h("a.name", { href: link(["solves", solve.id]), title: solve.name }, title),
       kernel && !title.includes(kernel) && h("small.name.muted", kernel),
+      error && h("small.name.bad", { title: error.detail }, error.detail),
     ],
     badge(solve.status),
-    DIALECTS[solve.dialect],
+    DIALECTS[solve.dialect] ?? "–",
     h("code", solve.target),
     number(cost),
     compared ? h(cost < stock ? "span.good" : "span.muted", againstStock(cost, stock)) : "–",
@@ -68,23 +89,23 @@ function nothing(filtered) {
   );
 }
 
-export function solveList({ q = "", status = "", dialect = "" }, signal) {
-  const filters = { q, status, dialect };
+export function solveList(parameters, signal) {
+  const filters = Object.fromEntries([...FILTERS, "sort"].map((n) => [n, parameters[n] ?? ""]));
   const list = h("div.list");
   const trouble = h("div");
-  const older = h(
-    "button",
-    { hidden: true, onclick: () => refresh((limit += PAGE)) },
-    "Show older",
-  );
-  let limit = PAGE;
+  const lengthen = () => {
+    remember({ limit: (limit = Math.min(limit + PAGE, MOST)) });
+    refresh();
+  };
+  const older = h("button", { hidden: true, onclick: lengthen }, "Show more");
+  let limit = Math.min(Number(parameters.limit) || PAGE, MOST);
   let latest = 0;
   let shown, timer;
 
-  function draw({ solves, next }) {
-    const filtered = Object.values(filters).some(Boolean);
+  function draw({ solves, more }) {
+    const filtered = FILTERS.some((name) => filters[name]);
     const state = JSON.stringify([filtered, solves, solves.map((solve) => ago(solve.at))]);
-    older.hidden = next === null || limit >= MOST;
+    older.hidden = !more || limit >= MOST;
     if (state === shown) return;
     shown = state;
     const focused = list.contains(document.activeElement) && document.activeElement.href;
@@ -114,21 +135,22 @@ export function solveList({ q = "", status = "", dialect = "" }, signal) {
   };
   const search = h("input", {
     type: "search",
-    value: q,
+    value: filters.q,
+    placeholder: "id, function or file",
     oninput: (e) => filter("q")(e.target.value),
   });
-  refresh();
+  const menu = (label, name, options) => field(label, choice(options, filters[name], filter(name)));
+  refresh().then(returnToPlace);
   return h(
     "section.card",
+    h("div.controls", h("h1", "Solves"), field("Search", search), menu("Sort by", "sort", ORDERS)),
     h(
       "div.controls",
-      h("h1", "Solves"),
-      field("Name", search),
-      field("Status", choice([["", "Any"], ...Object.keys(STATUSES)], status, filter("status"))),
-      field(
-        "Dialect",
-        choice([["", "Any"], ...Object.entries(DIALECTS)], dialect, filter("dialect")),
-      ),
+      menu("Status", "status", [["", "Any"], ["failed", "any failure"], ...Object.keys(STATUSES)]),
+      menu("Dialect", "dialect", [["", "Any"], ...Object.entries(DIALECTS)]),
+      menu("Asked", "within_s", PERIODS),
+      menu("Gain", "min_gain", GAINS),
+      menu("Took", "min_seconds", DURATIONS),
     ),
     trouble,
     list,

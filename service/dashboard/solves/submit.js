@@ -3,7 +3,7 @@
 import { link } from "../address.js";
 import { post, query } from "../api.js";
 import { h } from "../dom.js";
-import { card, field, slot } from "../widgets.js";
+import { badge, card, choice, failure, field, slot } from "../widgets.js";
 
 export function moduleForm(signal) {
   const text = h("textarea", {
@@ -15,27 +15,51 @@ export function moduleForm(signal) {
       "Paste a Mosaic GPU, Triton, Gluon or Mosaic TPU module, or drop its file on this page",
   });
   const target = h("input", { placeholder: "from the module", spellcheck: "false", size: 12 });
-  const [repair, reswizzle] = [0, 1].map(() => h("input", { type: "checkbox" }));
+  const repair = choice(
+    [
+      ["", "if needed"],
+      ["true", "always"],
+      ["false", "never"],
+    ],
+    "",
+  );
+  repair.title = "Conversions through shared memory. If needed: unless an annotation conflicts";
+  const reswizzle = h("input", { type: "checkbox" });
   const outcome = h("div");
   const run = slot(outcome);
 
+  const send = (verb, module, name) => {
+    const options = verb === "solve" && { repair: repair.value, reswizzle: reswizzle.checked };
+    return post(`v1/${verb}${query({ name, target: target.value.trim(), ...options })}`, module);
+  };
   const submit = (verb, module, name) =>
     run(verb === "check" ? "Checking…" : "Solving…", async () => {
-      const options = verb === "solve" && { repair: repair.checked, reswizzle: reswizzle.checked };
-      const fields = query({ name, target: target.value.trim(), ...options });
-      const { id } = await post(`v1/${verb}${fields}`, module);
+      const { id } = await send(verb, module, name);
       if (!signal.aborted) location.hash = link(["solves", id]);
     });
-  const submitFile = ([file]) => file && submit("solve", file, file.name);
+  const submitEach = (files) =>
+    run(`Solving ${files.length} files…`, async () => {
+      const outcomes = [];
+      for (const file of files) {
+        const solved = ({ id, status }) =>
+          h("p", h("a", { href: link(["solves", id]) }, file.name), " ", badge(status));
+        const refused = (error) => [h("p", file.name), failure(error)];
+        outcomes.push(await send("solve", file, file.name).then(solved, refused));
+      }
+      return h("div.stack", outcomes);
+    });
+  const submitFiles = ([...files]) =>
+    files.length > 1 ? submitEach(files) : files[0] && submit("solve", files[0], files[0].name);
   const onsubmit = (event) => {
     event.preventDefault();
     submit(event.submitter.value, new Blob([text.value]));
   };
   const picker = h("input", {
     type: "file",
+    multiple: true,
     hidden: true,
     onchange: () => {
-      submitFile(picker.files);
+      submitFiles(picker.files);
       picker.value = "";
     },
   });
@@ -44,7 +68,7 @@ export function moduleForm(signal) {
     if (!event.dataTransfer.types.includes("Files")) return;
     event.preventDefault();
     text.classList.toggle("dropping", over);
-    if (event.type === "drop") submitFile(event.dataTransfer.files);
+    if (event.type === "drop") submitFiles(event.dataTransfer.files);
   };
   addEventListener("dragover", dragging(true), { signal });
   for (const type of ["dragleave", "drop"]) addEventListener(type, dragging(false), { signal });
@@ -58,7 +82,7 @@ export function moduleForm(signal) {
       h(
         "div.controls",
         field("Target", target),
-        h("label.check", { title: "Allow conversions through shared memory" }, repair, "repair"),
+        field("Repair", repair),
         h(
           "label.check",
           { title: "Allow changing a Gluon kernel's shared layouts" },

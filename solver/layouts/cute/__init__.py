@@ -6,7 +6,15 @@ Every result is right for any extents and strides. Where no layout can be, a Val
 (3,(2,2)):(16,(80,4))
 """
 
-from .algebra import coalesce, complement, composition, filter, left_inverse, right_inverse
+from .algebra import (
+    coalesce,
+    complement,
+    composition,
+    filter,
+    left_inverse,
+    recast_layout,
+    right_inverse,
+)
 from .layout import (
     ComposedLayout,
     Layout,
@@ -19,24 +27,33 @@ from .layout import (
     size,
     slice_and_offset,
 )
+from .modes import append, get, group, make_ordered_layout, prepend, select, take
 from .notation import parse
 from .tiling import (
     blocked_product,
+    flat_divide,
+    flat_product,
+    local_partition,
+    local_tile,
     logical_divide,
     logical_product,
+    make_layout_tv,
     raked_product,
+    tile_to_shape,
     tiled_divide,
     tiled_product,
     zipped_divide,
     zipped_product,
 )
-from .tuples import crd2idx, flatten, idx2crd, prefix_product, product
+from .tuples import ceil_div, crd2idx, flatten, idx2crd, prefix_product, product
 
 __all__ = [
     "ComposedLayout",
     "Layout",
     "Swizzle",
+    "append",
     "blocked_product",
+    "ceil_div",
     "coalesce",
     "complement",
     "composition",
@@ -44,21 +61,34 @@ __all__ = [
     "crd2idx",
     "depth",
     "filter",
+    "flat_divide",
+    "flat_product",
     "flatten",
+    "get",
+    "group",
     "idx2crd",
     "is_layout",
     "left_inverse",
+    "local_partition",
+    "local_tile",
     "logical_divide",
     "logical_product",
     "make_layout",
+    "make_layout_tv",
+    "make_ordered_layout",
     "parse",
     "prefix_product",
+    "prepend",
     "product",
     "raked_product",
     "rank",
+    "recast_layout",
     "right_inverse",
+    "select",
     "size",
     "slice_and_offset",
+    "take",
+    "tile_to_shape",
     "tiled_divide",
     "tiled_product",
     "zipped_divide",

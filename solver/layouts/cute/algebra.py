@@ -1,8 +1,9 @@
-"""Coalescing, composition, complements and inverses."""
+"""Coalescing, composition, complements, inverses, and changing the width of an element."""
 
 from collections.abc import Callable
 from dataclasses import replace
 from itertools import pairwise
+from math import gcd
 from typing import Any, cast, overload
 
 from .compose import compose, merged
@@ -16,7 +17,7 @@ from .layout import (
     plain_layout,
     size,
 )
-from .tuples import IntTuple, flatten, prefix_product, show
+from .tuples import IntTuple, flatten, prefix_product, show, unflatten
 
 type Tiler = Layout | int | tuple[Tiler, ...] | None
 """A tuple applies mode by mode, None leaves a mode alone, and n stands for n:1."""
@@ -181,3 +182,25 @@ def _inverse_by_digits(layout: Layout) -> Layout:
         place *= stride // place
         weight = position - lower(stride % place)
     return _coalesced([*digits, (-(-layout.cosize() // place), weight)])
+
+
+def recast_layout(new_bits: int, old_bits: int, layout: Layout) -> Layout:
+    """The same memory, counted in elements of another width."""
+    if min(new_bits, old_bits) < 1:
+        raise ValueError("an element has at least one bit")
+    layout, common = plain_layout(layout, "recast_layout"), gcd(new_bits, old_bits)
+    parts, joined = old_bits // common, new_bits // common
+    modes = [(extent, stride * parts) for extent, stride in layout.modes]
+    if adjacent := [(extent, at) for at, (extent, step) in enumerate(layout.modes) if step == 1]:
+        extent, at = max(adjacent)
+        modes[at] = extent * parts, 1
+    elif parts > 1:
+        raise ValueError(f"{layout} has no mode of stride 1 to hold the parts of an element")
+    extents, strides = [], []
+    for extent, stride in modes:
+        if stride % joined and joined % stride:
+            raise ValueError(f"{layout} has a stride that cuts an element of {new_bits} bits")
+        within = gcd(stride, joined)
+        extents.append(-(-extent * within // joined))
+        strides.append(stride // within)
+    return Layout(unflatten(extents, layout.shape), unflatten(strides, layout.shape))

@@ -3,13 +3,14 @@
 expression = term { "o" term }                  composition; an integer between is an offset
 term       = atom [ ":" atom ] { "(" items ")" | "[" integer "]" }
 atom       = integer | "_" | "(" items ")" | "[" items "]" | "<" items ">"
-           | "Sw<" items ">" | name [ "(" items ")" ]
+           | "Sw<" items ">" | name [ "<" items ">" ] [ "(" items ")" ] | literal
 """
 
 import inspect
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
+from difflib import get_close_matches
 from typing import Any, NamedTuple
 
 from .. import gf2
@@ -19,14 +20,28 @@ from .tuples import flatten, show
 
 MAX_LENGTH, MAX_DEPTH, MAX_MODES, MAX_BITS = 4096, 24, 128, 128
 """Characters, brackets within brackets, modes of a layout, and bits of an integer."""
+_TOO_DEEP = f"the brackets are over the limit of {MAX_DEPTH} deep"
 
 _TOKEN = re.compile(
-    r"(?P<integer>_?-?[0-9]+)|(?P<pointer>smem_ptr\[[0-9]+b\]\(\w*\))"
-    r"|(?P<name>[A-Za-z_][A-Za-z0-9_.]*)|(?P<mark>\S)"
+    r"(?P<integer>(?:cute::)?_?-?[0-9]+)"
+    r"|(?P<pointer>_?(?:[a-z]+_)?ptr(?:\[[0-9]+b\]|_[0-9]+b)\(\w*\)"
+    r"|ptr<(?:[^<>]|<[^<>]*>)*>|raw_ptr\([^()]*\))"
+    r"|(?P<name>[A-Za-z_](?:[A-Za-z0-9_.]|::)*)|(?P<mark>\S)"
 )
+_AROUND_THE_CODE = re.compile(
+    r"\{\s*\}|//.*|;(?=\s*(?://.*)?\s*\Z)|\A\s*(?:\w+\s+){0,4}\w+(?:: [\w.]+)?\s*="
+    r"|:[ \t]*\r?\n[-+.\s\de]*\Z|,\s*data=[^)]*(?=\))"
+)
+"""C++'s `{}`, a comment, the declaration of a name, and the values of a printed tensor."""
 _CLOSING = {"(": ")", "[": "]", "<": ">"}
-_SWIZZLES = ("Sw", "S", "Swizzle")
-_CONSTANTS = {"_": None, "None": None, "True": True, "False": False}
+_SWIZZLES = ("Sw", "S", "Swizzle", "make_swizzle")
+_CONSTANTS = dict.fromkeys(("_", "None", "X", "Underscore")) | {
+    word: word.lower() == "true" for word in ("True", "False", "true", "false")
+}
+
+type Functions = Mapping[str, Callable[..., Any]]
+type Literals = Mapping[str, Callable[[str], Any]]
+"""By the pattern that starts one. If that ends in `<`, the literal runs to the matching `>`."""
 
 
 class NotationError(ValueError):
@@ -47,22 +62,45 @@ class _Token(NamedTuple):
 
 
 @dataclass(frozen=True, slots=True)
-class _Pointer:
-    """CuTe's `smem_ptr[16b]`: the swizzle before it acts on byte addresses, not on elements."""
+class Pointer:
+    """A swizzle before CuTe's `smem_ptr[16b]`, or in it, acts on bytes and not on elements."""
 
     element_bits: int
+    swizzle: Swizzle | None = None
+
+    @staticmethod
+    def printed(text: str) -> "Pointer":
+        width = re.search(r"(?<=[\[_])[0-9]{1,3}(?=b)|(?<=[< ][a-z])[0-9]{1,3}|(?<=bf)16", text)
+        found = re.search(r"S<(\d\d?), ?(\d\d?), ?(\d\d?)>", text)
+        return Pointer(int(width[0]) if width else 0, found and Swizzle(*map(int, found.groups())))
+
+
+def _tokens(text: str, literals: Literals) -> Iterator[_Token]:
+    patterns, at = [(kind, re.compile(kind)) for kind in literals], 0
+    while token := _TOKEN.search(text, at):
+        kind, (start, at) = token.lastgroup or "", token.span()
+        for literal, pattern in patterns:
+            if found := pattern.match(text, start):
+                kind, at = literal, found.end()
+                depth = int(found[0].endswith("<"))
+                while depth and at < len(text):
+                    depth, at = depth + (text[at] == "<") - (text[at] == ">"), at + 1
+                    if depth > MAX_DEPTH:
+                        raise NotationError(_TOO_DEEP, at, True)
+                break
+        yield _Token(kind, text[start:at], start)
 
 
 class _Reader:
     """Evaluates as it reads. Only the given functions can be called."""
 
-    def __init__(self, text: str, functions: Mapping[str, Callable[..., Any]]) -> None:
+    def __init__(self, text: str, functions: Functions, literals: Literals) -> None:
         if len(text) > MAX_LENGTH:
             raise NotationError(f"the text is over the limit of {MAX_LENGTH} characters", 0, True)
         text = text.replace("\N{BYTE ORDER MARK}", " ").replace("\N{RING OPERATOR}", "o")
-        tokens = [_Token(m.lastgroup or "", m[0], m.start()) for m in _TOKEN.finditer(text)]
-        self.tokens = [_Token("end", "", len(text)), *reversed(tokens)]
-        self.functions, self.depth = functions, 0
+        text = _AROUND_THE_CODE.sub(lambda found: " " * len(found[0]), text)
+        self.tokens = [_Token("end", "", len(text)), *reversed([*_tokens(text, literals)])]
+        self.functions, self.literals, self.depth = functions, literals, 0
 
     def take(self, text: str) -> bool:
         return self.tokens[-1].text == text and bool(self.tokens.pop())
@@ -83,15 +121,19 @@ class _Reader:
 
     def expression(self) -> Any:
         terms, marks = [self.term()], []
-        while self.tokens[-1].text == "o":
-            marks.append(self.tokens.pop())
+        while self.tokens[-1].text == "o" or self.tokens[-1].kind == "pointer":
+            marks.append(self.tokens[-1])
+            self.take("o")  # C++ joins a swizzle to its pointer with an underscore.
             terms.append(self.term())
         value = terms.pop()
         while terms:
             outer, mark, between = terms.pop(), marks.pop(), 0
-            if terms and isinstance(outer, int | _Pointer):
+            if terms and isinstance(outer, int | Pointer):
                 between, outer, mark = outer, terms.pop(), marks.pop()  # type: ignore[assignment]
-                value = self.apply(mark, _with_offset, outer, between, value)
+                value = self.apply(mark, with_offset, outer, between, value)
+            elif isinstance(outer, Pointer):
+                if outer.swizzle:
+                    value = self.apply(mark, with_offset, outer.swizzle, outer, value)
             else:
                 value = self.apply(mark, composition, outer, value)
         return value
@@ -104,7 +146,7 @@ class _Reader:
             opening = self.tokens[-1]
             if opening.text not in ("(", "["):
                 break
-            use = _called if opening.text == "(" else _indexed
+            use = _at if opening.text == "(" else _indexed
             value = self.apply(opening, use, value, self.items())
         return value
 
@@ -119,36 +161,37 @@ class _Reader:
             raise self.unexpected("a number, a bracket or a name")
         self.tokens.pop()
         if token.kind == "integer":
-            return self.apply(token, int, token.text.removeprefix("_"))
+            return self.apply(token, int, token.text.rpartition("_")[2].removeprefix("cute::"))
         if token.kind == "pointer":
-            return _Pointer(int(token.text.partition("[")[2].partition("b")[0]))
-        if token.text in _CONSTANTS:
-            return _CONSTANTS[token.text]
-        if token.text in _SWIZZLES and self.tokens[-1].text in ("<", "("):
+            return self.apply(token, Pointer.printed, token.text)
+        if token.kind in self.literals:
+            return self.apply(token, self.literals[token.kind], token.text)
+        *_, owner, name = ["", *re.split(r"\.|::", token.text)]
+        if name in _CONSTANTS:
+            return _CONSTANTS[name]
+        if name in _SWIZZLES and self.tokens[-1].text in ("<", "("):
             return self.call(token, Swizzle)
         if numbers := re.fullmatch(r"SW_([0-9]+)_([0-9]+)_([0-9]+)", token.text):
             return self.apply(token, Swizzle, *map(int, numbers.groups()))
-        if function := self.functions.get(token.text.rpartition(".")[2]):
+        if function := self.functions.get(f"{owner}.{name}") or self.functions.get(name):
             return self.call(token, function)
-        known = f": use {', '.join(sorted(self.functions))}" if self.functions else ""
-        raise NotationError(f"unknown name {token.text!r}{known}", token.position)
+        known = ", ".join(get_close_matches(name, self.functions, 5, 0))
+        advice = f": use {known} or another of those in the manual" if known else ""
+        raise NotationError(f"unknown name {token.text!r}{advice}", token.position)
 
     def call(self, name: _Token, function: Callable[..., Any]) -> Any:
         named: dict[str, Any] = {}
+        if self.tokens[-1].text == "<" and "mode" in inspect.signature(function).parameters:
+            named["mode"] = self.items()
         items = self.items(named) if self.tokens[-1].text in ("(", "<") else ()
-        try:
-            inspect.signature(function).bind(*items, **named)
-        except TypeError as error:
-            raise NotationError(f"{name.text}: {error}", name.position) from None
-        return self.apply(name, function, *items, **named)
+        return self.apply(name, called, name.text, function, *items, **named)
 
     def items(self, named: dict[str, Any] | None = None) -> tuple[Any, ...]:
         opening, items, comma = self.tokens.pop(), [], False
         closing = _CLOSING[opening.text]
         self.depth += 1
         if self.depth > MAX_DEPTH:
-            reason = f"the brackets are over the limit of {MAX_DEPTH} deep"
-            raise NotationError(reason, opening.position, True)
+            raise NotationError(_TOO_DEEP, opening.position, True)
         while not self.take(closing):
             if named is not None and self.tokens[-1].kind == "name" and self.tokens[-2].text == "=":
                 key, _ = self.tokens.pop(), self.tokens.pop()
@@ -165,7 +208,16 @@ class _Reader:
         return tuple(items)
 
 
-def _called(function: AnyLayout | Swizzle, items: tuple[Any, ...]) -> Any:
+def called(name: str, function: Callable[..., Any], /, *items: Any, **named: Any) -> Any:
+    """Arguments that the function does not take are a ValueError."""
+    try:
+        inspect.signature(function).bind(*items, **named)
+    except TypeError as error:
+        raise ValueError(f"{name}: {error}") from None
+    return function(*items, **named)
+
+
+def _at(function: AnyLayout | Swizzle, items: tuple[Any, ...]) -> Any:
     if isinstance(function, Swizzle) and [type(item) for item in items] != [int]:
         raise ValueError(f"{function} takes one offset, not {show(items)}")
     return function(*items)
@@ -181,8 +233,8 @@ def _indexed(layout: AnyLayout | Swizzle, items: tuple[Any, ...]) -> AnyLayout:
     return layout[items[0]]
 
 
-def _with_offset(outer: Any, between: int | _Pointer, inner: Any) -> ComposedLayout:
-    if isinstance(between, int):
+def with_offset(outer: Any, between: Any, inner: Any) -> ComposedLayout:
+    if not isinstance(between, Pointer):
         return ComposedLayout(outer, between, inner)
     if not isinstance(outer, Swizzle):
         raise ValueError("smem_ptr must follow a swizzle")
@@ -208,14 +260,14 @@ def _excess(value: Any) -> str | None:
     return f"{MAX_BITS} bits a number" if any(abs(n) >> MAX_BITS for n in leaves) else None
 
 
-def read(text: str, functions: Mapping[str, Callable[..., Any]]) -> Any:
+def read(text: str, functions: Functions, literals: Literals | None = None) -> Any:
     """The value of an expression that may call these functions."""
-    reader = _Reader(text, functions)
+    reader = _Reader(text, functions, literals or {})
     value = reader.expression()
     if reader.tokens[-1].kind != "end":
         raise reader.unexpected("the end")
-    if isinstance(value, _Pointer):
-        raise NotationError("smem_ptr must stand between a swizzle and a layout", 0)
+    if isinstance(value, Pointer):
+        raise NotationError("a pointer, such as smem_ptr, must stand before a layout", 0)
     return value
 
 

@@ -1,6 +1,7 @@
 """Nested tuples of integers: shapes, strides and coordinates."""
 
 import operator
+from collections.abc import Iterable
 from math import prod
 from typing import Any
 
@@ -34,6 +35,17 @@ def flatten(value: IntTuple) -> tuple[int, ...]:
 
 def product(value: IntTuple) -> int:
     return prod(map(product, value)) if isinstance(value, tuple) else value
+
+
+def ceil_div(shape: IntTuple, tile: IntTuple) -> IntTuple:
+    """How many tiles cover a shape. A tuple applies mode by mode."""
+    if min(flatten(shape) + flatten(tile), default=1) < 1:
+        raise ValueError(f"every extent of {show(shape)} and {show(tile)} must be at least 1")
+    if not (isinstance(shape, tuple) and isinstance(tile, tuple)):
+        return -(-product(shape) // product(tile))
+    if len(tile) > len(shape):
+        raise ValueError(f"the tile {show(tile)} has more modes than {show(shape)}")
+    return (*map(ceil_div, shape, tile), *shape[len(tile) :])
 
 
 def congruent(a: IntTuple, b: IntTuple) -> bool:
@@ -77,7 +89,13 @@ def crd2idx(coordinate: Coordinate, shape: IntTuple, stride: IntTuple | None = N
 
 
 def idx2crd(index: IntTuple, shape: IntTuple, stride: IntTuple | None = None) -> IntTuple:
-    """The coordinate of an index in a compact layout, which is column-major by default."""
+    """The coordinate of an index in a compact layout, which is column-major by default.
+
+    A tuple has an index into each mode.
+    """
+    if stride is None and isinstance(index, tuple):
+        modes = _by_mode(index, shape, shape)
+        return tuple(idx2crd(i, extent) for i, (_, extent, _) in zip(index, modes, strict=True))
     stride = prefix_product(shape) if stride is None else stride
     if isinstance(shape, int) and isinstance(stride, int) and isinstance(index, int):
         return index // stride % shape if stride else 0
@@ -98,3 +116,8 @@ def kept(coordinate: Coordinate, target: IntTuple) -> tuple[IntTuple, ...]:
     if not isinstance(coordinate, tuple):
         return (target,) if coordinate is None else ()
     return tuple(m for c, mode, _ in _by_mode(coordinate, target, target) for m in kept(c, mode))
+
+
+def unflatten(leaves: Iterable[int], like: IntTuple) -> IntTuple:
+    rest = iter(leaves)
+    return tuple(unflatten(rest, mode) for mode in like) if isinstance(like, tuple) else next(rest)

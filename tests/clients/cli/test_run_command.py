@@ -4,9 +4,10 @@ import sys
 from pathlib import Path
 
 import httpx
-from servers import TILESAT
 
-TESTS = Path(__file__).parents[2]
+from testkit.harness.servers import TILESAT
+
+ROOT = Path(__file__).parents[3]
 
 # It knows nothing of tilesat, and sets a JAX flag before it imports JAX.
 PROGRAM = """
@@ -15,8 +16,8 @@ assert not {"jax", "triton", "tilesat", "numpy"} & set(sys.modules)
 os.environ["JAX_DEFAULT_MATMUL_PRECISION"] = "highest"
 import jax
 assert jax.config.jax_default_matmul_precision == "highest"
-from kernels.mosaic_gpu import CASES
-from kernels.mosaic_gpu.lowering import lower_case
+from testkit.kernels.mosaic_gpu import CASES
+from testkit.kernels.mosaic_gpu.lowering import lower_case
 lower_case(CASES[sys.argv[1]])
 assert not {"triton", "z3", "fastapi"} & set(sys.modules)
 """
@@ -30,7 +31,7 @@ def run(*arguments, **env):
 def test_an_unedited_programs_kernels_are_solved(server_url, tmp_path):
     (tmp_path / "train.py").write_text(PROGRAM)
     flags = ("--server", server_url, "--on-error", "raise")
-    done = run(*flags, "--", sys.executable, tmp_path / "train.py", "axpy", PYTHONPATH=str(TESTS))
+    done = run(*flags, "--", sys.executable, tmp_path / "train.py", "axpy", PYTHONPATH=str(ROOT))
     assert done.returncode == 0, done.stderr
     solves = httpx.get(f"{server_url}/v1/solves?q=axpy").json()["solves"]
     assert solves and {solve["status"] for solve in solves} == {"optimal"}

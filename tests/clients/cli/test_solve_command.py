@@ -7,9 +7,9 @@ import warnings
 from types import SimpleNamespace
 
 import pytest
-from farm import free_port
-from small_modules import bytecode, conflict, doubling_aliases, nested, squares
 
+from testkit.harness.farm import free_port
+from testkit.inputs.small_modules import bytecode, conflict, doubling_aliases, nested, squares
 from tilesat.clients import Client
 from tilesat.clients.cli import main
 

@@ -5,11 +5,11 @@ from pathlib import Path
 
 import pytest
 from jax.experimental.mosaic.gpu import dialect_lowering, layout_inference
-from kernels.mosaic_gpu import BLACKWELL, HOPPER, REPAIRABLE, solvable
-from kernels.mosaic_gpu.families import reached
-from kernels.mosaic_gpu.lowering import lower_annotated, module_of, stock_answer
-from servers import TILESAT
 
+from testkit.harness.servers import TILESAT
+from testkit.kernels.mosaic_gpu import BLACKWELL, HOPPER, REPAIRABLE, solvable
+from testkit.kernels.mosaic_gpu.families import reached
+from testkit.kernels.mosaic_gpu.lowering import lower_annotated, module_of, stock_answer
 from tilesat.clients import Client, InputError, LayoutConflict
 from tilesat.encoders.mosaic_gpu.rules import RULES
 
@@ -35,6 +35,24 @@ def test_every_op_that_the_installed_jax_knows_has_a_rule():
     known = {*layout_inference._constraint_system_derivation_rules, *dialect_lowering._lowerings}
     assert len(known) > 100
     assert known - FREE_OF_LAYOUTS - set(RULES) == set()
+
+
+def test_a_module_of_the_installed_jax_keeps_its_properties_whatever_its_locations():
+    def properties(text):
+        return set(re.findall(r'"(arith\.\w+)"\([^)]*\) <\{', text))
+
+    given = module_of("flash_attention_causal")
+    assert re.search(r'loc\("\w+"\(', given)
+    assert properties(solve("flash_attention_causal").module) == properties(given) != set()
+
+
+def test_five_alternatives_differ_are_legal_and_come_cheapest_first():
+    result = solve("exact_gelu", alternatives=5)
+    answers = result.alternatives
+    assert answers[0].module == result.module
+    assert len({answer.module for answer in answers}) == 5
+    assert [a.cost for a in answers] == sorted(a.cost for a in answers)
+    assert [Client().check(a.module).status for a in answers] == ["valid"] * 5
 
 
 def test_an_op_with_no_rule_is_named_with_its_source_line():

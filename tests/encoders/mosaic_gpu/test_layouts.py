@@ -8,9 +8,9 @@ from jax.experimental.mosaic.gpu import fragmented_array as fa
 from jax.experimental.mosaic.gpu import layouts as jax_layouts
 from jax.experimental.mosaic.gpu import tcgen05
 from jax.experimental.mosaic.gpu.mma import MMALayouts
-from kernels.mosaic_gpu.lowering import parsed
-from kernels.mosaic_gpu.strategies import tiled_layouts, to_jax
 
+from testkit.kernels.mosaic_gpu.lowering import parsed
+from testkit.kernels.mosaic_gpu.strategies import tiled_layouts, to_jax
 from tilesat.encoders.mosaic_gpu import named
 from tilesat.encoders.mosaic_gpu.layouts import (
     from_attribute,

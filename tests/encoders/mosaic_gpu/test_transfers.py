@@ -1,20 +1,30 @@
 """Our model of shared-memory transfers against the function that JAX's lowering calls."""
 
-from hypothesis import assume, given, settings
+from math import prod
+
+import pytest
+from hypothesis import assume, example, given, settings
 from hypothesis import strategies as st
 from jax._src.lib.mlir import ir
 from jax._src.lib.mlir.dialects import builtin
 from jax.experimental.mosaic.gpu import dialect_lowering, utils
 from jax.experimental.mosaic.gpu import fragmented_array as fa
-from kernels.mosaic_gpu import BLACKWELL, HOPPER
-from kernels.mosaic_gpu.lowering import CAPABILITIES, parsed
-from kernels.mosaic_gpu.strategies import tiled_layouts, to_jax
 
+from testkit.kernels.mosaic_gpu import BLACKWELL, HOPPER
+from testkit.kernels.mosaic_gpu.lowering import CAPABILITIES, parsed
+from testkit.kernels.mosaic_gpu.strategies import tiled_layouts, to_jax
 from tilesat.encoders.mosaic_gpu import named
 from tilesat.encoders.mosaic_gpu.layouts import Strided
 from tilesat.encoders.mosaic_gpu.offsets import ZERO, Congruence, Start
-from tilesat.encoders.mosaic_gpu.refs import PLAIN, Ref, applies, atom, placement
-from tilesat.encoders.mosaic_gpu.transfers import Site, starts_a_swizzle, transfer
+from tilesat.encoders.mosaic_gpu.refs import (
+    PLAIN,
+    Ref,
+    applies,
+    atom,
+    contiguous_strides,
+    placement,
+)
+from tilesat.encoders.mosaic_gpu.transfers import Site, is_coalesced, starts_a_swizzle, transfer
 
 
 def jax_accepts(layout, transforms, ref, optimized, arch):
@@ -63,6 +73,44 @@ def test_a_transfer_is_possible_exactly_when_jax_can_emit_it(layout, optimized, 
     found = transfer(layout, transforms, site, optimized)
     possible = found is not None and (found.conflict_free or not optimized)
     assert possible == jax_accepts(layout, transforms, ref, optimized, arch)
+
+
+@pytest.mark.skipif(not hasattr(fa, "plan_gmem_transfer"), reason="JAX has this test from 0.12")
+@settings(max_examples=300)
+@given(tiled_layouts(2, 2), st.sampled_from([0, 0, 8, 64]), st.data())
+def test_a_global_transfer_is_coalesced_exactly_when_jax_says_so(layout, padding, data):
+    ref, _ = data.draw(buffers(layout))
+    ref = ref._replace(strides=tuple(s + padding * (s > 1) for s in ref.strides))
+    nested = ([(n,) for n in numbers] for numbers in (ref.shape, ref.strides))
+    try:
+        accepted = bool(fa.plan_gmem_transfer(*nested, to_jax(layout), ref.bits))
+    except fa.TransferPlanDerivationError:
+        accepted = False
+    assume(transfer(layout, PLAIN, Site(ref, False), False))
+    assert is_coalesced(layout, ref) == accepted
+
+
+@st.composite
+def views(draw):
+    """Windows of a buffer, with unit axes, in any order."""
+    shape = draw(st.lists(st.sampled_from([1, 1, 2, 6, 128, 512]), min_size=1, max_size=3))
+    whole = [size + draw(st.sampled_from([0, 0, 0, 1, 4])) for size in shape]
+    axes = draw(st.permutations(list(zip(shape, contiguous_strides(whole), strict=True))))
+    return Ref(*zip(*axes, strict=True), 32)
+
+
+@settings(max_examples=300)
+@given(views(), st.sampled_from([1, 2, 4]))
+@example(Ref((1, 512), (1, 1), 32), 4)
+def test_jax_can_emit_every_strided_transfer_that_we_allow(ref, vector):
+    if transfer(Strided(vector), PLAIN, Site(ref, False), False) is None:
+        assert vector > 1 or prod(ref.shape) % 128
+        return
+    with parsed("module {}") as module, ir.InsertionPoint(module.body):
+        strides = ir.StridedLayoutAttr.get(0, ref.strides)
+        type = ir.MemRefType.get(ref.shape, ir.F32Type.get(), strides)
+        buffer = builtin.unrealized_conversion_cast([type], [])
+        assert next(fa.FragmentedArray.transfer_strided(buffer, vector))
 
 
 @given(st.sampled_from([(8, 16), (4, 32), (16,), (2, 8, 8)]), st.booleans())

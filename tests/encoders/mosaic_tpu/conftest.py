@@ -1,8 +1,8 @@
 import pytest
-from kernels.mosaic_tpu.dumps import CANONICAL, INFERRED, REGISTERS
-from kernels.mosaic_tpu.environment import PYTHON, require_libtpu
 
-from tilesat.clients.libtpu.compiler import Compiler
+from testkit.kernels.mosaic_tpu.dumps import CANONICAL, INFERRED, REGISTERS
+from testkit.kernels.mosaic_tpu.environment import PYTHON, require_libtpu
+from tilesat.clients.mosaic_tpu.libtpu.compiler import Compiler
 
 
 @pytest.fixture(scope="session")

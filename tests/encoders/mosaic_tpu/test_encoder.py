@@ -10,16 +10,16 @@ from functools import cache
 
 import pytest
 from jaxlib.mosaic.python import tpu
-from kernels.mosaic_tpu import KERNELS, OPERATIONS
-from kernels.mosaic_tpu.dumps import encode
-from kernels.mosaic_tpu.generated import generated
-from kernels.mosaic_tpu.refused import HOPELESS
-from kernels.mosaic_tpu.sampling import module_with, sample_answers
 
+from testkit.kernels.mosaic_tpu import KERNELS, OPERATIONS
+from testkit.kernels.mosaic_tpu.dumps import encode
+from testkit.kernels.mosaic_tpu.generated import generated
+from testkit.kernels.mosaic_tpu.refused import HOPELESS
+from testkit.kernels.mosaic_tpu.sampling import module_with, sample_answers
 from tilesat.clients import Client, InputError, LayoutConflict
-from tilesat.encoders.mlir import Module
+from tilesat.encoders.ir.mlir import Module
 from tilesat.encoders.mosaic_tpu import encoder
-from tilesat.encoders.mosaic_tpu.rules import RULES, registry
+from tilesat.encoders.mosaic_tpu.rules import RULES, transfer
 from tilesat.encoders.mosaic_tpu.targets import CHIPS
 from tilesat.solver.verify import total_cost
 
@@ -55,8 +55,8 @@ def kernel(body, shape="16x128xf32"):
 
 def test_every_op_of_the_installed_dialect_is_modelled_or_free_of_layouts():
     installed = {op.OPERATION_NAME for op in vars(tpu).values() if hasattr(op, "OPERATION_NAME")}
-    free = {*registry.LAYOUT_FREE, *registry.SPARSECORE_ONLY, *registry.AFTER_LAYOUTS}
-    modelled = {*RULES, *registry.CONTROL_FLOW, *registry.MEMREF_VIEWS}
+    free = {*transfer.LAYOUT_FREE, *transfer.SPARSECORE_ONLY, *transfer.AFTER_LAYOUTS}
+    modelled = {*RULES, *transfer.CONTROL_FLOW, *transfer.MEMREF_VIEWS}
     assert len(installed) > 90
     assert installed - modelled - free == set()
     assert modelled & free == set()
@@ -184,6 +184,7 @@ def test_assume_layout_on_a_live_value_is_never_passed_on():
         (assuming("32,{8,0},(8,128)"), "bad_layout"),
         (assuming("wide"), "bad_layout"),
         (kernel('%y = math.exp %x {out_layout = [#mosaic_tc.vpad<"none">]} : V'), "has_layouts"),
+        (kernel("%y = mosaic_tc.relayout %x : V -> V"), "has_layouts"),
         (kernel("%y = math.exp %x : V", "16x128xf64"), "unsupported_type"),
     ],
 )
@@ -191,6 +192,14 @@ def test_what_libtpu_would_refuse_is_bad_input_with_a_location(module, code):
     with pytest.raises(InputError) as refusal:
         solve(module)
     assert refusal.value.code == code and refusal.value.location.line
+
+
+def test_the_custom_form_of_a_newer_jax_is_named_as_the_likely_cause():
+    with pytest.raises(InputError, match=r"If another JAX wrote this.*StableHLO"):
+        solve(kernel("%y = tpu.iota <dimensions = [0]> : V", "16x128xi32"))
+    with pytest.raises(InputError) as refusal:
+        solve(kernel("%y = math.exp %x ; V"))
+    assert "another JAX" not in str(refusal.value)
 
 
 def test_an_unknown_op_is_left_to_libtpu_with_a_warning():

@@ -5,6 +5,7 @@ import pytest
 from hypothesis import assume, given
 from hypothesis import strategies as st
 
+from tilesat.encoders import prices
 from tilesat.encoders.errors import InputError
 from tilesat.encoders.mosaic_tpu import layouts
 from tilesat.encoders.mosaic_tpu.candidates import can_pin
@@ -92,7 +93,7 @@ def test_both_sides_reach_their_join_for_free(left, right, shape):
 @given(any_layout(replicated=False), any_layout(replicated=False), shapes)
 def test_moving_an_offset_is_never_free(source, target, shape):
     target = source._replace(row=target.row % source.tile_rows, lane=target.lane)
-    price = relayout(source, target, Form(shape, 32)).price(PRICES["v5e"])
+    price = prices.price(relayout(source, target, Form(shape, 32)), PRICES["v5e"])
     assert (price > 0) == (source != target)
 
 

@@ -5,16 +5,25 @@ from functools import cache
 import jax
 import numpy as np
 import pytest
-from kernels.mosaic_tpu import KERNELS, OPERATIONS
-from kernels.mosaic_tpu.dumps import CANONICAL, INFERRED, REGISTERS, encode, predictions, promises
-from kernels.mosaic_tpu.generated import generated
-from kernels.mosaic_tpu.refused import HOPELESS, RESCUED
-from kernels.mosaic_tpu.sampling import module_with, sample_answers
-from kernels.mosaic_tpu.simulator import simulate
 
+from testkit.kernels.mosaic_tpu import KERNELS, OPERATIONS
+from testkit.kernels.mosaic_tpu.dumps import (
+    CANONICAL,
+    INFERRED,
+    REGISTERS,
+    encode,
+    predictions,
+    promises,
+)
+from testkit.kernels.mosaic_tpu.generated import generated
+from testkit.kernels.mosaic_tpu.refused import HOPELESS, RESCUED
+from testkit.kernels.mosaic_tpu.sampling import module_with, sample_answers
+from testkit.kernels.mosaic_tpu.simulator import simulate
 from tilesat.clients import Client
-from tilesat.encoders.edits import Insert, SetOperand
+from tilesat.encoders.ir.edits import Insert, SetOperand
 from tilesat.encoders.mosaic_tpu import encoder
+
+pytestmark = pytest.mark.slow
 
 solve = Client().solve
 

@@ -2,15 +2,15 @@ import re
 from functools import cache
 
 import pytest
-from kernels.triton import CASES
-from kernels.triton.every_op import EVERY_OP, THROUGH_MEMORY
-from kernels.triton.generated import generated
-from kernels.triton.lowering import context, lowered
-from kernels.triton.specialized import CLUSTERED, SPECIALIZED
 
+from testkit.kernels.triton import CASES
+from testkit.kernels.triton.every_op import EVERY_OP, THROUGH_MEMORY
+from testkit.kernels.triton.generated import generated
+from testkit.kernels.triton.lowering import context, lowered
+from testkit.kernels.triton.specialized import CLUSTERED, SPECIALIZED
 from tilesat.clients import Client, InputError, LayoutConflict
 from tilesat.encoders.encoding import Wishes
-from tilesat.encoders.source import Limits
+from tilesat.encoders.ir.source import Limits
 from tilesat.encoders.triton import bridge, encoder, reading
 from tilesat.encoders.triton.costs import total_work
 from tilesat.encoders.triton.layouts import blocked
@@ -63,6 +63,21 @@ def test_a_gain_under_the_margin_leaves_stock_alone():
     )
     assert report.optimum < result.cost == result.baseline_cost
     assert client.solve(module("mixed_elementwise"), edits=True).edits == []
+    assert (result.status, result.lower_bound) == ("feasible", report.optimum)
+    assert (result.choice.stock, result.choice.reason) == (True, "margin")
+    assert result.choice.cheapest_cost == report.optimum
+
+
+def test_why_and_force_agree_with_a_choice_that_kept_stock():
+    text = module("mixed_elementwise")
+    kept = client.solve(text, view=True)
+    values = [value.id for value in kept.view.values if value.layout]
+    whys = (client.why(text, value=value).why[0] for value in values)
+    why = next(w for w in whys if w.runner_up and w.runner_up.extra_cost < 0)
+    assert why.layout == kept.view.values[why.value].layout
+    assert kept.choice.message in why.summary
+    forced = client.solve(text, **why.runner_up.options)
+    assert (forced.status, forced.cost, forced.choice) == ("optimal", why.runner_up.cost, None)
 
 
 def test_alternatives_differ_include_stock_and_all_parse():
@@ -107,19 +122,19 @@ def test_an_unknown_op_keeps_its_layouts_with_a_warning():
     assert types[0] == types[1] != []
 
 
-def test_accesses_to_one_array_stay_with_the_same_threads():
+def test_accesses_to_one_array_stay_with_the_same_threads_or_get_a_barrier():
     for answer in client.solve(module("in_place"), alternatives=6).alternatives:
         load, store = (
-            re.search(rf'"tt.{op}".* : \(tensor<32x64x!tt.ptr<f32>, (.*?}}>)', answer.module)[1]
+            re.search(rf'"tt.{op}".* : \(tensor<32x64x!tt.ptr<f32>, (.*?}}>)', answer.module)
             for op in ("load", "store")
         )
-        assert load == store
+        between = answer.module[load.end() : store.start()]
+        assert load[1] == store[1] or re.search("gpu.barrier|ttg.convert_layout", between)
 
 
-def test_a_kernel_that_may_rely_on_a_conversions_barrier_is_left_alone():
+def test_a_kernel_that_rereads_what_it_wrote_is_not_left_alone():
     result = client.solve(lowered(THROUGH_MEMORY), edits=True)
-    assert result.edits == []
-    assert "with no barrier" in result.warnings[0].message
+    assert result.edits and not result.warnings
 
 
 @pytest.mark.parametrize("name", SPECIALIZED)
@@ -139,7 +154,7 @@ def test_a_cluster_keeps_its_layouts():
 
 def test_a_reduction_that_triton_would_miscompile_is_reported_and_mended():
     text = lowered(generated(54))
-    assert broken_rules(text) == {"reduce.lanes"}
+    assert broken_rules(text) == {"reduce.lanes", "reduce.runs"}
     assert client.check(client.solve(text).module).status == "valid"
 
 
@@ -197,9 +212,9 @@ def test_a_layout_that_does_not_fit_the_launch_is_invalid_and_is_replaced(old, n
 ROWS = blocked((1, 1), (1, 32), (4, 1), (1, 0)).text
 
 
-def one_op(name, operands, result, properties=""):
+def one_op(name, operands, result, properties="", layout=ROWS):
     def spelled(text):
-        return text if text[0] in "!i" else f"tensor<{text}, {ROWS}>"
+        return text if text[0] in "!i" else f"tensor<{text}, {layout}>"
 
     types = ", ".join(map(spelled, operands))
     arguments = ", ".join(f"%{n}: {spelled(text)}" for n, text in enumerate(operands))
@@ -215,6 +230,10 @@ def one_op(name, operands, result, properties=""):
 """
 
 
+MMA_SYNC = (
+    "#ttg.nvidia_mma<{versionMajor = 2, versionMinor = 0, warpsPerCTA = [4, 1], "
+    "instrShape = [16, 8]}>"
+)
 SCALED = (
     "a_elem_type = 0 : i32, b_elem_type = 4 : i32, operandSegmentSizes = array<i32: 1, 1, 1, 1, 0>"
 )
@@ -227,6 +246,10 @@ SCALED = (
         (
             one_op("tt.dot", ["64xf16", "64x64xf16", "64x64xf32"], "64x64xf32"),
             "2 axes or three of 3",
+        ),
+        (
+            one_op("tt.dot", ["64x8xf16", "8x64xf16", "64x64xf32"], "64x64xf32", layout=MMA_SYNC),
+            "a K of 16 or more, not 8",
         ),
         (one_op("tt.dot", ["64x64xf16", "64x64xbf16", "64x64xf32"], "64x64xf32"), "one type"),
         (
@@ -267,6 +290,8 @@ def test_files_from_tritons_cache_solve_like_the_hooks_module():
     kernel, cost = CASES["cross_entropy"].compile(), client.solve(module("cross_entropy")).cost
     saved = "\ufeff// -----// IR Dump //----- //\r\n" + kernel.asm["ttgir"].replace("\n", "\r\n")
     assert client.solve(saved.encode()).cost == cost
+    far_down_a_dump = "\n" * 300_000 + kernel.asm["ttgir"] + "// the end\n"
+    assert client.solve(far_down_a_dump).cost == cost
     assert client.solve(kernel.asm["ttir"], "SM_90").cost == cost
     assert '"ttg.num-warps" = 8' in client.solve(kernel.asm["ttir"], "sm_90a,num_warps=8").module
     with pytest.raises(InputError, match="TTIR names no target"):

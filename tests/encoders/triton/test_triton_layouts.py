@@ -4,9 +4,9 @@ from functools import cache
 
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from kernels.triton.lowering import context
 from triton._C.libtriton import gluon_ir
 
+from testkit.kernels.triton.lowering import context
 from tilesat.encoders.triton import bridge, nvidia
 from tilesat.encoders.triton.attributes import layout, parse_layout
 from tilesat.encoders.triton.buffers import Transfer, traffic
@@ -19,7 +19,7 @@ from tilesat.encoders.triton.layouts import (
     spell,
     swizzled,
 )
-from tilesat.encoders.triton.targets import find_target
+from tilesat.encoders.triton.vendors import find_target
 
 SIZES = st.sampled_from([1, 2, 4, 16, 64, 256])
 

@@ -1,12 +1,13 @@
 import contextlib
 import functools
-import os
 
 import httpx
 import pytest
-from browsers import CHROMIUM, LAPTOP, chromium
-from dashboard_examples import bundled
 from playwright.sync_api import expect
+
+from testkit.harness.browsers import CHROMIUM, LAPTOP, chromium
+from testkit.harness.missing import missing
+from testkit.inputs.dashboard_examples import bundled
 
 PATIENCE_MS = 60_000
 expect.set_options(timeout=PATIENCE_MS)
@@ -70,7 +71,7 @@ class Dashboard:
 def browser():
     """Not for the whole session: while Playwright runs, no other test can start an event loop."""
     if CHROMIUM is None:
-        (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)("needs Debian's chromium")
+        missing("Chromium is missing: run .ci/setup/chromium.sh")
     with chromium() as browser:
         yield browser
 

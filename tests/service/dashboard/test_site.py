@@ -5,11 +5,11 @@ import re
 from urllib.parse import quote
 
 import pytest
-from dashboard_examples import FOLDER, bundled
 from playwright.sync_api import expect
-from servers import serving
-from small_modules import bytecode, conflict, squares
 
+from testkit.harness.servers import serving
+from testkit.inputs.dashboard_examples import FOLDER, bundled
+from testkit.inputs.small_modules import bytecode, conflict, squares
 from tilesat.clients import Client
 
 EXAMPLES = json.loads((FOLDER / "index.json").read_text())
@@ -102,6 +102,7 @@ def test_the_playground_evaluates_expressions_and_points_at_mistakes(dash):
         with dash.page.expect_response("**/v1/layout") as response:
             sample.click()
         expect(result.get_by_role("group")).to_contain_text(response.value.json()["text"])
+        expect(result.get_by_role("group")).to_be_in_viewport()
     box.fill("complement(4:2, 24)")
     expect(result.get_by_role("group")).to_contain_text("(2,3):(1,8)")
     box.fill("(4,2):(1;4)")

@@ -6,10 +6,13 @@ import shlex
 import subprocess
 
 import pytest
-from dashboard_examples import bundled
 from playwright.sync_api import expect
-from servers import TILESAT
-from small_modules import WGMMA, conflict, squares
+
+from testkit.harness.servers import TILESAT
+from testkit.inputs.dashboard_examples import bundled
+from testkit.inputs.small_modules import WGMMA, conflict, squares
+
+pytestmark = pytest.mark.slow
 
 EACH_DIALECT = ["transposed_matmul", "layernorm_backward", "td_error"]
 RED = [209, 36, 47]
@@ -229,7 +232,7 @@ def test_a_conflict_is_told_step_by_step_and_each_fix_solves(dash):
 
 def test_a_conflict_with_no_locations_is_lit_on_the_module_itself(dash):
     dash.open(dash.solve({"module": conflict(file=None)}))
-    expect(dash.region("Source").locator(".current").first).to_contain_text("layout_cast x(%v0")
+    expect(dash.region("Source").locator(".current").first).to_contain_text('layout_cast"(%v0')
 
 
 def test_a_check_shows_the_rules_that_a_module_breaks(dash):

@@ -4,10 +4,10 @@ from pathlib import Path
 
 import pytest
 from hypothesis import given
-from random_layouts import memory_layout, register_layout, seeded
 from triton.experimental.gluon import language as gl
-from triton_conflicts import conflicts_as_triton_counts, conflicts_in_triton
 
+from testkit.inputs.random_layouts import memory_layout, register_layout, seeded
+from testkit.oracles.triton_conflicts import conflicts_as_triton_counts, conflicts_in_triton
 from tilesat.solver.layouts import banks, gf2
 from tilesat.solver.layouts.banks import CDNA3, CDNA4, NVIDIA, RDNA, RDNA4, traffic, wavefronts
 from tilesat.solver.layouts.linear import offsets_in

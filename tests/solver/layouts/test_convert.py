@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 from hypothesis import given
 from jax.experimental.mosaic.gpu import fragmented_array as mosaic
-from random_layouts import cute_layout, register_layout, seeded
 
+from testkit.inputs.random_layouts import cute_layout, register_layout, seeded
 from tilesat.solver.layouts import distributed, gf2
 from tilesat.solver.layouts.convert import from_thread_value, to_cute, to_linear
 from tilesat.solver.layouts.cute import ComposedLayout, Layout, Swizzle, parse

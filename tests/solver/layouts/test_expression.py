@@ -3,8 +3,8 @@ import contextlib
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from random_layouts import seeded
 
+from testkit.inputs.random_layouts import seeded
 from tilesat.encoders.errors import InputError
 from tilesat.service.algebra import answers
 from tilesat.service.algebra.schemas import LayoutRequest

@@ -4,8 +4,8 @@ from itertools import product
 import numpy as np
 import pytest
 from hypothesis import given, settings
-from random_layouts import basis, memory_layout, register_layout, seeded
 
+from testkit.inputs.random_layouts import basis, memory_layout, register_layout, seeded
 from tilesat.solver.layouts import gf2
 from tilesat.solver.layouts.linear import (
     Conversion,

@@ -6,10 +6,10 @@ from itertools import product
 import numpy as np
 import pytest
 from hypothesis import given, settings
-from random_layouts import register_layout, seeded
 from triton.experimental.gluon import language as gl
-from triton_conflicts import conflicts_as_triton_counts, conflicts_in_triton
 
+from testkit.inputs.random_layouts import register_layout, seeded
+from testkit.oracles.triton_conflicts import conflicts_as_triton_counts, conflicts_in_triton
 from tilesat.solver.budget import Budget
 from tilesat.solver.layouts import banks, gf2, shared, spelling
 from tilesat.solver.layouts.access import measure, total

@@ -9,10 +9,12 @@ from functools import cache
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from kernels.triton import CASES
 
+from testkit.kernels.triton import CASES
 from tilesat.clients import Client
 from tilesat.encoders.triton.bridge import inline_aliases
+
+pytestmark = pytest.mark.slow
 
 
 @cache

@@ -2,15 +2,18 @@
 
 import numpy as np
 import pytest
-from amd_oracle import emulator
-from amd_oracle.products import is_right, is_right_scaled, scaled_operands
-from kernels.triton import Case
-from kernels.triton import amd_matmuls as kernels
 from triton.experimental.gluon import language as gl
 
-from tilesat.clients import LayoutConflict, triton
+from testkit.kernels.triton import Case
+from testkit.kernels.triton import amd_matmuls as kernels
+from testkit.kernels.triton.lowering import lowered
+from testkit.oracles.amd import emulator
+from testkit.oracles.amd.products import is_right, is_right_scaled, scaled_operands
+from tilesat.clients import Client, LayoutConflict, triton
 from tilesat.clients.gluon import matmul_layouts
 from tilesat.clients.hook import TilesatWarning
+
+pytestmark = pytest.mark.slow
 
 CORES = {
     "gfx942": "mfma",
@@ -49,6 +52,27 @@ def test_other_types_get_their_own_instructions(chip, operand, result):
     compiled = solved(kernels.direct, f"*{operand} *{operand} *{result}", chip, (32, 32, 16))
     assert f"v_{CORES[chip]}_{result.replace('p', '')}" in compiled.asm["amdgcn"]
     assert is_right(compiled, 32, 32, 16, operand, result)
+
+
+@pytest.mark.parametrize(
+    ("operand", "result", "k"), [("fp16", "fp32", 2), ("i8", "i32", 4), ("fp16", "fp32", 8)]
+)
+def test_a_shallow_dot_is_right_whatever_triton_picks(operand, result, k):
+    case = Case(kernels.plain, f"*{operand} *{operand} *{result}", {"K": k}, target="gfx1200")
+    with triton.install(on_error="raise"):
+        assert is_right(case.compile(), 32, 32, k, operand, result)
+
+
+def test_a_layout_is_forced_by_its_name_with_or_without_its_details():
+    constexprs = dict.fromkeys(["ACC", "A", "B"]) | {"M": 32, "N": 32, "K": 16}
+    module = lowered(Case(kernels.direct, "*fp64 *fp64 *fp64", constexprs, 4, "gfx942"))
+    view = Client().solve(module, view=True).view
+    value = next(value for value in view.values if (value.layout or "").startswith("mfma"))
+    other = next(n for n in view.candidates[value.candidates] if n[0] == "m" and n != value.layout)
+    assert other.endswith(" 64-bit")
+    for name in (other, other.removesuffix(" 64-bit")):
+        forced = Client().solve(module, view=True, force=[{"value": value.id, "layout": name}])
+        assert forced.view.values[value.id].layout == other
 
 
 def test_a_type_with_no_instruction_runs_on_the_vector_units_with_a_warning():

@@ -4,10 +4,10 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from amd_oracle import emulator
-from amd_oracle.products import is_right
-from kernels.triton import Case
 
+from testkit.kernels.triton import Case
+from testkit.oracles.amd import emulator
+from testkit.oracles.amd.products import is_right
 from tilesat.clients import triton
 
 ROOT = Path(__file__).parents[4]

@@ -3,17 +3,17 @@ import subprocess
 import sys
 from pathlib import Path
 
-import amd_oracle
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from testkit.oracles import amd as amd_oracle
 from tilesat.encoders.errors import InputError
 from tilesat.encoders.triton.amd.layouts import Mfma, Wmma
 from tilesat.encoders.triton.amd.spelling import read, readable, write
 from tilesat.encoders.triton.attributes import parse_layout
 from tilesat.encoders.triton.layouts import flaw, linear
-from tilesat.encoders.triton.targets import find_target
+from tilesat.encoders.triton.vendors import find_target
 
 counts = st.sampled_from([1, 2, 4])
 sizes = st.sampled_from([16, 32, 128])
@@ -31,8 +31,8 @@ def accumulators(draw):
 
 def test_linear_forms_and_scale_layouts_equal_tritons_over_a_sweep():
     done = subprocess.run(
-        [sys.executable, "-m", "amd_oracle.sweep", "0", "400"],
-        cwd=Path(amd_oracle.__file__).parents[1],
+        [sys.executable, "-m", "testkit.oracles.amd.sweep", "0", "400"],
+        cwd=Path(amd_oracle.__file__).parents[3],
         capture_output=True,
         text=True,
     )

@@ -2,16 +2,16 @@ import re
 from dataclasses import replace
 
 import pytest
-from kernels.triton import Case
-from kernels.triton.amd_matmuls import staged
 from triton.experimental.gluon import language as gl
 
+from testkit.kernels.triton import Case
+from testkit.kernels.triton.amd_matmuls import staged
 from tilesat.clients import Client, triton
 from tilesat.clients.gluon import matmul_layouts
 from tilesat.encoders.triton import buffers
 from tilesat.encoders.triton.attributes import parse_layout
 from tilesat.encoders.triton.bridge import inline_aliases
-from tilesat.encoders.triton.targets import find_target
+from tilesat.encoders.triton.vendors import find_target
 
 UNSWIZZLED = gl.SwizzledSharedLayout(1, 1, 1, [1, 0])
 

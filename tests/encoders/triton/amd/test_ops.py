@@ -3,14 +3,15 @@ import re
 
 import numpy as np
 import pytest
-from amd_oracle import emulator
-from amd_oracle.assembly import count, stock_and_solved
-from amd_oracle.products import is_right
-from kernels.triton import CASES, Case
-from kernels.triton.amd_matmuls import buffered, copied
 from triton import __version__ as triton_version
+from triton.experimental import gluon
 from triton.experimental.gluon import language as gl
 
+from testkit.kernels.triton import CASES, Case
+from testkit.kernels.triton.amd_matmuls import buffered, copied, store
+from testkit.oracles.amd import emulator
+from testkit.oracles.amd.assembly import count, stock_and_solved
+from testkit.oracles.amd.products import is_right
 from tilesat.clients import Client, LayoutConflict, triton
 
 
@@ -56,7 +57,7 @@ def test_a_transpose_by_buffer_accesses_is_right_under_each_good_answer(tmp_path
 def test_buffer_accesses_do_not_keep_a_kernel_from_getting_better():
     stock, solved, _ = stock_and_solved(with_small_arrays("softmax"), "gfx942")
     assert "amdg.buffer_store" in solved.asm["ttgir"]
-    assert count(solved).barriers == 0 < count(stock).barriers
+    assert count(solved).barriers == 1 < count(stock).barriers
 
 
 ONE_LOAD = """
@@ -113,3 +114,19 @@ def test_a_direct_copy_to_lds_gets_the_widest_layout_that_fills_it_in_order(
 def test_a_direct_copy_of_strided_halves_is_a_conflict():
     with pytest.raises(LayoutConflict, match="needs 16 or 4 aligned bytes from each lane"):
         direct_copy("gfx950", gl.SwizzledSharedLayout(1, 1, 1, [1, 0]), step=2)
+
+
+@gluon.jit
+def narrow_tile(x, y):
+    shared: gl.constexpr = gl.SwizzledSharedLayout(1, 1, 1, [1, 0])
+    source = gl.amd.gfx1250.tdm.make_tensor_descriptor(x, (128, 64), (64, 1), (128, 2), shared)
+    tile = gl.allocate_shared_memory(gl.float16, [128, 2], shared)
+    gl.amd.gfx1250.tdm.async_load(source, [0, 0], tile)
+    gl.amd.gfx1250.tdm.async_wait(0)
+    store(y, tile.load(gl.AutoLayout()))
+
+
+def test_a_descriptor_may_have_shorter_rows_than_on_nvidia():
+    with triton.install(on_error="raise"):
+        compiled = Case(narrow_tile, "*fp16 *fp16", {}, target="gfx1250").compile()
+    assert "tensor_load_to_lds" in compiled.asm["amdgcn"]

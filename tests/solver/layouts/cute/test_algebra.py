@@ -1,12 +1,15 @@
 """Every operation beside plain enumeration, with pycute as a second opinion."""
 
 import os
+from importlib import import_module
+from importlib.util import find_spec
 from itertools import pairwise, product
 
 import pytest
 from hypothesis import given, settings
-from random_layouts import cute_layout, seeded
 
+from testkit.harness.missing import missing
+from testkit.inputs.random_layouts import cute_layout, seeded
 from tilesat.solver.layouts import cute
 from tilesat.solver.layouts.cute import Layout, Swizzle, parse
 
@@ -15,9 +18,9 @@ many = settings(max_examples=int(os.environ.get("CUTE_EXAMPLES", 250)))
 
 @pytest.fixture(scope="module")
 def pycute():
-    if os.environ.get("CI") == "true":
-        return __import__("pycute")
-    return pytest.importorskip("pycute", reason="run .ci/setup/pycute.sh")
+    if find_spec("pycute") is None:
+        missing("pycute is missing: run .ci/setup/pycute.sh")
+    return import_module("pycute")
 
 
 def values(layout):
@@ -236,6 +239,36 @@ def test_blocked_and_raked_products_pair_the_modes():
     tile, grid = parse("(2,5):(5,1)"), parse("(3,4):(1,3)")
     assert str(cute.blocked_product(tile, grid)) == "((2,3),(5,4)):((5,10),(1,30))"
     assert str(cute.raked_product(tile, grid)) == "((3,2),(4,5)):((10,5),(30,1))"
+
+
+def ordered(rng, rank):
+    shape = tuple(rng.choice([1, 2, 3, 4, 8]) for _ in range(rank))
+    return cute.make_ordered_layout(shape, tuple(rng.sample(range(rank), rank)))
+
+
+@given(seeded)
+def test_each_thread_of_a_thread_value_layout_holds_its_own_block(rng):
+    threads, block = ordered(rng, 2), ordered(rng, 2)
+    tile, held = cute.make_layout_tv(threads, block)
+    rows, columns = block.shape
+    for row, column in product(*map(range, tile)):
+        thread, value = threads(row // rows, column // columns), block(row % rows, column % columns)
+        assert held(thread, value) == row + column * tile[0]
+
+
+@given(seeded)
+def test_a_recast_layout_holds_the_same_bits(rng):
+    old, new = rng.choice([8, 16, 24]), rng.choice([4, 8, 16, 32, 48])
+    rows, pitch = rng.randint(1, 5), 24 * rng.randint(1, 3)
+    layout = Layout((rows, 12 * rng.randint(1, 2)), (pitch, 1))
+    recast = cute.recast_layout(new, old, layout)
+
+    def bits(layout, width, row):
+        starts = (width * layout(row, at) for at in range(layout.shape[1]))
+        return [start + bit for start in starts for bit in range(width)]
+
+    for row in range(rows):
+        assert bits(recast, new, row) == bits(layout, old, row)
 
 
 @given(seeded)

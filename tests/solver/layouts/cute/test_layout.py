@@ -4,8 +4,8 @@ from itertools import product
 import numpy as np
 import pytest
 from hypothesis import given
-from random_layouts import cute_layout, seeded
 
+from testkit.inputs.random_layouts import cute_layout, seeded
 from tilesat.solver.layouts import cute
 from tilesat.solver.layouts.cute import ComposedLayout, Layout, Swizzle, parse
 

@@ -1,0 +1,1 @@
+"""Triton kernels of real models and libraries: recording their times, and fitting to them."""

@@ -1,0 +1,102 @@
+"""A kernel's custom call while JAX lowers it, and the same call with another module in it."""
+
+import dataclasses
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+from ....encoders.errors import InputError
+from ....encoders.ir.containers import LOCATIONS_FOLLOW
+from .compiler import Array, Call
+
+
+def _arrays(avals: Any) -> list[Array]:
+    from jax._src import core
+
+    physical = [core.physical_aval(aval) for aval in avals]
+    return [(tuple(aval.shape), aval.dtype.name) for aval in physical]
+
+
+@dataclass(frozen=True)
+class Kernel:
+    """What JAX passes to the lowering rule of `tpu_custom_call`."""
+
+    context: Any
+    config: Any
+    parameters: dict[str, Any]
+
+    @property
+    def bytecode(self) -> bytes:
+        body, locations = self.config.lowered_module_asm, self._locations
+        return bytes(body + LOCATIONS_FOLLOW + locations if locations else body)
+
+    @property
+    def _locations(self) -> bytes | None:
+        return getattr(self.config, "debug_locations", None)
+
+    @property
+    def name(self) -> str:
+        return str(self.parameters["kernel_name"])
+
+    @property
+    def is_sparsecore(self) -> bool:
+        if hasattr(self.config, "sparse_core_config"):  # From JAX 0.12.2.
+            return self.config.sparse_core_config is not None
+        return bool(self.config.device_type == "sparsecore")
+
+    def device_kind(self) -> str:
+        """From the mesh in force, or else from the devices that the program is lowered for."""
+        import jax
+
+        if device := jax.sharding.get_abstract_mesh().abstract_device:
+            return str(device.device_kind)
+        backend = self.context.module_context.backend
+        if backend is None or backend.platform != "tpu":
+            detail = "JAX does not say which TPU this is for: pass target= to mosaic_tpu.install"
+            raise InputError("unknown_target", detail)
+        return str(backend.devices()[0].device_kind)
+
+    def with_module(self, text: str) -> "Kernel":
+        from jax._src import tpu_custom_call
+        from jax._src.interpreters import mlir
+        from jaxlib.mlir import ir
+        from jaxlib.mosaic.python import tpu
+
+        context = mlir.make_ir_context()
+        tpu.register_dialect(context)
+        context.allow_unregistered_dialects = True  # for the layouts of pins
+        bytecode, *others = tpu_custom_call._lower_mosaic_module_to_asm(
+            ir.Module.parse(text, context), ir_version=self.config.lowered_module_asm_version
+        )
+        config = dataclasses.replace(self.config, lowered_module_asm=bytecode)
+        if self._locations:  # They are matched to ops by position, and pins are new ops.
+            config = dataclasses.replace(config, debug_locations=others[-1])
+        return dataclasses.replace(self, config=config)
+
+    def call(self) -> Call:
+        return Call(
+            self.config.to_json().decode(),
+            _arrays(self.context.avals_in),
+            _arrays(self.parameters["out_avals"]),
+            self.parameters["input_output_aliases"],
+            self.parameters["has_side_effects"].name != "PURE",
+        )
+
+
+@contextmanager
+def rewriting(rewrite: Callable[[Kernel], Kernel]) -> Iterator[None]:
+    """Passes every Mosaic TPU kernel through `rewrite` as JAX lowers it."""
+    from jax._src import tpu_custom_call
+
+    original = tpu_custom_call._tpu_custom_call_lowering
+
+    def lowering(context: Any, *operands: Any, config: Any, **parameters: Any) -> Any:
+        kernel = rewrite(Kernel(context, config, parameters))
+        return original(context, *operands, config=kernel.config, **parameters)
+
+    tpu_custom_call._tpu_custom_call_lowering = lowering
+    try:
+        yield
+    finally:
+        tpu_custom_call._tpu_custom_call_lowering = original

@@ -1,0 +1,1 @@
+"""How a request reaches the engine: in this process, or over HTTP."""

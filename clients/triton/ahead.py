@@ -1,0 +1,64 @@
+"""A compilation's last stages, run ahead of their turn to see what layouts lead to.
+
+Only the assembler knows what spills. Triton then gets the stages' outputs without running them
+again, so an answer that fits costs no second compilation.
+"""
+
+import math
+import re
+import struct
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
+
+type Stage = Callable[[Any, dict[str, Any]], Any]
+
+_AMD_SPILLS = re.compile(r"\.vgpr_spill_count:\s+(\d+)")
+_NV_INFO = 0x70000000
+_FRAME_SIZE = re.compile(rb"\x04\x11\x08\x00.{4}(.{4})", re.S)
+"""The record of `.nv.info` that has a function's bytes of local memory."""
+_LOCAL_ARRAYS = re.compile(r"__local_depot\d+\[(\d+)\];")
+"""The part of those that is no spill, such as the scratch of a sine. Frames come in 8 bytes."""
+
+
+class _Step(NamedTuple):
+    source: str
+    output: Any
+    metadata: dict[str, Any]
+
+
+def _frame_bytes(cubin: bytes) -> int:
+    table, size, count = struct.unpack_from("<40xQ10x2H", cubin)
+    sections = [struct.unpack_from("<4xI16x2Q", cubin, table + n * size) for n in range(count)]
+    records = b"".join(cubin[at : at + n] for kind, at, n in sections if kind == _NV_INFO)
+    return max((int.from_bytes(n, "little") for n in _FRAME_SIZE.findall(records)), default=0)
+
+
+class Build:
+    """One TTGIR module, which this uses up, compiled to its binary."""
+
+    def __init__(self, module: Any, stages: Mapping[str, Stage], metadata: dict[str, Any]) -> None:
+        self._steps: dict[str, _Step] = {}
+        metadata = dict(metadata)
+        for name, stage in stages.items():
+            source, before = str(module), dict(metadata)
+            module = stage(module, metadata)
+            added = {k: v for k, v in metadata.items() if k not in before or before[k] is not v}
+            self._steps[name] = _Step(source, module, added)
+        self.shared: int = metadata["shared"]
+
+    @property
+    def spilled(self) -> int:
+        """Bytes for each thread."""
+        if step := self._steps.get("amdgcn"):
+            return 4 * sum(map(int, _AMD_SPILLS.findall(step.output)))
+        assembly = self._steps["cubin"]
+        declared = max(map(int, _LOCAL_ARRAYS.findall(assembly.source)), default=0)
+        return max(_frame_bytes(assembly.output) - 8 * math.ceil(declared / 8), 0)
+
+    def replay(self, name: str, stage: Stage, source: Any, metadata: dict[str, Any]) -> Any:
+        """The stage's output. It is run after all if its input was overridden meanwhile."""
+        step = self._steps[name]
+        if str(source) != step.source:
+            return stage(source, metadata)
+        metadata.update(step.metadata)
+        return step.output

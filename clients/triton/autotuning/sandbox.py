@@ -1,0 +1,188 @@
+"""Copies of a launch's arguments, on which its forms are compared and timed. Imports torch."""
+
+import random
+from collections.abc import Callable, Sequence
+from functools import cache
+from statistics import fmean
+from typing import Any
+
+import torch
+from triton.testing import get_dram_gbps
+
+from .rounding import agree
+
+type Run = Callable[[Sequence[Any]], object]
+"""Launches one form with these arguments."""
+
+_COPIES = 3
+"""Of the arguments: as they came, to run on, and as stock leaves them."""
+_HELD_SHARE, _FREE_SHARE = 1 / 16, 1 / 2
+_FLUSH_BYTES = 200 << 20
+"""More than any GPU's L2 cache. Clearing it also keeps the GPU behind the host."""
+_MOST_FLUSHES = 8
+_LAUNCH_MILLISECONDS, _SHARE_OF_PEAK = 0.004, 0.875
+"""What the fastest of Inductor's kernels take, on an H200: a launch, and this much of the bus."""
+_CHUNK = 1 << 24
+
+
+def _tensors(arguments: Sequence[Any]) -> list[Any]:
+    """Triton nests arguments only in tuples. A pytree is too slow to walk at every launch."""
+    found = []
+    for argument in arguments:
+        if isinstance(argument, torch.Tensor):
+            found.append(argument)
+        elif isinstance(argument, tuple):
+            found += _tensors(argument)
+    return found
+
+
+def _bytes_of(tensor: Any) -> Any:
+    return torch.empty(0, dtype=torch.uint8, device=tensor.device).set_(tensor.untyped_storage())
+
+
+def _place(tensor: Any) -> int:
+    return int(tensor.untyped_storage().data_ptr())
+
+
+def touched_bytes(arguments: Sequence[Any]) -> int:
+    return sum(min(t.nbytes, t.untyped_storage().nbytes()) for t in _tensors(arguments))
+
+
+def are_aliased(arguments: Sequence[Any]) -> bool:
+    places = list(map(_place, _tensors(arguments)))
+    return len(set(places)) < len(places)
+
+
+@cache
+def _bytes_a_millisecond(device: int) -> float:
+    return max(float(get_dram_gbps(device)), 1) * 1e6 * _SHARE_OF_PEAK
+
+
+def gpu_name() -> str:
+    return str(torch.cuda.get_device_name())
+
+
+def is_capturing() -> bool:
+    return bool(torch.cuda.is_current_stream_capturing())
+
+
+def is_deterministic() -> bool:
+    return bool(torch.are_deterministic_algorithms_enabled())
+
+
+def stream() -> int:
+    return int(torch.cuda.current_stream().cuda_stream)
+
+
+def queue() -> object:
+    """The current stream, with its device. Asking does not start CUDA."""
+    return torch.cuda.is_initialized() and torch.cuda.current_stream()
+
+
+def _free_bytes() -> int:
+    unused = torch.cuda.memory_reserved() - torch.cuda.memory_allocated()
+    return int(torch.cuda.mem_get_info()[0] + unused)
+
+
+def can_hold(size: int) -> bool:
+    """Whether copies may stay while the program runs on, and takes more memory."""
+    allowed = torch.cuda.mem_get_info()[1] * torch.cuda.get_per_process_memory_fraction()
+    free = min(_free_bytes(), allowed - torch.cuda.memory_allocated())
+    return bool(size <= _HELD_SHARE * allowed and free >= _FREE_SHARE * allowed)
+
+
+def obstacle(arguments: Sequence[Any]) -> str | None:
+    """Why the arguments cannot be copied."""
+    for leaf in torch.utils._pytree.tree_leaves(arguments):
+        if torch.is_tensor(leaf):
+            if not leaf.is_cuda or leaf.device.index != torch.cuda.current_device():
+                return "a tensor is not on the GPU that runs it"
+        elif hasattr(leaf, "data_ptr") or hasattr(leaf, "base"):
+            return f"it takes a {type(leaf).__name__}"
+    sizes = {_place(t): t.untyped_storage().nbytes() for t in _tensors(arguments)}
+    if 2 * (_COPIES * sum(sizes.values()) + _FLUSH_BYTES) > _free_bytes():
+        return "there is too little free memory for copies of its arguments"
+    return None
+
+
+def _agree(got: Any, wanted: Any, kind: Any) -> bool:
+    """Of two arrays' bytes. Only floats may differ."""
+    whole = len(got) - len(got) % kind.itemsize
+    wide = torch.float64 if kind == torch.float64 else torch.float32
+    parts = ((part.to(wide) for part in t[:whole].view(kind).split(_CHUNK)) for t in (got, wanted))
+    return kind.is_floating_point and agree(zip(*parts, strict=True), torch.finfo(kind))
+
+
+class Sandbox:
+    """Tensors that share memory share their copy."""
+
+    def __init__(self, arguments: Sequence[Any]) -> None:
+        tensors = _tensors(arguments)
+        self._types = {_place(t): t.dtype for t in tensors}
+        # Memory that is seen as two types must match byte for byte.
+        self._types |= {
+            _place(t): torch.uint8 for t in tensors if t.dtype != self._types[_place(t)]
+        }
+        moving = touched_bytes(arguments) / _bytes_a_millisecond(torch.cuda.current_device())
+        self.least_milliseconds = _LAUNCH_MILLISECONDS + moving
+        """For a launch that reads or writes all of its arguments once."""
+        distinct = {_place(t): t for t in tensors}
+        self._before = {place: _bytes_of(t).clone() for place, t in distinct.items()}
+        self._live = {place: data.clone() for place, data in self._before.items()}
+        self.held_bytes = _COPIES * sum(map(len, self._before.values()))
+        self._wanted: dict[int, Any] = {}
+        self._shuffle = random.Random(0).shuffle
+        self._arguments = torch.utils._pytree.tree_map_only(torch.Tensor, self._copy, arguments)
+
+    def _copy(self, tensor: Any) -> Any:
+        storage = self._live[_place(tensor)].untyped_storage()
+        empty = torch.empty(0, dtype=tensor.dtype, device=tensor.device)
+        return empty.set_(storage, tensor.storage_offset(), tensor.shape, tensor.stride())
+
+    def _outputs(self, run: Run) -> dict[int, Any]:
+        for place, data in self._live.items():
+            data.copy_(self._before[place])
+        run(self._arguments)
+        return self._live
+
+    def learn(self, stock: Run) -> None:
+        self._wanted.clear()
+        for place, data in self._outputs(stock).items():
+            if not torch.equal(data, self._before[place]):
+                self._wanted[place] = data.clone()
+
+    def agrees(self, run: Run) -> bool:
+        """With what stock computed, in every array."""
+        for place, got in self._outputs(run).items():
+            wanted = self._wanted.get(place, self._before[place])
+            if not (torch.equal(got, wanted) or _agree(got, wanted, self._types[place])):
+                return False
+        return True
+
+    def _sample(self, run: Run, flush: Any) -> tuple[Any, Any]:
+        """Events around a launch. If the GPU was waiting for the host, they would time the host."""
+        while True:
+            start, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))
+            # What a kernel updates in place, a counter for one, must not run away.
+            for place in self._wanted:
+                self._live[place].copy_(self._before[place])
+            for _ in range(self._flushes):
+                flush.zero_()
+            start.record()
+            run(self._arguments)
+            end.record()
+            if self._flushes == _MOST_FLUSHES or not start.query():
+                return start, end
+            self._flushes += 1
+
+    def milliseconds(self, runs: Sequence[Run], samples: int) -> list[float]:
+        """From a cold cache, in a shuffled order: the mean of each one's faster launches."""
+        flush = torch.empty(_FLUSH_BYTES, dtype=torch.uint8, device="cuda")
+        order, self._flushes = [*range(len(runs))] * samples, 2
+        self._shuffle(order)
+        events = [self._sample(runs[number], flush) for number in order]
+        events[-1][1].synchronize()
+        times: list[list[float]] = [[] for _ in runs]
+        for number, (start, end) in zip(order, events, strict=True):
+            times[number].append(start.elapsed_time(end))
+        return [fmean(sorted(each)[: -(-2 * samples // 3)]) for each in times]

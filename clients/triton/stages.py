@@ -1,0 +1,237 @@
+"""The hook in Triton's compiler: a wrapper around its `ttgir` stage, and part of its cache keys."""
+
+import hashlib
+import json
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
+from functools import cache, cached_property, partial
+from importlib import import_module
+from pathlib import Path
+from typing import Any, Self
+
+from ...encoders.triton import bridge
+from ...encoders.triton.releases import nearest
+from ...service.calls import rules_version
+from ...service.reports import Compiler, KernelReport
+from ...service.schemas import Choice, Result
+from ..errors import NoAnswer
+from ..hook import Hook, OnError
+from .ahead import Build, Stage
+
+type Exchange = Callable[[str], str | None]
+"""From a module in generic form to the one to compile instead, or to None for stock's."""
+
+METADATA = "tilesat"
+"""The entry of a compiled kernel's metadata with its report, or under an `exchange` stock's
+module, for whoever finds it cached."""
+
+_attached: list["TritonHook"] = []
+_private: ContextVar["TritonHook | None"] = ContextVar("private", default=None)
+_aside = ContextVar("aside", default=False)
+
+
+@contextmanager
+def standing_aside() -> Iterator[None]:
+    """This thread compiles as if no hook were attached, and shares stock's caches."""
+    token = _aside.set(True)
+    try:
+        yield
+    finally:
+        _aside.reset(token)
+
+
+@cache
+def _sources_digest() -> str:
+    """Another tilesat may answer differently, so its kernels are cached apart."""
+    sources = (path.read_bytes() for path in sorted(Path(__file__).parent.rglob("*.py")))
+    return rules_version() + hashlib.sha256(b"".join(sources)).hexdigest()
+
+
+class TritonHook(Hook):
+    """Of the hooks that are attached at one time, only the latest acts.
+
+    One with its own `exchange`, cached under `name`, acts only in the thread that attached it.
+    """
+
+    def __init__(
+        self,
+        url: str | None,
+        on_error: OnError,
+        options: dict[str, Any],
+        exchange: Exchange | None = None,
+        name: str = "",
+    ) -> None:
+        super().__init__("triton", url, on_error, **options)
+        settings = [_sources_digest(), self.client.url, on_error, self.options, name]
+        digest = hashlib.sha256(json.dumps(settings, sort_keys=True).encode())
+        self.key = f"tilesat-{digest.hexdigest()[:24]}"
+        self.exchange = exchange
+        self.stock_text = ""
+        """The module for which `exchange` last returned None, even in an earlier process."""
+
+    def attach(self) -> Self:
+        import triton
+        from triton import knobs
+
+        if self.exchange is None:
+            _attached.append(self)
+            self.undo.callback(_attached.remove, self)
+        else:
+            self.undo.callback(_private.reset, _private.set(self))
+            if _attached:  # Its patches serve this one too, and other threads may be using them.
+                return self
+        self.patch(knobs.runtime, "add_stages_inspection_hook", self._inspect)
+        self.patch(knobs.compilation, "listener", self._listen)
+        if not nearest(triton.__version__).keys_hook:
+            self.patch(import_module("triton.compiler.compiler"), "get_cache_key", self._keyed)
+            self.patch(import_module("triton.runtime.jit"), "compute_cache_key", self._keyed)
+        return self
+
+    @property
+    def acting(self) -> "TritonHook | None":
+        """The hook for which this one's patches work, in this thread."""
+        if _aside.get():
+            return None
+        private = _private.get()
+        if not _attached:
+            return self if private is self else None
+        return private or self if _attached[-1] is self else None
+
+    @property
+    def _acting_key(self) -> str:
+        return hook.key if (hook := self.acting) else ""
+
+    def _keyed(self, original: Callable[..., str], *arguments: Any, **named: Any) -> str:
+        return original(*arguments, **named) + self._acting_key
+
+    def _inspect(self, earlier: Any, *arguments: Any) -> tuple[str, str] | None:
+        """Triton passes a compilation's stages or, from 3.7, nothing, to ask for a cache key."""
+        if not arguments:
+            key, digest = earlier() if earlier else ("", "")
+            return key + self._acting_key, digest + self._acting_key
+        if earlier:
+            earlier(*arguments)
+        _, stages, _, language, _ = arguments
+        if (hook := self.acting) and "ttgir" in stages:
+            _Compilation(hook, stages, gluon=language.name == "GLUON")
+        return None
+
+    def _listen(self, earlier: Any, **event: Any) -> None:
+        if earlier:
+            earlier(**event)
+        hook, noted = self.acting, event["metadata"].get(METADATA, "")
+        if hook and hook.exchange:
+            hook.stock_text = noted
+        elif hook and noted and event["cache_hit"]:
+            kernel = KernelReport.model_validate_json(noted)
+            hook.record(kernel.model_copy(update={"from_compiler_cache": True, "seconds": 0.0}))
+
+
+class _Compilation:
+    """One kernel's stages, with ours put in."""
+
+    def __init__(self, hook: TritonHook, stages: dict[str, Stage], gluon: bool) -> None:
+        self._hook, self._gluon, self._stock_stage = hook, gluon, stages["ttgir"]
+        names = list(stages)
+        self._later = {name: stages[name] for name in names[names.index("ttgir") + 1 :]}
+        self._build: Build | None = None
+        self._text = ""
+        stages["ttgir"] = self._lay_out
+        stages.update({name: partial(self._go_on, name) for name in self._later})
+
+    def _go_on(self, name: str, source: Any, metadata: dict[str, Any]) -> Any:
+        stage = self._later[name]
+        if self._build is None:
+            return stage(source, metadata)
+        return self._build.replay(name, stage, source, metadata)
+
+    def _lay_out(self, module: Any, metadata: dict[str, Any]) -> Any:
+        """No layout pass follows Triton's final TTGIR, and it holds stock's answer to beat.
+        Gluon's layouts must be resolved before its stage, which would refuse to."""
+        hook, self._context, self._metadata = self._hook, module.context, metadata
+        self._given = module if self._gluon else self._stock_stage(module, metadata)
+        self._given.context = self._context
+        if hook.exchange is not None:
+            if (answer := hook.exchange(self._read())) is not None:
+                return self._loaded(answer)
+            metadata[METADATA] = self._text
+            return self._stock()
+        second_opinion = self._stock if self._gluon else None
+        module = hook.lay_out(self._report, self._ours, self._stock, second_opinion)
+        if kernel := hook.kernel(metadata["hash"]):
+            metadata[METADATA] = kernel.model_dump_json()
+        return module
+
+    def _report(self) -> KernelReport:
+        compiler: Compiler = "gluon" if self._gluon else "triton"
+        return KernelReport.of(self._text or str(self._given), compiler, key=self._metadata["hash"])
+
+    def _read(self) -> str:
+        if self._gluon:
+            bridge.prepare_gluon(self._given)
+        self._text = bridge.generic_form(self._given, gluon=self._gluon)
+        return self._text
+
+    def _stock(self) -> Any:
+        return self._stock_stage(self._given, self._metadata) if self._gluon else self._given
+
+    def _loaded(self, text: str) -> Any:
+        module = bridge.load(text, self._context)
+        return self._stock_stage(module, self._metadata) if self._gluon else module
+
+    def _built(self, text: str) -> Build:
+        return Build(self._loaded(text), self._later, self._metadata)
+
+    @cached_property
+    def _stock_build(self) -> Build:
+        return self._built(self._text)
+
+    def _ours(self) -> tuple[Any, Result]:
+        result = self._hook.ask(self._read())
+        if result.choice and result.choice.stock:
+            return self._given, result
+        assert result.module is not None
+        try:
+            module, build = self._loaded(result.module), self._built(result.module)
+        except Exception as error:
+            self._build_stock_instead()
+            raise NoAnswer(f"Triton rejects the layouts that were found: {error}") from error
+        if result.choice and (objection := self._objection(build, result)):
+            self._build = self._stock_build
+            return self._given, _vetoed(result, result.choice, self._text, objection)
+        self._build = build
+        return module, result
+
+    def _build_stock_instead(self) -> None:
+        """A kernel that stock cannot compile either fails with stock's own error: here under
+        `raise`, and otherwise when Triton goes on with the module that it made."""
+        try:
+            self._build = self._stock_build
+        except Exception as error:
+            if self._hook.on_error == "raise":
+                raise
+            raise NoAnswer(f"Triton fails with its own layouts too: {error}") from error
+
+    def _objection(self, ours: Build, result: Result) -> str | None:
+        """Stock is compiled too only if there is something to compare."""
+        allowance = result.stats.get("shared_allowance", 0)
+        if ours.shared <= allowance and not ours.spilled:
+            return None
+        stock = None
+        with suppress(Exception):
+            stock = self._stock_build
+        if stock is None or ours.shared <= result.stats.get("shared_limit", 0) < stock.shared:
+            return None
+        if ours.shared > max(stock.shared, allowance):
+            return f"ours take {ours.shared:,} bytes of shared memory, and they {stock.shared:,}"
+        if ours.spilled > stock.spilled:
+            return f"ours spill {ours.spilled:,} bytes a thread, and they {stock.spilled:,}"
+        return None
+
+
+def _vetoed(result: Result, choice: Choice, stock: str, objection: str) -> Result:
+    message = f"Triton's own layouts stay: {objection}"
+    kept = {"stock": True, "reason": "veto", "message": message, "speedup": 1.0}
+    fields = {"module": stock, "edits": None, "cost": result.baseline_cost, "status": "feasible"}
+    return result.model_copy(update=fields | {"choice": choice.model_copy(update=kept)})

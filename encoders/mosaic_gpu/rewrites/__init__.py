@@ -1,0 +1,9 @@
+"""Turns what the lowering cannot do into what it can, before solving. New ops keep the source line
+of the op that they stand for."""
+
+from .indices import recompute_indices
+from .picks import mask_picks
+from .reshaping import align_axes
+from .slices import load_windows
+
+REWRITES = (load_windows, mask_picks, recompute_indices, align_axes)

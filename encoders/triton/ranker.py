@@ -1,0 +1,77 @@
+"""Predicts how two answers' times compare, by trees that were fitted to real kernels.
+
+The additive cost guides the search, but knows nothing of what hides behind what, nor of registers
+and occupancy. `benchmarks/triton_fit.py` fits the trees, and writes ranker.json.
+"""
+
+import json
+from functools import cache
+from importlib import resources
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .features import NAMES
+from .targets import FLOOR, Work
+
+type Numbers = NDArray[np.float64]
+
+_KINDS = len(Work._fields)
+_IS_FLOOR = np.isin(Work._fields, FLOOR)
+
+
+def _described(answers: Numbers, prices: Numbers) -> tuple[Numbers, Numbers]:
+    """What differs between a kernel's answers, and what they share. Ratios, as logarithms."""
+    of = dict(zip(NAMES, answers.T, strict=True))
+    paid = answers[:, :_KINDS] * prices
+    floor, parts = paid[:, _IS_FLOOR].sum(1) + 1, paid[:, ~_IS_FLOOR].T
+    rest = parts.sum(0) / floor
+    own = [*(parts / floor + 0.02), rest + 0.02, np.cbrt(1 + rest**3)]
+    own += [of["registers"] + 16, of["elements"], of["shared"] / of["warps"] + 256]
+    for kind in ("load", "store"):
+        pieces = of[f"{kind}_lines"], of[f"{kind}_sectors"]
+        own += [(count + 1) / (of[f"{kind}s"] + 1) for count in pieces]
+    common = [floor, of["warps"], of["trips"], 1 + (of["matrix"] > 0)]
+    return np.log(own).T, np.log(common).T
+
+
+def comparisons(answers: Numbers, base: Numbers, prices: Numbers) -> Numbers:
+    """The trees' input for each answer, against one. Each is a row of `Features.numbers`."""
+    own, common = _described(np.vstack([base, answers]), prices)
+    return np.hstack([own[1:] - own[0], (own[1:] + own[0]) / 2, common[1:]])
+
+
+class Ranker:
+    """A tree is its nodes, each before its left subtree. A leaf's `feature` is -1, and its `number`
+    is a logarithm of a speed-up. Any other node's is the threshold above which `right` follows."""
+
+    def __init__(self, fitted: dict[str, Any]) -> None:
+        self._caution: float = fitted["caution"]
+        """How many of the trees' standard deviations are taken off a prediction."""
+        self._threshold: float = fitted["threshold"]
+        """The logarithm of the speed-up that must then be left."""
+        self._prices = np.array(Work(**fitted["prices"]))
+        trees = fitted["trees"]
+        sizes = [len(tree["feature"]) for tree in trees]
+        self._roots = np.cumsum([0, *sizes[:-1]])
+        self._feature, self._number, right = (
+            np.concatenate([tree[name] for tree in trees])
+            for name in ("feature", "number", "right")
+        )
+        self._right = right + np.arange(len(right))
+
+    def rate(self, answers: Numbers, base: Numbers) -> tuple[Numbers, Numbers]:
+        """Each answer's speed-up over `base`, and a score that is above 0 if it can be trusted."""
+        inputs = comparisons(answers, base, self._prices)
+        nodes = np.tile(self._roots, (len(inputs), 1))
+        while (inner := (feature := self._feature[nodes]) >= 0).any():
+            above = np.take_along_axis(inputs, feature, 1) > self._number[nodes]
+            nodes = np.where(above, self._right[nodes], nodes + inner)
+        gain, spread = self._number[nodes].mean(1), self._number[nodes].std(1)
+        return np.exp(gain), gain - self._caution * spread - self._threshold
+
+
+@cache
+def fitted_ranker(name: str) -> Ranker:
+    return Ranker(json.loads(resources.files(__package__).joinpath(name).read_bytes()))

@@ -1,0 +1,118 @@
+"""What each release of Triton does, where the releases differ. Imports no compiler and no solver.
+
+>>> release("3.8.0+git1a2b3c4").reduces_by_conversion
+True
+>>> release("3.5.1"), nearest("3.5.1").name, nearest("4.0.0").name
+(None, '3.6', '3.9')
+"""
+
+import os
+import re
+from functools import cache
+from importlib.util import find_spec
+from pathlib import Path
+from typing import NamedTuple
+
+_LOWERING_VARIABLE = re.compile(
+    r"(TRITON|DISABLE|AMDGCN|MLIR|LLVM|NVPTX|ALLOW_LHS|USE_IR)_.*(?<!_DIR)(?<!_PATH)(?<!_HOME)"
+)
+
+
+class Release(NamedTuple):
+    name: str
+    barrier: str
+    """The op that `tl.debug_barrier` makes."""
+    barrier_attributes: tuple[tuple[str, str], ...]
+    keys_hook: bool
+    """Whether it calls the stages hook with no arguments, for a part of its caches' keys."""
+    reduces_by_conversion: bool
+    """Whether warps combine their partial results by a conversion, in swizzled scratch. If not,
+    the scratch is a plain array, and the lanes along the axis must be neighbours."""
+    scans_only_blocked: bool
+    """If so, it also takes their registers to lie as the layout's fields say."""
+    scans_copies: bool
+    """Whether a scan is right wherever the copies of an element lie."""
+    orders_atomic_results: bool
+    """Whether each copy of an element gets its own result of an atomic."""
+    overhangs_in_registers: bool
+    """Whether a blocked layout has registers, with copies, for what lies past a tensor's edge."""
+    scale_blocks: tuple[int, ...]
+    """How many values along K may share an e8m0 scale."""
+    unwraps_formats: bool
+    """Whether its front end wants a scaled dot's formats as `constexpr`s."""
+    doubles_tf32: bool
+    """Whether it lowers an MFMA of tf32 as if `k_width` were twice what it is."""
+    counts_wmma_warps: bool
+    """Whether it spells WMMA with `warpsPerCTA`, and not with the bases of `ctaLayout`."""
+    completes_wmma: bool
+    """Whether it has the 32x16 instruction, and is right where K is one run of `k_width`."""
+
+
+_3_6 = Release(
+    name="3.6",
+    barrier="gpu.barrier",
+    barrier_attributes=(),
+    keys_hook=False,
+    reduces_by_conversion=False,
+    scans_only_blocked=True,
+    scans_copies=False,
+    orders_atomic_results=False,
+    overhangs_in_registers=True,
+    scale_blocks=(32,),
+    unwraps_formats=True,
+    doubles_tf32=True,
+    counts_wmma_warps=True,
+    completes_wmma=False,
+)
+_3_7 = _3_6._replace(
+    name="3.7",
+    barrier="ttg.barrier",
+    barrier_attributes=(("addrSpace", "31 : i32"),),
+    keys_hook=True,
+    scans_copies=True,
+    counts_wmma_warps=False,
+)
+_3_8 = _3_7._replace(
+    name="3.8",
+    reduces_by_conversion=True,
+    orders_atomic_results=True,
+    scale_blocks=(16, 32),
+    unwraps_formats=False,
+    completes_wmma=True,
+)
+_3_9 = _3_8._replace(
+    name="3.9", scans_only_blocked=False, overhangs_in_registers=False, doubles_tf32=False
+)
+
+RELEASES = (_3_6, _3_7, _3_8, _3_9)
+"""Oldest first."""
+
+
+def _numbers(version: str) -> tuple[int, ...]:
+    found = re.search(r"(\d{1,9})\.(\d{1,9})", version)
+    return tuple(map(int, found.groups())) if found else ()
+
+
+def release(version: str) -> Release | None:
+    """None for a version outside the table."""
+    return next((known for known in RELEASES if _numbers(known.name) == _numbers(version)), None)
+
+
+def nearest(version: str) -> Release:
+    earlier = [known for known in RELEASES if _numbers(known.name) <= _numbers(version)]
+    return earlier[-1] if earlier else RELEASES[0]
+
+
+@cache
+def installed_version() -> str:
+    """Of the Triton that an import would find, whichever distribution holds it. Empty if none."""
+    spec = find_spec("triton")
+    source = Path(spec.origin).read_text("utf-8") if spec and spec.origin else ""
+    found = re.search(r"__version__ = ['\"](.*)['\"]", source)
+    return found[1] if found else ""
+
+
+def lowering_setup() -> str:
+    """All that decides what this machine's Triton makes of a file, besides the file."""
+    names = sorted(filter(_LOWERING_VARIABLE.fullmatch, os.environ))
+    return repr((installed_version(), [(name, os.environ[name]) for name in names]))

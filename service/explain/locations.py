@@ -1,0 +1,120 @@
+"""Where ops were written, and what variables stand for. Opens no file: it has only the module."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable
+from functools import cached_property
+from typing import Any
+
+from ...encoders.encoding import Encoding, Subject
+from ...encoders.errors import Location
+from ...encoders.ir.graph import Op, Value
+from ...solver.problem import Variable
+from ..solving.run import Run
+
+_GENERIC_OP = re.compile(r'\s*(?:%[^"]* = )?"[\w.$]+"\(')
+_MOST_HOPS = 4
+_BUFFERS = ("memref", "!ttg.memdesc")
+
+
+def op_lines(text: str, ops: int) -> list[int] | None:
+    """The line on which each op starts, if the text is in generic form."""
+    lines = [n for n, line in enumerate(text.split("\n"), 1) if _GENERIC_OP.match(line)]
+    return lines if len(lines) == ops else None
+
+
+def short_name(op: Op) -> str:
+    return op.name.rpartition(".")[2]
+
+
+class Locations:
+    def __init__(self, run: Run) -> None:
+        self.ops, self._run = run.graph.ops, run
+        self._text = run.source if isinstance(run.source, str) else ""
+
+    @cached_property
+    def _own(self) -> list[Location]:
+        run, lines = self._run, self._text.split("\n")
+        given = op_lines(self._text, run.given_ops)
+        starts = [given[origin] for origin in run.origins()] if given else []
+        return [Location(run.request.name, n, lines[n - 1].index('"') + 1) for n in starts]
+
+    def _first_use(self, op: Op) -> Location | None:
+        for _ in range(_MOST_HOPS):
+            users = [user for result in op.results for user, _ in result.uses]
+            location = next(filter(None, (user.location for user in users)), None)
+            if location or not users:
+                return location
+            op = users[0]
+        return None
+
+    def _buffer(self, op: Op) -> Location | None:
+        """The copies of `emit_pipeline` have no line, but the buffers that it allocates do."""
+        makers = [op]
+        for _ in range(_MOST_HOPS):
+            operands = (value for maker in dict.fromkeys(makers) for value in maker.operands)
+            makers = [v.owner for v in operands if v.type.kind in _BUFFERS and not v.is_argument]
+            if location := next(filter(None, (maker.location for maker in makers)), None):
+                return location
+        return None
+
+    def location(self, index: int) -> Location | None:
+        """An op at `loc(unknown)` is placed where it is first used, or where its buffer is made,
+        or else in the module."""
+        op = self.ops[index]
+        found = op.location or self._first_use(op) or self._buffer(op)
+        return found or (self._own[index] if self._own else None)
+
+    def fields(self, index: int) -> dict[str, Any]:
+        """Those of `schemas.Place`."""
+        op, location = self.ops[index], self.location(index)
+        callers = [frame for frame in dict.fromkeys(op.user_frames) if frame != location]
+        return {"op": op.name, "op_index": index, "location": location, "callers": callers}
+
+
+class Mentions(Locations):
+    def __init__(self, run: Run, encoding: Encoding) -> None:
+        super().__init__(run)
+        self.encoding = encoding
+
+    @cached_property
+    def subjects(self) -> defaultdict[Variable, list[Subject]]:
+        subjects = defaultdict(list)
+        for variable, subject in self.encoding.variables():
+            subjects[variable].append(subject)
+        return subjects
+
+    def mention(self, index: int) -> str:
+        """`the layout_cast at kernels.py:12`."""
+        op = self.ops[index]
+        return f"the {self.encoding.written_as.get(op.name, short_name(op))} {self._where(index)}"
+
+    def mention_caller(self, index: int, frame: Location) -> str:
+        return f"{self.mention(index)} (called from {self.ops[index].locator.cite(frame)})"
+
+    def _where(self, index: int) -> str:
+        op, location = self.ops[index], self.location(index)
+        if location is None:
+            return f"(op {index})"
+        place = op.locator.cite(location)
+        if op.location is None and self._first_use(op):
+            return f"used at {place}"
+        if op.location is None and self._buffer(op):
+            return f"of the buffer at {place}"
+        return f"at {place}"
+
+    def mention_value(self, value: Value) -> str:
+        if value.type.kind in _BUFFERS:
+            return f"the {value.type} buffer {self._where(value.owner.index)}"
+        role = "argument" if value.is_argument else "result"
+        return f"the {value.type} {role} of {self.mention(value.owner.index)}"
+
+    def subject(self, variable: Variable, index: int) -> Subject | None:
+        """Of the subjects that share a variable, one that this op touches."""
+        op, subjects = self.ops[index], self.subjects[variable]
+        near = (s for s in subjects if s.value.owner is op or s.value in op.operands)
+        return next(near, subjects[0] if subjects else None)
+
+    def values(self, scope: Iterable[Variable], index: int) -> list[int]:
+        subjects = filter(None, (self.subject(variable, index) for variable in scope))
+        return list(dict.fromkeys(subject.value.id for subject in subjects))

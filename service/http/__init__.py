@@ -1,0 +1,1 @@
+"""The REST interface. It never parses or prints MLIR: workers do."""

@@ -1,0 +1,46 @@
+"""Solves a compiler's live module in place, for a hook in the same process.
+
+Printing a module and parsing it back costs more than an ordinary solve, and so does looking one up
+in the cache. Whatever is not ordinary (a wider search, a conflict, Z3) is left to the engine.
+"""
+
+import hashlib
+
+from ...encoders import dialects
+from ...encoders.ir.mlir import Module
+from ...solver.budget import Budget
+from ..schemas import Options, Request, Result
+from .run import Run
+
+
+class _InPlaceRun(Run):
+    def __init__(self, request: Request, module: Module) -> None:
+        self.given = module
+        super().__init__(request)
+
+    def read(self) -> Module:
+        return self.given
+
+    def parse(self) -> Module:
+        self.source = self.given.text()
+        return super().parse()
+
+
+def solve_in_place(
+    module: Module, dialect: dialects.Dialect, target: str | None, options: Options
+) -> Result | None:
+    """None, with the module untouched, if presolve alone does not reach the optimum."""
+    run = _InPlaceRun(Request(module="", dialect=dialect, target=target, options=options), module)
+    encoding = run.encode()
+    with run.phase("solve"):
+        solution = run.optimum(encoding, encoding.problem, Budget(rlimit=0))
+    if solution.status != "optimal" or solution.assignment is None:
+        return None
+    if encoding.may_improve(solution.assignment):
+        return None
+    result = run.result(encoding, solution)
+    with run.phase("annotate"):
+        result.module = run.annotated(run.edits(encoding, solution.assignment), last=True)
+    result.id = hashlib.sha256(result.module.encode()).hexdigest()[: len(result.id)]
+    result.stats["seconds"] = run.seconds
+    return result

@@ -1,0 +1,1 @@
+"""Finding the cheapest legal assignment: exact reductions first, then Z3."""

@@ -1,0 +1,1 @@
+"""Real servers, browsers and stand-in devices for a test to run against."""

@@ -1,0 +1,1 @@
+"""Modules, layouts and Problems to feed the engine, with no compiler needed."""

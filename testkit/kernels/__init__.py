@@ -1,0 +1,1 @@
+"""Kernels for each compiler, written for this project or made from installed packages."""

@@ -1,0 +1,105 @@
+"""A kernel with its inputs, and its lowering for a chip that is not here."""
+
+import dataclasses
+from collections.abc import Callable
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+from jax.experimental import pallas as pl
+from jax.experimental.pallas import tpu as pltpu
+
+from tilesat.clients.mosaic_tpu.libtpu.calls import rewriting
+from tilesat.encoders.mosaic_tpu.targets import CHIPS
+
+F32, BF16, I32, I8 = jnp.float32, jnp.bfloat16, jnp.int32, jnp.int8
+S = jax.ShapeDtypeStruct
+
+
+def on_chip(chip):
+    device = jax.sharding.AbstractDevice(CHIPS[chip].device_kind, 1, "tpu")
+    mesh = jax.sharding.AbstractMesh((1,), ("chip",), abstract_device=device)
+    return jax.sharding.use_abstract_mesh(mesh)
+
+
+@dataclasses.dataclass(frozen=True)
+class Case:
+    """`build(interpret=True)` runs on a CPU, and `reference` computes the same in plain JAX."""
+
+    build: Callable
+    inputs: tuple
+    reference: Callable | None = None
+
+    def lower(self, chip):
+        function = self.build()
+        with on_chip(chip):
+            traced = jax.jit(lambda *arrays: function(*arrays)).trace(*self.inputs)
+            return traced.lower(lowering_platforms=("tpu",))
+
+    def kernels(self, chip):
+        """Each Mosaic kernel as JAX makes it."""
+        seen = []
+        with rewriting(lambda kernel: seen.append(kernel) or kernel):
+            self.lower(chip)
+        return seen
+
+    def outputs(self):
+        return jax.tree.leaves(jax.eval_shape(self.build(), *self.inputs))
+
+    def random_inputs(self, seed=0):
+        rng = np.random.default_rng(seed)
+        samples = [rng.normal(size=x.shape) for x in self.inputs]
+        return [
+            v > 0 if x.dtype == bool else (v * (30 if x.dtype.kind == "i" else 1)).astype(x.dtype)
+            for v, x in zip(samples, self.inputs, strict=True)
+        ]
+
+
+def whole_block(function, *inputs):
+    """A function of arrays as a kernel over one block."""
+
+    def kernel(*refs):
+        values = jax.tree.leaves(function(*(ref[...] for ref in refs[: len(inputs)])))
+        for ref, value in zip(refs[len(inputs) :], values, strict=True):
+            ref[...] = value
+
+    def build(interpret=False):
+        shapes, name = jax.eval_shape(function, *inputs), function.__name__.strip("<>")
+        return pl.pallas_call(kernel, out_shape=shapes, name=name, interpret=interpret)
+
+    return Case(build, inputs, function)
+
+
+class Cases(dict):
+    def whole_block(self, *inputs):
+        def register(function):
+            self[function.__name__] = whole_block(function, *inputs)
+            return function
+
+        return register
+
+    def with_refs(self, inputs, out_shape, *scratch, scalars=0):
+        """Registers a kernel over refs. Its first inputs are `scalars` in scalar memory."""
+
+        def register(kernel):
+            spaces = [pltpu.SMEM] * scalars + [pltpu.VMEM] * (len(inputs) - scalars)
+
+            def build(interpret=False):
+                return pl.pallas_call(
+                    kernel,
+                    out_shape=out_shape,
+                    in_specs=[pl.BlockSpec(memory_space=space) for space in spaces],
+                    scratch_shapes=scratch,
+                    interpret=interpret,
+                )
+
+            self[kernel.__name__] = Case(build, inputs)
+            return kernel
+
+        return register
+
+
+def dot(a, b, contract=(1, 0)):
+    dimensions = (((contract[0],), (contract[1],)), ((), ()))
+    return lax.dot_general(a, b, dimensions, preferred_element_type=F32)

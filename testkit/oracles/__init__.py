@@ -1,0 +1,1 @@
+"""Second opinions, independent of tilesat's own models."""

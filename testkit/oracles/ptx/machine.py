@@ -1,0 +1,131 @@
+"""A launch: its blocks in turn, their registers, and control flow."""
+
+import re
+from functools import cache
+
+import numpy as np
+
+from ..hopper import WARP, Fault
+from .memory import Memory
+from .program import parse
+from .values import decoded, encoded
+
+MOST_STEPS = 1 << 20
+_INSTRUCTIONS = {}
+_UNDEFINED = 0xDEADBEEFDEADBEEF
+_TOGETHER = frozenset(["bar", "shfl", "redux", "vote", "ldmatrix", "stmatrix", "mma", "wgmma"])
+
+
+def runs(*names):
+    """Registers `function(block, statement)`. It returns the bits of each register of the first
+    operand, if that is a result."""
+
+    def register(function):
+        _INSTRUCTIONS.update(dict.fromkeys(names, function))
+        return function
+
+    return register
+
+
+@cache
+def _constant(text):
+    if re.match("0[fFdD]", text):
+        return int(text[2:], 16)
+    return int(text.rstrip("U"), 0) % 2**64 if re.match(r"-?\d", text) else None
+
+
+class Block:
+    def __init__(self, program, memory, parameters, place, grid):
+        self.program, self.memory, self.parameters = program, memory, parameters
+        self.threads = np.arange(program.threads)
+        self.active = np.ones(program.threads, bool)
+        known = {"%ntid.x": program.threads, "global_smem": 0}
+        known |= {"%tid.x": self.threads, "%laneid": self.threads % WARP}
+        for axis, index, count in zip("xyz", place, grid, strict=True):
+            known |= {f"%ctaid.{axis}": index, f"%nctaid.{axis}": count}
+        self._registers = {name: self.spread(value) for name, value in known.items()}
+
+    def spread(self, value):
+        return np.full(len(self.threads), value, np.uint64)
+
+    def bits(self, name):
+        if name[0] == "!":
+            return ~self.bits(name[1:])
+        if name not in self._registers:
+            number = _constant(name)
+            self._registers[name] = self.spread(_UNDEFINED if number is None else number)
+        return self._registers[name]
+
+    def operand(self, name, kind):
+        """Its bits. Those of a decimal fraction depend on the type."""
+        if name[0] != "%" and "." in name:
+            return encoded(np.full(len(self.threads), float(name)), kind)
+        return self.bits(name)
+
+    def numbers(self, name, kind):
+        return decoded(self.bits(name), kind)
+
+    def address(self, terms, shared):
+        return decoded(sum(map(self.bits, terms)), "u32" if shared else "u64").astype(np.int64)
+
+    def _execute(self, statement):
+        if statement.words[0] not in _INSTRUCTIONS:
+            raise NotImplementedError(".".join(statement.words))
+        if (results := _INSTRUCTIONS[statement.words[0]](self, statement)) is not None:
+            whole = self.active.all()
+            for name, bits in zip(statement.operands[0], results, strict=False):
+                self._registers[name] = (
+                    bits if whole else np.where(self.active, bits, self.bits(name))
+                )
+
+    def run(self):
+        """Threads that have parted run one group at a time, and wait for each other where they
+        work together."""
+        statements, labels, _ = self.program
+        groups = {0: self.active}
+
+        def go(position, threads):
+            if threads.any():
+                groups[position] = groups.get(position, False) | threads
+
+        for _ in range(MOST_STEPS):
+            if not groups:
+                return self.memory.barrier()
+            position = min(groups, key=lambda at: (statements[at].words[0] in _TOGETHER, at))
+            statement, here = statements[position], groups.pop(position)
+            guard, name = statement.guard, statement.words[0]
+            self.active = here & (self.bits(guard) & 1 == 1) if guard else here
+            if name in ("bra", "ret"):
+                here = here & ~self.active
+                if name == "bra":
+                    go(labels[statement.operands[0][0]], self.active)
+            elif self.active.any():
+                self._execute(statement)
+            go(position + 1, here)
+        raise Fault(f"a block has not ended after {MOST_STEPS} instructions")
+
+
+def launch(ptx, arguments, grid):
+    """Runs a kernel on numbers and on arrays, which it changes, and returns its races."""
+    program, memory, grid = parse(ptx), Memory(), (*grid, 1, 1)[:3]
+    parameters = [memory.address(a) if isinstance(a, np.ndarray) else a for a in arguments]
+    with np.errstate(all="ignore"):
+        for place in np.ndindex(grid):
+            Block(program, memory, parameters, place, grid).run()
+    return memory.races
+
+
+@runs("createpolicy", "fence", "membar", "nanosleep")
+def nothing(block, statement):
+    """Asynchronous work is done as it is issued, and there are no caches."""
+
+
+@runs("bar")
+def barrier(block, statement):
+    if "warp" not in statement.words:
+        block.memory.barrier()
+
+
+@runs("trap")
+def trap(block, statement):
+    raise Fault(f"line {statement.line} traps")
