@@ -14,7 +14,7 @@ import pytest
 import typer
 
 from testkit.harness.farm import Server
-from testkit.harness.missing import missing
+from testkit.harness.missing import missing_program
 from testkit.inputs.small_modules import conflict, squares
 from tilesat.clients import Client, NoAnswer
 from tilesat.clients.cli import create_app
@@ -67,7 +67,7 @@ def test_every_option_setting_and_metric_is_documented():
 
 def test_tls_works_with_a_private_authority_and_only_with_it(tmp_path, monkeypatch):
     if not shutil.which("openssl"):
-        missing("openssl is missing")
+        missing_program("openssl is missing")
     certificate, key = tmp_path / "server.pem", tmp_path / "server.key"
     request = "openssl req -x509 -nodes -newkey rsa:2048 -subj /CN=a -addext"
     names = "subjectAltName=IP:127.0.0.1"

@@ -12,7 +12,7 @@ from pathlib import Path
 
 import httpx
 
-from testkit.harness.missing import missing
+from testkit.harness.missing import missing_program
 from testkit.harness.servers import TILESAT
 
 
@@ -163,7 +163,7 @@ class Node(Process):
 class Redis(Process):
     def __init__(self, folder):
         if not shutil.which("redis-server"):
-            missing("redis-server is missing: run .ci/setup/service.sh")
+            missing_program("redis-server is missing: run .ci/setup/service.sh")
         self.port = free_port()
         self.url = f"redis://127.0.0.1:{self.port}"
         flags = f"--bind 127.0.0.1 --port {self.port} --appendonly yes --appendfsync always"

@@ -11,7 +11,7 @@ from jax._src.interpreters.mlir import upstream_dialects
 from jaxlib.mlir import ir
 from jaxlib.mosaic.python import tpu
 
-from testkit.harness.missing import missing
+from testkit.harness.missing import packages_with
 from testkit.harness.servers import serving
 from testkit.kernels.mosaic_gpu import CASES
 from testkit.kernels.mosaic_gpu.dumps import dumps
@@ -26,10 +26,8 @@ DEFAULTS = re.compile("packing = 1 : i32|(strict|commit_a_read_only) = false")
 
 @pytest.fixture(scope="module")
 def newer_python():
-    python = ROOT / ".venv-jax-next/bin/python"
-    if not python.exists():
-        missing("JAX 0.12.2 is missing: run .ci/setup/jax-next.sh")
-    return python
+    packages_with("jax", ".venv-jax-next", "JAX 0.12.2 is missing: run .ci/setup/jax-next.sh")
+    return ROOT / ".venv-jax-next/bin/python"
 
 
 @pytest.mark.slow

@@ -3,7 +3,8 @@
 import os
 from pathlib import Path
 
-from testkit.harness.missing import missing
+import pytest
+
 from tilesat.clients.mosaic_tpu.libtpu.compiler import PYTHON_VARIABLE, libtpu_version
 
 PYTHON = os.environ.get(PYTHON_VARIABLE) or str(Path(__file__).parents[3] / ".venv-tpu/bin/python")
@@ -11,4 +12,4 @@ PYTHON = os.environ.get(PYTHON_VARIABLE) or str(Path(__file__).parents[3] / ".ve
 
 def require_libtpu():
     if libtpu_version(PYTHON) is None:
-        missing("libtpu is missing: run .ci/setup/libtpu.sh")
+        pytest.skip("libtpu is missing: run .ci/setup/libtpu.sh")

@@ -3,17 +3,15 @@
 import os
 import subprocess
 import sys
-from pathlib import Path
 
-from testkit.harness.missing import missing
-
-ROOT = Path(__file__).parents[3]
+from testkit.harness.missing import ROOT, packages_with
 
 
 def environment_with_triton(version):
-    packages = next(ROOT.glob(f".venv-triton{version.replace('.', '')}/lib/*/site-packages"), None)
-    if packages is None:
-        missing(f"Triton {version} is missing: run .ci/setup/triton.sh")
+    venv = f".venv-triton{version.replace('.', '')}"
+    packages = packages_with(
+        "triton", venv, f"Triton {version} is missing: run .ci/setup/triton.sh"
+    )
     return os.environ | {"PYTHONPATH": os.pathsep.join(map(str, [packages, ROOT]))}
 
 

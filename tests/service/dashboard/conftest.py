@@ -6,7 +6,7 @@ import pytest
 from playwright.sync_api import expect
 
 from testkit.harness.browsers import CHROMIUM, LAPTOP, chromium
-from testkit.harness.missing import missing
+from testkit.harness.missing import missing_program
 from testkit.inputs.dashboard_examples import bundled
 
 PATIENCE_MS = 60_000
@@ -71,7 +71,7 @@ class Dashboard:
 def browser():
     """Not for the whole session: while Playwright runs, no other test can start an event loop."""
     if CHROMIUM is None:
-        missing("Chromium is missing: run .ci/setup/chromium.sh")
+        missing_program("Chromium is missing: run .ci/setup/chromium.sh")
     with chromium() as browser:
         yield browser
 

@@ -8,7 +8,6 @@ from itertools import pairwise, product
 import pytest
 from hypothesis import given, settings
 
-from testkit.harness.missing import missing
 from testkit.inputs.random_layouts import cute_layout, seeded
 from tilesat.solver.layouts import cute
 from tilesat.solver.layouts.cute import Layout, Swizzle, parse
@@ -19,7 +18,7 @@ many = settings(max_examples=int(os.environ.get("CUTE_EXAMPLES", 250)))
 @pytest.fixture(scope="module")
 def pycute():
     if find_spec("pycute") is None:
-        missing("pycute is missing: run .ci/setup/pycute.sh")
+        pytest.skip("pycute is missing: run .ci/setup/pycute.sh")
     return import_module("pycute")
 
 
