@@ -23,8 +23,7 @@ def solve(request: Request, limits: Limits | None = None) -> Result:
 def solve_run(run: Run) -> Result:
     _refuse(run.request, "solve", "value", "layout")
     options = run.request.options
-    encoding, solution = run.search(run.encode())
-    solution, choice = run.choose(encoding, solution)
+    encoding, solution, choice = run.answer()
     result = run.result(encoding, solution, choice)
     if solution.status == "unsat":
         _explain(run, encoding, result)
@@ -67,8 +66,7 @@ def why(request: Request, limits: Limits | None = None) -> Result:
     if not asked.value:
         raise InputError("bad_request", "why needs the option `value`: an id, or FILE:LINE")
     run = Run(request, limits or Limits())
-    encoding, solution = run.search(run.encode())
-    solution, choice = run.choose(encoding, solution)
+    encoding, solution, choice = run.answer()
     result = run.result(encoding, solution, choice)
     if solution.status == "unsat":
         _explain(run, encoding, result)

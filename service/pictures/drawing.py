@@ -55,7 +55,7 @@ def _solved(call: Call) -> _Solved:
     if run.checking:
         encoding = run.encode()
         return _Solved(run, encoding, encoding.stated(), pictures.painter(run.dialect))
-    encoding, solution = run.search(run.encode())
+    encoding, solution, _ = run.answer()
     return _Solved(run, encoding, solution.assignment, pictures.painter(run.dialect))
 
 

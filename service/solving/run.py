@@ -179,7 +179,12 @@ class Run:
         presolve, incumbent = self.request.options.presolve, incumbent or encoding.baseline
         return optimize.solve(problem, budget, presolve=presolve, incumbent=incumbent)
 
-    def choose(
+    def answer(self) -> tuple[Encoding, optimize.Solution, Choice | None]:
+        """What a solve returns, and so what is explained and drawn."""
+        encoding, best = self.search(self.encode())
+        return encoding, *self._choose(encoding, best)
+
+    def _choose(
         self, encoding: Encoding, best: optimize.Solution
     ) -> tuple[optimize.Solution, Choice | None]:
         """The answer to return. Whoever forces a layout gets the cheapest answer that has it."""

@@ -12,6 +12,8 @@ from hypothesis import strategies as st
 
 from testkit.inputs.dashboard_examples import bundled
 from testkit.inputs.small_modules import conflict, squares
+from testkit.kernels.triton import CASES
+from testkit.kernels.triton.lowering import lowered
 from tilesat.encoders.ir.graph import parse_type
 from tilesat.encoders.mosaic_gpu import layouts as mosaic
 from tilesat.encoders.mosaic_gpu.rules.memory import cheapest, wish_of
@@ -216,6 +218,17 @@ def test_what_cannot_be_drawn_is_refused_by_name(server_url, module, asked, code
         solve = api.post("/v1/solve", content=module).json()["id"]
         response = api.post(f"/v1/solves/{solve}/picture", json={"value": value} | asked)
     assert (response.status_code, response.json()["code"]) == (422, code)
+
+
+def test_the_chosen_answer_is_drawn_even_if_another_is_cheaper(server_url):
+    module = lowered(CASES["mixed_elementwise"])
+    with httpx.Client(base_url=server_url, timeout=120) as api:
+        viewed = api.post("/v1/solve?view=true", content=module).json()
+        assert viewed["choice"]["cheapest_cost"] < viewed["cost"]
+        path = f"/v1/solves/{api.post('/v1/solve', content=module).json()['id']}/picture"
+        chosen = {v["id"]: v["layout"] for v in viewed["view"]["values"] if v["layout"]}
+        drawn = {value: api.post(path, json={"value": value}).json()["layout"] for value in chosen}
+    assert chosen and drawn == chosen
 
 
 def test_the_example_in_the_manual_runs(server_url, tmp_path, monkeypatch, capsys):
