@@ -71,13 +71,15 @@ def generic_form(module: Any, *, gluon: bool = False, role: str = RELEASE) -> st
     import triton
     from triton._C.libtriton import ir
 
+    if not (name := module.get_entry_func_name()):
+        raise ValueError("it has no public function")
     builder = ir.builder(module.context)
     module.set_attr(role, builder.get_string_attr(triton.__version__))
     if gluon:
         module.set_attr(LANGUAGE, builder.get_string_attr("gluon"))
     # Triton's bindings print only custom form, but MLIR falls back to the generic one for a module
     # that does not verify. They cannot remove an attribute, so one that is there is spoiled.
-    entry = module.get_function(module.get_entry_func_name())
+    entry = module.get_function(name)
     entry.set_attr("sym_visibility", builder.get_string_attr(_MARK))
     try:
         return readable(str(module).replace(f'visibility = "{_MARK}"', 'visibility = "public"'))

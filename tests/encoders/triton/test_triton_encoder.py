@@ -314,3 +314,9 @@ def test_aliases_that_double_each_other_are_refused():
     aliases = "".join(f"#a{n + 1} = [#a{n}, #a{n}]\n" for n in range(40))
     with pytest.raises(InputError, match="limit"):
         client.solve(f"#a0 = 1\n{aliases}{module('softmax')}")
+
+
+def test_a_module_with_no_kernel_is_refused_with_the_cause():
+    attributes = '{"ttg.num-warps" = 4 : i32, ttg.target = "cuda:90"}'
+    with pytest.raises(InputError, match="no public function"):
+        Client().solve(f"module attributes {attributes} {{ tt.func private @f() {{ tt.return }} }}")
