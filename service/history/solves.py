@@ -1,7 +1,6 @@
 """Stored solves. Each belongs to one owner, and the same request again is the same entry."""
 
 import hashlib
-import heapq
 import json
 
 from pydantic import BaseModel, Field, TypeAdapter
@@ -38,11 +37,6 @@ def _summary(call: Call, ended: Result | Problem, solve_id: str, seconds: float)
     return Summary.of(text, ended, request.name, dialect=request.dialect, **fields)
 
 
-def _failures(owner: str) -> str:
-    """Listed apart, so that a server of the first format can share the store."""
-    return f"{owner}:failures:1"
-
-
 class History:
     def __init__(self, shelf: Shelf) -> None:
         self._shelf, self.runs = shelf, Runs(shelf)
@@ -73,8 +67,7 @@ class History:
     ) -> None:
         label, asked = summary.model_dump_json(), request.model_dump_json() if request else "null"
         entry = f'{{"summary":{label},"request":{asked},"result":{result}}}'.encode()
-        listing = _failures(owner) if summary.error else owner
-        self._shelf.put(solve_key(owner, summary.id), entry, listing, label)
+        self._shelf.put(solve_key(owner, summary.id), entry, owner, label)
 
     def get(self, owner: str, solve_id: str) -> StoredSolve:
         if (entry := self._shelf.get(solve_key(owner, solve_id), touch=False)) is None:
@@ -100,5 +93,4 @@ class History:
             raise _missing(solve_id)
 
     def page(self, owner: str, search: Search) -> Page:
-        listings = (labels(self._shelf, each, search.before) for each in (owner, _failures(owner)))
-        return search.page(heapq.merge(*listings, reverse=True))
+        return search.page(labels(self._shelf, owner, search.before))

@@ -9,7 +9,8 @@ from dataclasses import dataclass
 
 from ...encoders.errors import InputError
 from ..calls import Call
-from ..history import History, Outcome
+from ..history.solves import History
+from ..history.summaries import Outcome
 from ..metrics import Metrics
 from ..store import Store
 from ..store.interface import StoreError

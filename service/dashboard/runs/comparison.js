@@ -3,7 +3,7 @@
 import { h } from "../dom.js";
 import { count, number, times } from "../format.js";
 import { badge, card, table } from "../widgets.js";
-import { commandOf, kernelName } from "./view.js";
+import { commandOf, gain, kernelName } from "./view.js";
 
 const COLUMNS = ["Kernel", "There", "Here", ">Cost there", ">Cost here", ">Predicted", ">Measured"];
 
@@ -22,7 +22,6 @@ function paired(ours, theirs) {
 }
 
 const timeOf = (kernel) => kernel?.timings.find((timing) => timing.chosen)?.milliseconds;
-const gain = (ours, theirs) => (ours && theirs ? theirs / ours : null);
 
 export function comparison(ours, theirs, linkTo) {
   const pairs = paired(ours, theirs).map(([here, there]) => {

@@ -30,15 +30,16 @@ export function kernelName(kernel, linkTo) {
   ];
 }
 
+export const gain = (ours, theirs) => (ours && theirs ? theirs / ours : null);
+
 function timingsTable(timings) {
   const stock = timings.find((timing) => timing.stock);
-  const ratio = (theirs, ours) => times(theirs && ours ? theirs / ours : null);
   const time = ({ milliseconds }) => milliseconds ?? Number.MAX_VALUE;
   const fastest = [...timings].sort((a, b) => b.chosen - a.chosen || time(a) - time(b));
   const rows = fastest.map(({ label, cost, milliseconds, chosen }) => [
     [label, chosen && h("span.good", " ✓")],
-    ratio(stock?.cost, cost),
-    ratio(stock?.milliseconds, milliseconds),
+    times(gain(cost, stock?.cost)),
+    times(gain(milliseconds, stock?.milliseconds)),
     milliseconds ? `${(1000 * milliseconds).toFixed(1)} µs` : "dropped",
   ]);
   return table("Timings", ["Form", ">Predicted", ">Measured", ">Time"], rows);

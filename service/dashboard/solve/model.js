@@ -45,7 +45,6 @@ export class Model extends EventTarget {
   cost = (op) => sum(this.charges.get(op.index) ?? [], (charge) => charge.cost);
   conversionCost = (op) =>
     sum(this.charges.get(op.index) ?? [], (charge) => (charge.conversion ? charge.cost : 0));
-  converts = (op) => this.charges.get(op.index)?.some((charge) => charge.conversion) ?? false;
   candidates = (value) => this.view.candidates[value.candidates];
   sourceText = (at) => (at && this.sourceLines(at.file)?.[at.line - 1]?.trim()) ?? "";
 

@@ -104,4 +104,5 @@ class SqliteJobs:
         with self._database.writing() as connection:
             oldest = time.time() - self._max_age_s
             connection.execute("DELETE FROM jobs WHERE finished <= ?", (oldest,))
-            return int(connection.execute("SELECT count(due) FROM jobs").fetchone()[0])
+            unfinished = connection.execute("SELECT count(*) FROM jobs WHERE due IS NOT NULL")
+            return int(unfinished.fetchone()[0])
