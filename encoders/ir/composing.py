@@ -79,7 +79,8 @@ def compose(
     for index, source in enumerate(sources):
         inserts += added[index]
         if isinstance(source, Op):
-            kept.update([source.index] * (index not in erased))
+            if index not in erased:
+                kept.add(source.index)
         elif index in erased:
             gone.update(source.results)
         else:

@@ -70,7 +70,7 @@ def _attributes(side: str, entries: tuple[tuple[Annotation, Type], ...]) -> dict
     return {name: f"[{', '.join(parts)}]" for name, parts in texts.items()}
 
 
-def must_say_unoptimized(op: Op, m: Model, assignment: Assignment) -> bool:
+def _must_say_unoptimized(op: Op, m: Model, assignment: Assignment) -> bool:
     """JAX refuses the flag on global memory, and since 0.12 reads its absence as `true`."""
     layout, buffer, site = m.transfers[op]
     if op.name == "mosaic_gpu.multimem_load_reduce" or not isinstance(assignment[layout], Tiled):
@@ -125,7 +125,7 @@ def edits(
             if source is not SPLAT and (op, 0) not in converted:  # The cast itself converts.
                 inputs = [(source, op.result.type)]
         attributes |= _attributes("in", tuple(inputs)) | _attributes("out", tuple(outputs))
-        if op in m.transfers and must_say_unoptimized(op, m, assignment):
+        if op in m.transfers and _must_say_unoptimized(op, m, assignment):
             attributes["optimized"] = "false"
         result.append(SetAttributes(op.index, attributes))
     return result

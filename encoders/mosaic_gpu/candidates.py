@@ -128,7 +128,7 @@ def _register_pool(
     dropped: tuple[Shape, ...],
 ) -> Domain:
     """Strided layouts from stock's width outward, then the seeds, reduced and broadcast."""
-    stock = max(8 * targets.STOCK_VECTOR_BYTES // widths[0], 1)
+    stock = targets.stock_vector(widths[0])
     widest = max(8 * targets.VECTOR_BYTES // min(widths), 1)
     vectors = sorted((1 << n for n in range(widest.bit_length())), key=lambda v: (v != stock, -v))
     tiled = [layout for layout in seeds.values if isinstance(layout, Tiled)]

@@ -59,7 +59,7 @@ class _Spread:
 
 
 def _is_default(value: Value, answer: object) -> bool:
-    vector = max(8 * targets.STOCK_VECTOR_BYTES // value.type.bits, 1)
+    vector = targets.stock_vector(value.type.bits)
     return answer == Strided(min(vector, max(value.type.size // THREADS, 1)))
 
 

@@ -42,3 +42,8 @@ def find_target(requested: str | None, module: Op) -> Chip:
     if named not in (None, target):
         raise InputError("target_mismatch", f"the module was lowered for {named}, not for {target}")
     return target
+
+
+def stock_vector(bits: int) -> int:
+    """The elements that stock's strided layout gives a thread, if the value has enough."""
+    return max(8 * STOCK_VECTOR_BYTES // bits, 1)

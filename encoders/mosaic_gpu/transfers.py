@@ -307,7 +307,7 @@ def transfer(
     if layout is SPLAT:
         if size == 1:
             return Transfer(True, targets.INSTRUCTION, 0) if transforms == PLAIN else None
-        vector = max(8 * targets.STOCK_VECTOR_BYTES // bits, 1)
+        vector = targets.stock_vector(bits)
         layout = Strided(vector if size >= vector * THREADS else 1)
     if isinstance(layout, Strided):
         found = _strided(layout.vector, site) if transforms == PLAIN else None

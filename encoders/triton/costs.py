@@ -59,7 +59,7 @@ def _words(bits: int) -> int:
     return -(-bits // 32)
 
 
-def _along(bases: tuple[int, ...], mask: int) -> int:
+def along(bases: tuple[int, ...], mask: int) -> int:
     return sum([bool(basis & mask) for basis in bases])
 
 
@@ -274,8 +274,8 @@ def reduction(
     if mine is None:
         return NOTHING
     mask = axis_mask(shape, axis)
-    results = mine.elements >> _along(mine.registers, mask)
-    rounds, across = _along(mine.lanes, mask), _along(mine.warps, mask)
+    results = mine.elements >> along(mine.registers, mask)
+    rounds, across = along(mine.lanes, mask), along(mine.warps, mask)
     combined, shuffles = mine.elements - results + results * rounds, results * rounds * words
     if not across:
         return Work(arithmetic=combined * instructions, shuffles=shuffles)
@@ -306,7 +306,7 @@ def scan(layout: Layout, shape: Shape, axis: int, words: int, instructions: floa
     mask, run = axis_mask(shape, axis), 1
     while run << shifts(shape)[axis] & mask & mine.in_thread:
         run *= 2
-    runs, rounds, across = mine.elements // run, _along(mine.lanes, mask), _along(mine.warps, mask)
+    runs, rounds, across = mine.elements // run, along(mine.lanes, mask), along(mine.warps, mask)
     accesses = runs * words * (1 + (1 << across)) if across else 0
     return Work(
         arithmetic=(2 * mine.elements + 2 * runs * rounds + accesses) * instructions,
@@ -351,7 +351,7 @@ def gather(
         return NOTHING
     if gathers_in_warp(source, indices, shapes, axis):
         # A lane cannot name another's register: it fetches each one that might be wanted.
-        tries = picks.elements << _along(table.registers, axis_mask(shapes[0], axis))
+        tries = picks.elements << along(table.registers, axis_mask(shapes[0], axis))
         return Work(shuffles=tries * _words(bits), arithmetic=2 * tries + 4 * picks.elements)
     # The buffer is written one element at a time. Indices are taken to be random.
     shape = shapes[0]

@@ -67,7 +67,7 @@ def _scratch(m: Model, assignment: Assignment, op: Op) -> int:
         in_warp = costs.gathers_in_warp(layout, picks, shapes, axis)
         return 0 if in_warp else prod(shape) * _bytes(op.operands[0])
     mask = axis_mask(shape, axis)
-    parts = 1 << sum(bool(warp & mask) for warp in held.warps) if held else 1
+    parts = 1 << costs.along(held.warps, mask) if held else 1
     if parts == 1:
         return 0
     if op.name == "tt.scan" and held:

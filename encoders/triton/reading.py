@@ -9,7 +9,7 @@ from importlib.util import find_spec
 
 from ..dialects import COMMENT_LINE
 from ..errors import InputError, Location
-from .bridge import inline_aliases, readable
+from .bridge import inline_aliases
 from .convert import PARSED
 from .releases import RELEASES, installed_version, lowering_setup
 from .targets import Target
@@ -84,7 +84,7 @@ def _converted_under(_setup: str, text: str, name: str, target: str | None) -> s
     try:
         done = subprocess.run(
             [sys.executable, "-P", "-m", f"{__package__}.convert", *lowering],
-            input=readable(text),
+            input=text,
             capture_output=True,
             encoding="utf-8",
             errors="replace",

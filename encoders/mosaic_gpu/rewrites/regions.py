@@ -9,7 +9,7 @@ from ...ir.graph import Graph, Op, Value
 from ..attributes import annotations
 from ..layouts import Strided
 from ..refs import PLAIN, Kind, kind_of
-from ..rules.elementwise import ELEMENTWISE
+from ..rules.elementwise import ELEMENTWISE, is_uniform_constant
 from ..targets import TMA_BOX_SIDE
 
 IOTA, BROADCAST = "mosaic_gpu.broadcasted_iota", "mosaic_gpu.broadcast_in_dim"
@@ -34,7 +34,7 @@ def uniform_values(graph: Graph) -> set[Value]:
         if len(op.results) != 1 or not is_vector(op.result):
             continue
         if op.name == "arith.constant":
-            uniform = not op.attributes["value"].startswith(("dense<[", 'dense<"'))
+            uniform = is_uniform_constant(op)
         else:
             uniform = op.name in ELEMENTWISE or op.name in (BROADCAST, RESHAPE, "vector.broadcast")
         if uniform and all(value in found for value in op.operands if is_vector(value)):

@@ -156,7 +156,8 @@ class _Writer:
         }
         region, ops, mixes_ranks = self._region, self._ops, _mixes_ranks(self._region)
         carried = {value for values in region.carried for value in values}
-        entering = [v for v in region.values if v in self._fixed - carried and v.owner not in ops]
+        fixed = [v for v in region.values if v in self._fixed and v not in carried]
+        entering = [v for v in fixed if v.owner not in ops]
         for value in entering:
             self._enter(value)
         for op in ops:

@@ -78,9 +78,13 @@ def cast(op: Op, m: Model) -> None:
         )
 
 
+def is_uniform_constant(op: Op) -> bool:
+    return not op.attributes["value"].startswith(("dense<[", 'dense<"'))
+
+
 @rule("arith.constant")
 def constant(op: Op, m: Model) -> None:
-    if op.attributes["value"].startswith(("dense<[", 'dense<"')):
+    if not is_uniform_constant(op):
         message = "the lowering has no constants whose elements differ"
         m.unsupported(op, m.define(op.result), "constant.uniform", message)
     else:

@@ -26,7 +26,7 @@ def _beyond_dpp(layout: Layout, whole: Relation, shape: Shape, axis: int, words:
         return work
     mask = axis_mask(shape, axis)
     along = [bool(lane & mask) for lane in mine.lanes]
-    results = mine.elements >> sum(bool(register & mask) for register in mine.registers)
+    results = mine.elements >> costs.along(mine.registers, mask)
     # So does one over a whole wave.
     return work._replace(shuffles=0 if all(along) else results * words * sum(along[_DPP_BITS:]))
 

@@ -7,7 +7,7 @@ from ...ir.graph import Op, Value
 from .. import costs
 from ..alignment import is_pointer, pointee_bits
 from ..attributes import Layout, is_buffer, is_tensor, layout_of
-from ..layouts import Shape, is_blocked, linear, spell, swizzled
+from ..layouts import Shape, is_blocked, linear, owners, spell, swizzled
 from ..model import RULES, Model, rule
 from ..rules.memory import access, describe
 from .chips import chip
@@ -108,10 +108,10 @@ def copy_to_lds(op: Op, m: Model) -> None:
 
 
 def _is_transposed(source: Layout, result: Layout, shape: Shape) -> bool:
-    before, after = linear(source, shape), linear(result, shape)
+    before, after = owners(source, shape), owners(result, shape)
     if before is None or after is None:
         return True
-    return is_blocked(source) and before.canonical() == after.canonical()
+    return is_blocked(source) and before == after
 
 
 @rule("amdg.in_thread_transpose", vendor="amd")
