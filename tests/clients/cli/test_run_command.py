@@ -1,11 +1,10 @@
 import os
-import subprocess
 import sys
 from pathlib import Path
 
 import httpx
 
-from testkit.harness.servers import TILESAT
+from testkit.harness.servers import run_tilesat
 
 ROOT = Path(__file__).parents[3]
 
@@ -24,8 +23,7 @@ assert not {"triton", "z3", "fastapi"} & set(sys.modules)
 
 
 def run(*arguments, **env):
-    command = [*TILESAT, "run", *map(str, arguments)]
-    return subprocess.run(command, env=os.environ | env, capture_output=True, text=True)
+    return run_tilesat("run", *map(str, arguments), env=os.environ | env)
 
 
 def test_an_unedited_programs_kernels_are_solved(server_url, tmp_path):

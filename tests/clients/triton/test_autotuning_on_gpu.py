@@ -1,7 +1,6 @@
 """`install(tune=True)` on programs that know nothing of it."""
 
 import json
-import subprocess
 import sys
 
 import pytest
@@ -9,7 +8,7 @@ import triton
 import triton.language as tl
 
 from testkit.harness.lifetimes import no_collector
-from testkit.harness.servers import TILESAT, serving
+from testkit.harness.servers import run_tilesat, serving
 from tilesat.clients import triton as hook
 
 torch = pytest.importorskip("torch")
@@ -106,8 +105,7 @@ def test_torch_compile_is_tuned_once_for_all_who_share_a_server(mode, tmp_path, 
             for name in ("TORCHINDUCTOR_CACHE_DIR", "TRITON_CACHE_DIR"):
                 monkeypatch.setenv(name, str(tmp_path / caches))
             flags = ["--tune", "--on-error", "raise", "--server", url, "--report", report]
-            command = [*TILESAT, "run", *flags, "--", sys.executable, "-c", PROGRAM, mode]
-            done = subprocess.run(command, capture_output=True, text=True)
+            done = run_tilesat("run", *flags, "--", sys.executable, "-c", PROGRAM, mode)
             assert done.returncode == 0, done.stderr[-3000:]
             tuned = [k for k in json.loads(report.read_text())["kernels"] if k["timings"]]
             assert {kernel["tuned_earlier"] for kernel in tuned} == {earlier}

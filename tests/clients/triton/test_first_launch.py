@@ -3,6 +3,7 @@
 import gc
 import sys
 import weakref
+from contextlib import nullcontext
 from types import ModuleType, SimpleNamespace
 
 import pytest
@@ -214,7 +215,6 @@ def test_a_tuner_that_fails_leaves_the_program_running(program):
         assert program({"Sandbox": out_of_memory}, {}, on_error="stock") == 4
 
 
-@pytest.mark.filterwarnings("ignore::tilesat.clients.TilesatWarning")
 @pytest.mark.parametrize("launcher", [written, under_inductor])
 @pytest.mark.parametrize("trouble", [None, "a form does not compile", "the timing fails"])
 def test_a_search_leaves_no_copies_behind(launcher, trouble, device, monkeypatch):
@@ -228,7 +228,9 @@ def test_a_search_leaves_no_copies_behind(launcher, trouble, device, monkeypatch
     elif trouble:
         monkeypatch.setattr(Clock, "milliseconds", lambda *_: 1 / 0)
     launch = launcher(monkeypatch)
-    with tilesat.install(tune=True), no_collector():
+    fails = trouble == "the timing fails"
+    warns = pytest.warns(TilesatWarning, match="runs untuned") if fails else nullcontext()
+    with tilesat.install(on_error="stock" if fails else "raise", tune=True), no_collector(), warns:
         leaving_no_frames(lambda: launch(Tensor(tl.float32), Tensor(tl.float32)))
         assert [copy() for copy in device.copies] == [None]
 
@@ -262,5 +264,5 @@ def test_sums_whose_order_inductor_fixes_are_neither_solved_nor_tuned(promise, d
 @pytest.mark.parametrize("version", [release.name for release in RELEASES[1:]])
 def test_a_launch_is_tuned_on_each_other_triton(version):
     script = "import pytest, sys; sys.exit(pytest.main(sys.argv[1:]))"
-    chosen = "written and (takes_no_warps or stays_loaded)"
-    assert "2 passed" in run_with_triton(version, script, __file__, "-k", chosen)
+    chosen = "stays_loaded or (written and takes_no_warps)"
+    assert "3 passed" in run_with_triton(version, script, __file__, "-k", chosen)

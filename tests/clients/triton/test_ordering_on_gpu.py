@@ -38,12 +38,12 @@ def test_the_delays_bring_out_a_missing_barrier():
 @pytest.mark.parametrize("seed", range(560))
 def test_a_generated_kernel_equals_stock_in_every_alternative(seed):
     case, arguments = hazardous(seed)
-    text = ptx(case, lowered(case))
+    text = ptx(case, module := lowered(case))
     if any(race.across_warps for race in launch(text, arguments, grid=(2,))):
         pytest.skip("it races under stock")
-    stock, *others = (run(case, module) for module in forms(case, ALTERNATIVES))
+    stock, *others = (run(case, form) for form in forms(case, ALTERNATIVES))
     # Triton 3.6 sometimes gives a reduction a layout that it then gets wrong.
-    right = stock if Client().check(lowered(case)).status == "valid" else others[0]
+    right = stock if Client().check(module).status == "valid" else others[0]
     right.check()
     for problem in others:
         torch.testing.assert_close(problem.outputs, right.outputs, atol=0, rtol=0)

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 from jax.experimental.mosaic.gpu import dialect_lowering, layout_inference
 
-from testkit.harness.servers import TILESAT
+from testkit.harness.servers import run_tilesat
 from testkit.kernels.mosaic_gpu import BLACKWELL, HOPPER, REPAIRABLE, solvable
 from testkit.kernels.mosaic_gpu.families import reached
 from testkit.kernels.mosaic_gpu.lowering import lower_annotated, module_of, stock_answer
@@ -184,6 +184,5 @@ def test_a_strict_cast_from_a_newer_jax_is_kept_and_never_converts():
 
 def test_the_answer_is_the_same_in_another_process():
     text = module_of("short_softmax")
-    command = [*TILESAT, "solve", "--no-cache", "-"]
-    other = subprocess.run(command, input=text, capture_output=True, text=True)
+    other = run_tilesat("solve", "--no-cache", "-", input=text)
     assert other.stdout == solve("short_softmax").module

@@ -68,8 +68,9 @@ def test_an_answer_never_spills_more_than_stock():
         return int(re.search(r"vgpr_spill_count:\s+(\d+)", code)[1])
 
     stock = spills()
-    with hook.install(on_error="raise"):
+    with hook.install(on_error="raise") as installed:
         assert spills() <= stock
+    assert "ours spill" in installed.report().kernels[0].reason
 
 
 @triton.jit

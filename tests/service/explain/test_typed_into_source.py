@@ -82,6 +82,8 @@ def test_with_the_hints_stock_alone_gets_our_cost_and_needs_every_one(name, kern
     for spared in result.hints if name != "swizzled" else ():
         try:
             assert cost_under_stock([h for h in result.hints if h is not spared]) > result.cost
+        except InputError:
+            raise
         except (ValueError, NotImplementedError, TransferPlanDerivationError):
             continue
 

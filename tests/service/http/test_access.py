@@ -1,10 +1,8 @@
-import subprocess
-
 import pytest
 from starlette.datastructures import Headers
 
 from testkit.harness.farm import Server
-from testkit.harness.servers import TILESAT
+from testkit.harness.servers import run_tilesat
 from testkit.inputs.small_modules import squares
 from tilesat.clients import Client, InputError
 from tilesat.service.http.access import AccessPolicy
@@ -105,6 +103,5 @@ def test_a_token_file_that_cannot_be_meant_is_refused(tmp_path, content):
 
 
 def test_a_port_in_use_is_a_usage_error(server):
-    command = [*TILESAT, "serve", "--port", server.url.rpartition(":")[2]]
-    run = subprocess.run(command, capture_output=True, text=True, timeout=120)
+    run = run_tilesat("serve", "--port", server.url.rpartition(":")[2], timeout=120)
     assert run.returncode == 2 and "cannot listen" in run.stderr
