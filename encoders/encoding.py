@@ -22,6 +22,7 @@ class Wishes:
     target: str | None = None
     repair: bool = False
     reswizzle: bool = False
+    bitwise: bool = False
     alternatives: int = 0
     checking: bool = False
     """The layouts already in the module must be candidates, so that `stated` can name them."""

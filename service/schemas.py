@@ -30,6 +30,7 @@ class Options(BaseModel):
         "GPU has them where no annotation is part of a conflict.",
     )
     reswizzle: bool = Field(False, description="Allow changing a Gluon author's shared layouts.")
+    bitwise: bool = Field(False, description="Keep the order of stock's floating-point sums.")
     alternatives: int = Field(0, ge=0, le=16, description="Also return this many best answers.")
     smt2: bool = Field(False, description="Return the whole problem as SMT-LIB.")
     edits: bool = Field(False, description="Return the answer as edits too, for a live module.")

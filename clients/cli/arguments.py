@@ -35,6 +35,9 @@ Repair = Annotated[
 Reswizzle = Annotated[
     bool, typer.Option("--reswizzle", help="Allow changing a Gluon author's shared layouts.")
 ]
+Bitwise = Annotated[
+    bool, typer.Option("--bitwise", help="Keep the order of stock's floating-point sums.")
+]
 Fallback = Annotated[
     bool, typer.Option("--fallback", help="Solve on this machine if the server is unreachable.")
 ]

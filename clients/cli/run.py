@@ -19,6 +19,7 @@ from ..errors import InputError, NoAnswer
 from ..report_page import as_html
 from ..summary import summary
 from .arguments import (
+    Bitwise,
     Fallback,
     NoCache,
     Repair,
@@ -86,6 +87,7 @@ def run(
     no_cache: NoCache = False,
     repair: Repair = None,
     reswizzle: Reswizzle = False,
+    bitwise: Bitwise = False,
     fallback: Fallback = False,
     send_sources: SendSources = False,
     tune: Annotated[
@@ -97,7 +99,9 @@ def run(
     ] = None,
 ) -> None:
     """Run a program, unedited, with the hooks installed: tilesat run -- python train.py"""
-    options = Options(timeout_s=timeout, cache=not no_cache, repair=repair, reswizzle=reswizzle)
+    options = Options(
+        timeout_s=timeout, cache=not no_cache, repair=repair, reswizzle=reswizzle, bitwise=bitwise
+    )
     # A mistyped URL or folder is reported now, and not after the program has run.
     client = Client(server)
     if report is not None and (report.is_dir() or not report.absolute().parent.is_dir()):

@@ -8,6 +8,7 @@ from ...service.schemas import Options
 from ..errors import InputError
 from ..render import show
 from .arguments import (
+    Bitwise,
     Fallback,
     Input,
     Json,
@@ -43,6 +44,7 @@ def solve(
     no_cache: NoCache = False,
     repair: Repair = None,
     reswizzle: Reswizzle = False,
+    bitwise: Bitwise = False,
     alternatives: Annotated[
         int, typer.Option(metavar="K", help="Also find the K best answers: see -o and --json.")
     ] = 0,
@@ -71,6 +73,7 @@ def solve(
         "cache": not no_cache,
         "repair": repair,
         "reswizzle": reswizzle,
+        "bitwise": bitwise,
         "alternatives": alternatives,
         "smt2": smt2 is not None,
         "force": ";".join(force or ()),

@@ -6,6 +6,7 @@ import typer
 from ..errors import LayoutConflict
 from ..render import render_conflict, render_why, show
 from .arguments import (
+    Bitwise,
     Json,
     NoCache,
     Repair,
@@ -35,6 +36,7 @@ def why(
     no_cache: NoCache = False,
     repair: Repair = None,
     reswizzle: Reswizzle = False,
+    bitwise: Bitwise = False,
 ) -> None:
     """Say why a value has its layout.
 
@@ -53,6 +55,7 @@ def why(
                 cache=not no_cache,
                 repair=repair,
                 reswizzle=reswizzle,
+                bitwise=bitwise,
             )
     except LayoutConflict as conflict:
         result = conflict.result

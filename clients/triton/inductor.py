@@ -35,6 +35,19 @@ class _Parcel:
         return _deliver, self._contents
 
 
+class _Installer:
+    """Pickles with each task, and tells its worker what torch's switches are by then."""
+
+    def __init__(self, hook: TritonHook, install: Callable[..., Hook]) -> None:
+        self._hook, self._install = hook, install
+
+    def __call__(self) -> Hook:
+        return self._install()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return partial, (partial(self._install, bitwise=self._hook.bitwise),)
+
+
 def _in_worker(
     install: Callable[[], Hook], hook: int, compile_kernel: Any, *arguments: Any, **named: Any
 ) -> Any:
@@ -79,7 +92,7 @@ def _forget_kernels() -> None:
         codecache.PyCodeCache.cache_clear()
 
 
-def follow(hook: TritonHook, install: Callable[[], Hook]) -> None:
+def follow(hook: TritonHook, install: Callable[..., Hook]) -> None:
     """Until `hook` is uninstalled. `install`, which must pickle, installs its like in a worker."""
     _hooks[id(hook)] = hook
     patches: list[ExitStack] = [hook.undo.enter_context(ExitStack())]
@@ -94,7 +107,9 @@ def follow(hook: TritonHook, install: Callable[[], Hook]) -> None:
 
     def hook_workers(module: Any) -> None:
         for stack in patches if hasattr(module, "_worker_compile_triton") else ():
-            task = partial(_in_worker, install, id(hook), module._worker_compile_triton)
+            task = partial(
+                _in_worker, _Installer(hook, install), id(hook), module._worker_compile_triton
+            )
             stack.callback(setattr, module, "_worker_compile_triton", module._worker_compile_triton)
             module._worker_compile_triton = task
 

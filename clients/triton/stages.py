@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
@@ -41,6 +42,12 @@ def standing_aside() -> Iterator[None]:
         _aside.reset(token)
 
 
+def torch_is_deterministic() -> bool:
+    """Whether the program has called `torch.use_deterministic_algorithms(True)`."""
+    asks = getattr(sys.modules.get("torch"), "are_deterministic_algorithms_enabled", None)
+    return bool(asks and asks())
+
+
 @cache
 def _sources_digest() -> str:
     """Another tilesat may answer differently, so its kernels are cached apart."""
@@ -63,12 +70,25 @@ class TritonHook(Hook):
         name: str = "",
     ) -> None:
         super().__init__("triton", url, on_error, **options)
-        settings = [_sources_digest(), self.client.url, on_error, self.options, name]
+        fixed = {option: value for option, value in self.options.items() if option != "bitwise"}
+        settings = [_sources_digest(), self.client.url, on_error, fixed, name]
         digest = hashlib.sha256(json.dumps(settings, sort_keys=True).encode())
-        self.key = f"tilesat-{digest.hexdigest()[:24]}"
+        self._key = f"tilesat-{digest.hexdigest()[:24]}"
         self.exchange = exchange
         self.stock_text = ""
         """The module for which `exchange` last returned None, even in an earlier process."""
+
+    @property
+    def bitwise(self) -> bool:
+        """Unless the options say, it follows torch, which a program may switch at any time."""
+        return bool(self.options.get("bitwise", torch_is_deterministic()))
+
+    @property
+    def key(self) -> str:
+        return self._key + "-bitwise" * self.bitwise
+
+    def ask(self, module: str | bytes, target: str | None = None, **options: Any) -> Result:
+        return super().ask(module, target, **{"bitwise": self.bitwise} | options)
 
     def attach(self) -> Self:
         import triton

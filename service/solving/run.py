@@ -50,6 +50,7 @@ class Run:
             request.target,
             bool(options.repair),
             options.reswizzle,
+            options.bitwise,
             options.alternatives,
             self.checking,
         )
