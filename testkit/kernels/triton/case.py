@@ -1,6 +1,6 @@
 """A kernel with all it takes to compile it and, on an sm_90 GPU, to run and check it.
 
-All pointers and integer arguments are taken to be multiples of 16.
+All pointers and integer arguments are taken to be multiples of 16, but for the `unaligned`.
 """
 
 import dataclasses
@@ -48,6 +48,7 @@ class Case:
     num_stages: int | None = None
     build: Callable | None = None
     stock_error: str | None = None  # set when stock Triton rejects the kernel
+    unaligned: tuple[str, ...] = ()
 
     @property
     def signature(self):
@@ -62,8 +63,8 @@ class Case:
     def source(self):
         attrs = {
             (i,): [["tt.divisibility", 16]]
-            for i, ty in enumerate(self.signature.values())
-            if ty[0] == "*" or ty == "i32"
+            for i, (name, ty) in enumerate(self.signature.items())
+            if (ty[0] == "*" or ty == "i32") and name not in self.unaligned
         }
         cls = GluonASTSource if self.fn.is_gluon() else ASTSource
         return cls(self.fn, self.signature, self.constexprs, attrs)

@@ -6,6 +6,8 @@ reference is the same source run on numpy.
 
 import linecache
 import random
+import re
+from types import MappingProxyType
 
 import numpy as np
 import triton
@@ -15,17 +17,10 @@ from triton.experimental.gluon import language as gl
 
 from .case import Case, Problem
 from .emulator import emulate
+from .operations import TYPES
 
 INPUTS, OUTPUTS = 4, 3
 TRIPS = 4
-NUMPY_TYPES = {
-    "i8": np.int8,
-    "i16": np.int16,
-    "i32": np.int32,
-    "i64": np.int64,
-    "fp16": np.float16,
-    "fp32": np.float32,
-}
 MODULUS = 61
 """Values are reduced by it before they outgrow a float32 or their destination."""
 
@@ -34,21 +29,25 @@ class Source:
     """A kernel's `lines` and `warps`, and the `types` and a block's `extents` of its arrays."""
 
     gluon = False
+    scalars = MappingProxyType({"n": 0})
+    """The arguments after the pointers."""
+    tolerances = MappingProxyType({})
+    """By an array's number, how far its elements may be from the reference."""
 
     def sizes(self, blocks):
         return [max(blocks * extent, 128 * 128) for extent in self.extents]
 
     def arrays(self, blocks):
-        draw, kinds = np.random.default_rng(0).integers, map(NUMPY_TYPES.get, self.types)
+        draw, kinds = np.random.default_rng(0).integers, map(TYPES.get, self.types)
         return [draw(-8, 9, n).astype(k) for n, k in zip(self.sizes(blocks), kinds, strict=True)]
 
     def arguments(self, arrays):
         """What a launch is given, from an array for each pointer."""
-        return [*arrays, 0]
+        return [*arrays, *self.scalars.values()]
 
     def source(self, name):
-        parameters = ", ".join(f"p{n}" for n in range(len(self.types)))
-        return f"def {name}({parameters}, n):\n" + "".join(f"    {line}\n" for line in self.lines)
+        parameters = ", ".join([*(f"p{n}" for n in range(len(self.types))), *self.scalars])
+        return f"def {name}({parameters}):\n" + "".join(f"    {line}\n" for line in self.lines)
 
 
 class Program(Source):
@@ -264,15 +263,15 @@ def as_case(program, name, blocks, large=False):
     source = program.source(name)
     # Triton reads a kernel's source through `inspect`.
     file = f"<{name}{'_large' * large}>"
-    decorated = source.replace("def ", "@jit\ndef ")
+    decorated = re.sub(r"(?<!@noinline\n)^def ", "@jit\ndef ", source, flags=re.M)
     linecache.cache[file] = len(decorated), None, decorated.splitlines(keepends=True), file
     scope = {"jit": gluon.jit, "tl": gl} if program.gluon else {"jit": triton.jit, "tl": tl}
-    scope["__name__"] = __name__
+    scope |= {"__name__": __name__, "noinline": scope["jit"](noinline=True)}
     exec(compile(decorated, file, "exec"), scope)
-    sizes = program.sizes(blocks)
 
     def build(torch):
-        types = [getattr(torch, NUMPY_TYPES[kind].__name__) for kind in program.types]
+        sizes = program.sizes(blocks)
+        types = [getattr(torch, TYPES[kind].name) for kind in program.types]
         arrays = [torch.randint(-8, 9, (n,), dtype=t) for n, t in zip(sizes, types, strict=True)]
         before = [] if large else [array.cpu().numpy().copy() for array in arrays]
 
@@ -284,5 +283,6 @@ def as_case(program, name, blocks, large=False):
         first = INPUTS if large else 0
         return Problem((blocks,), program.arguments(arrays), arrays[first:], reference, 0)
 
-    types = " ".join(f"*{kind}" for kind in program.types)
-    return Case(scope[name], f"{types} i32", {}, program.warps, build=build)
+    types = " ".join([*(f"*{kind}" for kind in program.types), *["i32"] * len(program.scalars)])
+    unaligned = tuple(scalar for scalar, value in program.scalars.items() if value % 16)
+    return Case(scope[name], types, {}, program.warps, build=build, unaligned=unaligned)

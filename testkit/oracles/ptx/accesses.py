@@ -17,6 +17,13 @@ def _addresses(block, statement, terms):
     return block.address(terms, "shared" in spaces)
 
 
+def _parameter(block, place, size):
+    name, offset = [*place, "0"][:2]
+    if name.startswith("%"):
+        raise NotImplementedError("a parameter at an address in a register")
+    return block.parameters[name][:, int(offset) : int(offset) + size]
+
+
 def _as_bytes(registers, size):
     return np.stack(registers, 1).astype(f"u{size}").view(np.uint8)
 
@@ -28,14 +35,12 @@ def _as_registers(data, size):
 @runs("ld")
 def load(block, statement):
     [kind], (results, place, *_), active = statement.types, statement.operands, block.active
-    if statement.words[1] == "param":
-        value = [*block.parameters, 0, 0][int(place[0].rpartition("_")[2])]
-        if isinstance(value, float):
-            return [encoded(np.full(len(active), value), f"f{8 * width(kind)}")]
-        return [block.spread(value % 2**64)]
     data = np.zeros((len(active), len(results) * width(kind)), np.uint8)
-    addresses, threads = _addresses(block, statement, place)[active], block.threads[active]
-    data[active] = block.memory.load(addresses, data.shape[1], threads, statement.line)
+    if statement.words[1] == "param":
+        data[:] = _parameter(block, place, data.shape[1])
+    else:
+        addresses, threads = _addresses(block, statement, place)[active], block.threads[active]
+        data[active] = block.memory.load(addresses, data.shape[1], threads, statement.line)
     found = _as_registers(data, width(kind))
     return [encoded(decoded(bits, kind), kind) for bits in found] if kind[0] == "s" else found
 
@@ -43,9 +48,12 @@ def load(block, statement):
 @runs("st")
 def store(block, statement):
     [kind], (place, values, *_), active = statement.types, statement.operands, block.active
-    addresses = _addresses(block, statement, place)[active]
-    data = _as_bytes(list(map(block.bits, values)), width(kind))[active]
-    block.memory.store(addresses, data, block.threads[active], statement.line)
+    data = _as_bytes([block.operand(name, kind) for name in values], width(kind))[active]
+    if statement.words[1] == "param":
+        _parameter(block, place, data.shape[1])[active] = data
+    else:
+        addresses = _addresses(block, statement, place)[active]
+        block.memory.store(addresses, data, block.threads[active], statement.line)
 
 
 @runs("cp")

@@ -1,6 +1,7 @@
 """A launch: its blocks in turn, their registers, and control flow."""
 
 import re
+from collections import defaultdict
 from functools import cache
 
 import numpy as np
@@ -11,6 +12,7 @@ from .program import parse
 from .values import decoded, encoded
 
 MOST_STEPS = 1 << 20
+_PARAMETER_BYTES = 64
 _INSTRUCTIONS = {}
 _UNDEFINED = 0xDEADBEEFDEADBEEF
 _TOGETHER = frozenset(["bar", "shfl", "redux", "vote", "ldmatrix", "stmatrix", "mma", "wgmma"])
@@ -35,15 +37,16 @@ def _constant(text):
 
 
 class Block:
-    def __init__(self, program, memory, parameters, place, grid):
-        self.program, self.memory, self.parameters = program, memory, parameters
+    """The threads of a block, within one function."""
+
+    def __init__(self, program, function, memory, special):
+        self.program, self.function, self.memory = program, function, memory
         self.threads = np.arange(program.threads)
         self.active = np.ones(program.threads, bool)
-        known = {"%ntid.x": program.threads, "global_smem": 0}
-        known |= {"%tid.x": self.threads, "%laneid": self.threads % WARP}
-        for axis, index, count in zip("xyz", place, grid, strict=True):
-            known |= {f"%ctaid.{axis}": index, f"%nctaid.{axis}": count}
-        self._registers = {name: self.spread(value) for name, value in known.items()}
+        self.parameters = defaultdict(lambda: np.zeros((program.threads, _PARAMETER_BYTES), "u1"))
+        """Each thread's bytes of the function's own, and of those of its calls."""
+        self.special = special
+        self._registers = {name: self.spread(value) for name, value in special.items()}
 
     def spread(self, value):
         return np.full(len(self.threads), value, np.uint64)
@@ -53,6 +56,8 @@ class Block:
             return ~self.bits(name[1:])
         if name not in self._registers:
             number = _constant(name)
+            if number is None and not {name, name.rstrip("0123456789")} & self.function.registers:
+                raise NotImplementedError(name)
             self._registers[name] = self.spread(_UNDEFINED if number is None else number)
         return self._registers[name]
 
@@ -81,7 +86,7 @@ class Block:
     def run(self):
         """Threads that have parted run one group at a time, and wait for each other where they
         work together."""
-        statements, labels, _ = self.program
+        statements, labels, *_ = self.function
         groups = {0: self.active}
 
         def go(position, threads):
@@ -90,7 +95,7 @@ class Block:
 
         for _ in range(MOST_STEPS):
             if not groups:
-                return self.memory.barrier()
+                return
             position = min(groups, key=lambda at: (statements[at].words[0] in _TOGETHER, at))
             statement, here = statements[position], groups.pop(position)
             guard, name = statement.guard, statement.words[0]
@@ -105,14 +110,49 @@ class Block:
         raise Fault(f"a block has not ended after {MOST_STEPS} instructions")
 
 
+def _special(threads, place, grid):
+    known = {"%ntid.x": threads, "%tid.x": np.arange(threads), "global_smem": 0}
+    known["%laneid"] = known["%tid.x"] % WARP
+    for axis, index, count in zip("xyz", place, grid, strict=True):
+        known |= {f"%ctaid.{axis}": index, f"%nctaid.{axis}": count}
+    return known
+
+
+def _parameter(argument, memory):
+    """Its bytes. A float is a float32."""
+    if isinstance(argument, float):
+        return np.float32([argument, 0]).view(np.uint8)
+    number = memory.address(argument) if isinstance(argument, np.ndarray) else argument
+    return np.uint64([number % 2**64]).view(np.uint8)
+
+
 def launch(ptx, arguments, grid):
     """Runs a kernel on numbers and on arrays, which it changes, and returns its races."""
     program, memory, grid = parse(ptx), Memory(), (*grid, 1, 1)[:3]
-    parameters = [memory.address(a) if isinstance(a, np.ndarray) else a for a in arguments]
+    given = [_parameter(argument, memory) for argument in arguments]
     with np.errstate(all="ignore"):
         for place in np.ndindex(grid):
-            Block(program, memory, parameters, place, grid).run()
+            block = Block(program, program.entry, memory, _special(program.threads, place, grid))
+            # Triton adds pointers to scratch memory, which stay null.
+            for name, data in zip(program.entry.parameters, given, strict=False):
+                block.parameters[name][:, : len(data)] = data
+            block.run()
+            memory.barrier()
     return memory.races
+
+
+@runs("call")
+def call(block, statement):
+    operands = statement.operands
+    results, [name], given = operands if len(operands) == 3 else [[], *operands]
+    if name not in block.program.functions:
+        raise NotImplementedError(f"a call of {name}")
+    function = block.program.functions[name]
+    callee = Block(block.program, function, block.memory, block.special)
+    callee.active = block.active
+    for theirs, ours in zip(function.parameters + function.results, given + results, strict=True):
+        callee.parameters[theirs] = block.parameters[ours]
+    callee.run()
 
 
 @runs("createpolicy", "fence", "membar", "nanosleep")

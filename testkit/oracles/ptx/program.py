@@ -1,13 +1,17 @@
-"""A kernel's PTX as statements."""
+"""A kernel's PTX as functions of statements."""
 
 import re
 from typing import NamedTuple
 
 from .values import TYPES
 
+_FUNCTION = re.compile(
+    r"\.(entry|func)\s+(?:\(([^)]*)\)\s*)?([\w$]+)\s*\(([^)]*)\)[^;{]*\{(.*?)\$L__func_end", re.S
+)
 _STATEMENT = re.compile(r"(?:@(!?%?\w+)\s+)?([\w.:]+)\s*(.*)", re.S)
-_OPERAND = re.compile(r"\{[^}]*\}|\[[^\]]*\]|[^,\s]+")
+_OPERAND = re.compile(r"\{[^}]*\}|\[[^\]]*\]|\([^)]*\)|[^,\s]+")
 _PIECE = re.compile(r"[\s{}]*(?:\.loc\s+\d+ (\d+).*|([$\w]+):\s|([^;]*);)")
+_DECLARED = re.compile(r"([%$\w]+)(?:<\d+>|\[\d+\])?\s*(?:,|$)")
 
 
 class Statement(NamedTuple):
@@ -22,26 +26,42 @@ class Statement(NamedTuple):
     """Of the kernel's source."""
 
 
-class Program(NamedTuple):
+class Function(NamedTuple):
     statements: list[Statement]
     labels: dict[str, int]
+    parameters: list[str]
+    results: list[str]
+    registers: set[str]
+    """Those that are declared. `%r` stands for `%r1`, `%r2` and so on."""
+
+
+class Program(NamedTuple):
+    entry: Function
+    functions: dict[str, Function]
     threads: int
 
 
-def parse(ptx):
-    entry = re.sub(r"//.*", "", ptx[ptx.index(".entry") :])
-    statements, labels, line = [], {}, 0
-    for located, label, text in _PIECE.findall(
-        entry[entry.index("{") : entry.index("$L__func_end")]
-    ):
+def _function(results, parameters, body):
+    statements, labels, registers, line = [], {}, set(), 0
+    for located, label, text in _PIECE.findall(body):
         if located:
             line = int(located)
         elif label:
-            labels[label] = len(statements)
+            if labels.setdefault(label, len(statements)) != len(statements):
+                raise NotImplementedError(f"two labels named {label}")
+        elif text.startswith(".reg"):
+            registers.update(_DECLARED.findall(text))
         elif text and not text.startswith("."):
             guard, name, rest = _STATEMENT.fullmatch(text).groups()
             words = name.split(".")
             operands = [re.findall(r"[-!%$.\w]+", operand) for operand in _OPERAND.findall(rest)]
             types = [word for word in words if word.removesuffix("x2") in TYPES]
             statements.append(Statement(guard, words, types, operands, line))
-    return Program(statements, labels, int(re.search(r"\.(?:req|max)ntid (\d+)", ptx)[1]))
+    return Function(statements, labels, *map(_DECLARED.findall, (parameters, results)), registers)
+
+
+def parse(ptx):
+    found = _FUNCTION.findall(re.sub(r"//.*", "", ptx))
+    functions = {name: _function(results, *rest) for _, results, name, *rest in found}
+    [entry] = [functions[name] for kind, _, name, *_ in found if kind == "entry"]
+    return Program(entry, functions, int(re.search(r"\.(?:req|max)ntid (\d+)", ptx)[1]))
