@@ -57,7 +57,8 @@ class Choice(NamedTuple):
     """The answer to compile, where the compiler has one of its own to weigh ours against."""
 
     assignment: Assignment
-    reason: Reason
+    reason: Reason | None
+    """None where the compiler's own answer is wrong, and so no rival."""
     message: str
     speedup: float
     """Predicted, over the compiler's own answer."""

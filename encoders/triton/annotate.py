@@ -1,6 +1,7 @@
 """An assignment as edits: retyped values, cloned index arithmetic, and conversions."""
 
 from collections import defaultdict
+from collections.abc import Iterator
 from itertools import count
 
 from ...solver.problem import Assignment
@@ -9,12 +10,11 @@ from ..ir.control import hoisted
 from ..ir.edits import Edit, Erase, Insert, SetAttributes, SetOperand, SetType
 from ..ir.graph import Op, Value
 from .attributes import Layout, is_tensor, layout_of, with_layout
+from .indices.values import FORWARDING, HINTS
 from .model import CONVERT, Model
 from .ordering.barriers import exchanges_between_warps, needed_barriers
 from .releases import Release
 from .targets import Work
-
-_FORWARDING = (CONVERT, "gluon.set_auto_layout")
 
 
 def _constant(op: Op, new_type: str) -> dict[str, str]:
@@ -37,6 +37,19 @@ def _barrier_before(op: Op, release: Release) -> Insert:
     return Insert(op.index, op.index, release.barrier, [], {}, dict(release.barrier_attributes))
 
 
+def _stated_facts(model: Model) -> Iterator[Edit]:
+    """They come before ops are cloned. An access may also note a vector that the old ones gave."""
+    for value, axes in model.audit.stated.items():
+        facts: dict[str, str | None] = {
+            f"tt.{name}": f"dense<{[getattr(a, name) for a in axes]}> : tensor<{len(axes)}xi32>"
+            for name in HINTS
+        }
+        yield SetAttributes(value.owner.index, facts)
+    for site in model.audit.weakened:
+        if "contiguity" in site.op.attributes:
+            yield SetAttributes(site.op.index, {"contiguity": "1 : i32"})
+
+
 class _Writer:
     def __init__(self, model: Model, assignment: Assignment) -> None:
         self.model, self.assignment = model, assignment
@@ -45,12 +58,14 @@ class _Writer:
         self._copies: dict[tuple[Value, Layout], int] = {}
         self._replaced: dict[Value, int] = {}
         self._converted: dict[tuple[int, Layout], list[tuple[Op, int]]] = defaultdict(list)
+        self._fed: dict[tuple[Op, int], int] = {}
         self._dead: list[Op] = []
         self._exchanges: set[Op] = set()
         self.barriers: list[Op] = []
 
     def write(self) -> list[Edit]:
         model = self.model
+        self.edits += _stated_facts(model)
         self._clone()
         for value, variable in model.values.items():
             if (layout := self.assignment[variable]) is not layout_of(value):
@@ -59,9 +74,11 @@ class _Writer:
                     self.edits.append(SetAttributes(value.owner.index, {**attributes}))
         # Forwarding ops go first: in unstructured control flow a use may come before its value.
         for op, position in sorted(
-            model.uses, key=lambda t: (t[0].name not in _FORWARDING, t[0].index)
+            model.uses, key=lambda t: (t[0].name not in FORWARDING, t[0].index)
         ):
             self._feed(op, position, self.assignment[model.uses[op, position].variable])
+        for load in sorted(model.computed_others, key=lambda op: op.index):
+            self._compute_other(load)
         if not model.gluon:
             self.barriers = needed_barriers(model, self.assignment, self._exchanges)
             self.edits += [_barrier_before(op, model.release) for op in self.barriers]
@@ -113,7 +130,7 @@ class _Writer:
         if fed is None and op.name == CONVERT:
             self._note_conversion(op, value, source, has, layout, op.result.id)
             fed = source
-        elif op.name in _FORWARDING:
+        elif op.name in FORWARDING:
             self._replaced[op.result] = (
                 self._convert(op, value, source, has, layout) if fed is None else fed
             )
@@ -121,8 +138,20 @@ class _Writer:
             return
         elif fed is None:
             fed = self._convert(op, value, source, has, layout)
+        self._fed[op, position] = fed
         if fed != value.id:
             self.edits.append(SetOperand(op.index, position, fed))
+
+    def _compute_other(self, load: Op) -> None:
+        """As a selection that no pass folds, and that is the constant where the mask is off."""
+        at, zero, other = load.index, next(self._ids), next(self._ids)
+        kind = with_layout(load.result.type, self.assignment[self.model.values[load.result]])
+        choices = [self._fed[load, 1], zero, self._fed[load, 2]]
+        self.edits += [
+            Insert(at, at, "arith.constant", [], {zero: kind}, {"value": f"dense<0> : {kind}"}),
+            Insert(at, at, "arith.select", choices, {other: kind}),
+            SetOperand(at, 2, other),
+        ]
 
     def _converted_before(self, user: Op, source: int, layout: Layout) -> int | None:
         earlier = self._converted[source, layout]

@@ -14,8 +14,8 @@ from ...solver.layouts import gf2
 from ...solver.layouts.linear import BLOCK, LANE, REGISTER, WARP, Conversion, conversion
 from ...solver.problem import Assignment, Problem
 from ..prices import Priced
-from .alignment import Axis
 from .attributes import Layout
+from .indices.runs import Axis
 from .layouts import Shape, axis_mask, linear, shifts
 from .targets import Target, Work
 
@@ -93,20 +93,13 @@ class AddressPattern(NamedTuple):
     """Of an element."""
     axes: tuple[Axis, ...]
     """Of its addresses."""
-    uniform: tuple[int, ...]
-    """Along each axis, the runs in which its mask is the same."""
+    vectors: tuple[int, ...]
+    """Along each axis, the most elements that Triton would move at once."""
     store: bool
-    widest: int
-    """The most bytes that a lane can move at once."""
     cached: bool = False
     """Whether other blocks are taken to read the same memory."""
     exact: Addresses | None = None
     """Where `axes` do not tell how far apart they are."""
-
-    def longest_vector(self, axis: int) -> int:
-        known = self.axes[axis]
-        aligned = known.divisibility // self.bytes
-        return max(min(known.contiguity, aligned, self.uniform[axis], self.widest // self.bytes), 1)
 
 
 @lru_cache(1 << 12)
@@ -128,15 +121,19 @@ def distances(access: AddressPattern) -> dict[int, int | None]:
 
 
 def vector(layout: Layout, access: AddressPattern) -> int:
+    mine = held(layout, access.shape)
+    return 1 if mine is None else vector_length(mine, access.shape, access.vectors)
+
+
+def vector_length(mine: Held, shape: Shape, vectors: tuple[int, ...]) -> int:
     """The elements that a lane moves at once: its first registers, if they walk along one axis."""
-    mine, shape = held(layout, access.shape), access.shape
-    if mine is None or not mine.registers:
+    if not mine.registers:
         return 1
     first = mine.registers[0]
     axis = next(
         (a for a, start in enumerate(shifts(shape)) if 1 << start == first and shape[a] > 1), None
     )
-    longest, length = 1 if axis is None else access.longest_vector(axis), 1
+    longest, length = 1 if axis is None else vectors[axis], 1
     for register in mine.registers:
         if length == longest or register != first * length:
             break

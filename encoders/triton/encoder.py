@@ -25,6 +25,8 @@ from .layouts import linear
 from .model import RULES, Model, has_layout
 from .ordering.gluon import tie_open_accesses
 from .reading import generic_ttgir, split_target
+from .reliance import require_proofs
+from .rounding import require_same_fusions
 from .rules.elementwise import keep_threads
 from .targets import Target
 from .vendors import find_target
@@ -99,6 +101,9 @@ class TritonEncoding(Encoding):
             if gluon:
                 tie_open_accesses(m)
             m.connect()
+            require_proofs(m)
+            if wishes.bitwise and not (gluon or wide):
+                require_same_fusions(m)
         except InputError:
             raise
         except (LookupError, ValueError, TypeError, StopIteration) as error:
@@ -135,6 +140,9 @@ class TritonEncoding(Encoding):
             m.keep_layout(op, variable, "stock.kept", message)
         if self._open is None and not m.gluon:
             m.notice("kept", message, op)
+
+    def is_baseline(self, assignment: Assignment) -> bool:
+        return not self.model.mends and super().is_baseline(assignment)
 
     def variables(self) -> Iterator[tuple[Variable, Subject]]:
         m = self.model
@@ -179,6 +187,7 @@ class TritonEncoding(Encoding):
             "shared": footprint.shared_bytes(m, assignment),
             "shared_limit": m.target.shared_bytes,
             "shared_allowance": footprint.allowance(m),
+            **({"questions": asked} if (asked := len(m.audit.prover.asked)) else {}),
             **(launching.facts(m) if m.wishes.alternatives else {}),
         }
 
@@ -187,7 +196,8 @@ class TritonEncoding(Encoding):
         return None if self._stock is None else Chooser(self.model, self._space.group, self._stock)
 
     def choose(self, best: Assignment, budget: Budget) -> Choice | None:
-        return self._chooser.choose(best, budget) if self._chooser else None
+        choice = self._chooser.choose(best, budget) if self._chooser else None
+        return choice._replace(reason=None) if choice and self.model.mends else choice
 
     def speedup(self, assignment: Assignment) -> float | None:
         return self._chooser.speedup(assignment) if self._chooser else None

@@ -3,8 +3,9 @@
 from collections import Counter
 
 from ..ir.graph import Op
-from .alignment import UNKNOWN_BASE, is_pointer
 from .effects import sees_threads
+from .indices.runs import UNKNOWN_BASE
+from .indices.values import is_pointer
 from .model import PRODUCTS, Model
 from .ordering.barriers import BARRIERS
 

@@ -3,8 +3,9 @@
 These rules bind every layout, whoever chose it. What a `require_` function returns is whether
 the module's own layout obeys them: if it does not, the op must be left free to take another.
 
-A file does not say which Triton will compile it. So whichever reads it, its layouts either stay or
-obey every release's rules.
+A file does not say which Triton will compile it, so its answer obeys every release's rules. Only
+what a Gluon author wrote, and what `check` is given, is judged by the release that read it. The
+others' faults are then warnings.
 """
 
 from collections.abc import Callable, Sequence
@@ -16,9 +17,10 @@ from ..ir.graph import Op
 from .attributes import Layout
 from .bridge import RELEASE
 from .costs import array_offsets
+from .indices.sites import run_bits
 from .layouts import Shape, is_blocked, linear, walked_axes
 from .model import Model
-from .releases import RELEASES, Release
+from .releases import Release
 
 type Check = Callable[[LinearLayout, Layout, int], bool]
 """Given a linear form, its spelling, and the op's axis or its elements' bits."""
@@ -99,6 +101,16 @@ def _results_keep_order(form: LinearLayout, layout: Layout, bits: int) -> bool:
     return form.copies == 1 or (0 not in offsets and offsets[: len(vector)] == vector)
 
 
+def _loads_singly(form: LinearLayout, layout: Layout, first_bits: int) -> bool:
+    """`first_bits` are those of an element's index along which a vector may start."""
+    return not next(filter(None, form.columns(REGISTER)), 0) & first_bits
+
+
+def _lanes_differ_along_k(form: LinearLayout, layout: Layout, depth: int) -> bool:
+    """Four lanes hold `kWidth` each. If that is more than K, mma.sync gets half of it twice."""
+    return bool(4 * layout.get("kWidth", 0) <= depth)
+
+
 def _holds(layout: Layout, check: Check, shape: Shape, number: int) -> bool:
     form = linear(layout, shape)
     return form is None or check(form, layout, number)
@@ -117,6 +129,8 @@ _RULES: dict[str, tuple[Check, Callable[[Release], bool]]] = {
     "scan.lanes": (_finds_its_lanes, lambda its: not its.scans_copies),
     "scan.order": (_registers_are_in_order, lambda its: its.scans_only_blocked),
     "copies.counted": (_registers_differ, lambda its: its.overhangs_in_registers),
+    "load.other": (_loads_singly, lambda its: its.spreads_signs),
+    "dot.copies": (_lanes_differ_along_k, lambda its: its.overlaps_k),
     "atomic.results": (_results_keep_order, lambda its: not its.orders_atomic_results),
 }
 """Each rule's check, and whether a release has the fault."""
@@ -127,26 +141,37 @@ def how_to_name(release: Release) -> str:
     return f"Say which Triton the module is for with an attribute, as in `{attribute}`"
 
 
-def _require(op: Op, m: Model, variable: Variable, number: int, rule: str, message: str) -> bool:
-    check, has_fault = _RULES[rule]
-    facts = check, op.operands[0].type.shape, number
-    if has_fault(m.release):
-        holds, message = relation(_holds, *facts), f"Triton {m.release.name} {message}"
-    elif not m.names_release:
-        holds = relation(_holds_or_stays, m.stated[variable], *facts)
-        last = next(filter(has_fault, reversed(RELEASES)))
-        message = f"Triton {last.name} {message}. {how_to_name(m.release)}"
-    else:
+def blamed(m: Model, release: Release, fault: str) -> str:
+    advice = "" if m.names_release or release is m.release else f". {how_to_name(m.release)}"
+    return f"Triton {release.name} {fault}{advice}"
+
+
+def at_fault(m: Model, rule: str) -> Release | None:
+    """Of the releases that may compile the module: the one that read it, if that has the fault."""
+    faulty = [release for release in m.releases if _RULES[rule][1](release)]
+    return m.release if m.release in faulty else next(reversed(faulty), None)
+
+
+def _require(op: Op, m: Model, variable: Variable, number: int, rule: str, fault: str) -> bool:
+    if (release := at_fault(m, rule)) is None:
         return True
+    facts, stated = (
+        (_RULES[rule][0], m.subjects[variable].value.type.shape, number),
+        m.stated[variable],
+    )
+    holds, message = relation(_holds, *facts), blamed(m, release, fault)
+    if release is not m.release and (m.checking or m.gluon) and not holds(stated):
+        m.notice("assumed_release", message, op)
+        holds = relation(_holds_or_stays, stated, *facts)
     m.require(op, variable, holds, rule, message, miscompiles=True)
-    return bool(holds(m.stated[variable]))
+    return bool(holds(stated))
 
 
-def require_reducible(op: Op, m: Model, variable: Variable, axis: int) -> None:
+def require_reducible(op: Op, m: Model, variable: Variable, axis: int) -> bool:
     message = f"reduces along axis {axis} only among neighbouring lanes"
-    _require(op, m, variable, axis, "reduce.lanes", message)
+    right = _require(op, m, variable, axis, "reduce.lanes", message)
     message = "reduces between warps only where each axis has one run of lanes and of warps"
-    _require(op, m, variable, axis, "reduce.runs", message)
+    return _require(op, m, variable, axis, "reduce.runs", message) and right
 
 
 def require_scannable(op: Op, m: Model, variable: Variable, axis: int) -> bool:
@@ -172,3 +197,29 @@ def require_atomic_results(op: Op, m: Model, variable: Variable) -> bool:
         return True
     message = "mixes up an atomic's results among these registers, where threads hold copies"
     return _require(op, m, variable, op.result.type.bits, "atomic.results", message)
+
+
+def require_whole_k(op: Op, m: Model, operand: Variable) -> bool:
+    depth = op.operands[0].type.shape[-1]
+    message = f"multiplies some of K twice unless k_width is {depth // 4} or less"
+    return _require(op, m, operand, depth, "dot.copies", message)
+
+
+def require_own_other(op: Op, m: Model, variable: Variable, vectors: Shape) -> None:
+    """A narrow constant `other` is sign-extended before it is repeated over a vector's word, so all
+    but one element of the word get -1. An `other` that is computed is packed rightly."""
+    if len(op.operands) < 3 or m.target.vendor != "nvidia" or op.result.type.bits >= 32:
+        return
+    other, release = m.alignment.of(op.operands[2]).constant, at_fault(m, "load.other")
+    if other is None or other >= -1 or release is None:
+        return
+    shape = op.result.type.shape
+    first_bits = run_bits(shape, tuple([min(length, 2) for length in vectors]))
+    fault = f"gives -1 in place of this `other` ({other}) to the later elements of each word"
+    if m.checking:
+        _require(op, m, variable, first_bits, "load.other", fault)
+    elif first_bits:
+        m.computed_others.add(op)
+        stated = m.stated[variable]
+        if stated.is_auto or not _holds(stated, _loads_singly, shape, first_bits):
+            m.mend(op, blamed(m, release, fault))

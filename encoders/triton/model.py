@@ -12,14 +12,16 @@ from ..errors import InputError
 from ..ir.control import LOOPS, LoopWeights, hoisted, literal
 from ..ir.graph import Graph, Op, Value
 from . import costs
-from .alignment import Alignment
 from .attributes import Layout, is_buffer, is_tensor, layout_of
 from .bridge import READER, RELEASE
 from .buffers import Transfer, in_shared_memory
 from .cloning import Clones
-from .evaluation import Evaluation
+from .indices.alignment import Alignment
+from .indices.audit import Audit
+from .indices.evaluation import Evaluation
+from .indices.flow import Origins
 from .layouts import flaw, is_known
-from .releases import Release, installed_version, nearest
+from .releases import RELEASES, Release, installed_version, nearest
 from .steps import Step, is_sound
 from .targets import Target
 
@@ -117,8 +119,12 @@ class Model(Builder):
         self.accesses: dict[Op, GlobalAccess] = {}
         self.transfers: list[tuple[Op, Variable, Variable, Transfer]] = []
         """With shared memory: the op, the registers' variable, the buffer's, and what moves."""
-        self.alignment = Alignment()
+        self.alignment = Alignment(Origins(graph), ordinary=True)
         self.evaluation = Evaluation(self.alignment)
+        self.computed_others: set[Op] = set()
+        """The loads whose `other` must not stay a constant."""
+        self.mends = False
+        """Whether the module is wrong as it stands, and its answer rights it with any layouts."""
         self._convertible: set[Value] = set()
         self._derived: set[Variable] = set()
         self._warps = [4] * len(graph.ops)
@@ -138,6 +144,16 @@ class Model(Builder):
     @cached_property
     def names_release(self) -> bool:
         return RELEASE in self.graph.ops[0].attributes
+
+    @property
+    def releases(self) -> tuple[Release, ...]:
+        """Those that may compile the module."""
+        return (self.release,) if self.names_release else RELEASES
+
+    @cached_property
+    def audit(self) -> Audit:
+        widest, mending = self.target.vector_bytes, not self.checking
+        return Audit(self.graph, self.alignment, self.releases, widest, mending)
 
     @cached_property
     def room(self) -> int:
@@ -311,6 +327,10 @@ class Model(Builder):
     def add_family(self, variable: Variable, layouts: tuple[Layout, ...]) -> None:
         """A family of which only the most promising become candidates."""
         self.families.append((variable, layouts))
+
+    def mend(self, op: Op, fault: str) -> None:
+        self.mends = True
+        self.notice("mended", f"{fault}. tilesat has mended the kernel", op)
 
     def unsatisfiable(self, op: Op, rule: str, message: str) -> None:
         """No layouts can make `op` legal."""

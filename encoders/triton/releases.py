@@ -46,6 +46,28 @@ class Release(NamedTuple):
     """Whether it spells WMMA with `warpsPerCTA`, and not with the bases of `ctaLayout`."""
     completes_wmma: bool
     """Whether it has the 32x16 instruction, and is right where K is one run of `k_width`."""
+    spreads_signs: bool
+    """Whether a negative constant `other` spoils its neighbours in a vector of narrow integers."""
+    overlaps_k: bool
+    """Whether mma.sync is wrong where four lanes of `k_width` reach past K."""
+    aligns_sums: bool = False
+    """Whether its AxisInfo sees that a sum with shorter runs starts some inside its operands'."""
+    aligns_selections: bool = False
+    """The same of a selection by a tensor."""
+    aligns_remainders: bool = False
+    aligns_shifts: bool = False
+    """The same of a left shift by an amount that is no constant."""
+    reads_signs: bool = False
+    """Whether its AxisInfo reads a constant as signed."""
+    recasts_pointers: bool = False
+    """Whether it sees that pointers which are cast to another size stop being neighbours."""
+    minds_other: bool = False
+    """Whether it sees that a masked load repeats only where its `other` does."""
+    follows_reshapes: bool = False
+    shares_divisibility: bool = False
+    """Whether what divides every element along one axis counts along the others."""
+    counts_trips: bool = False
+    """Whether it sees that a loop with constant bounds does not return what it was given."""
 
 
 _3_6 = Release(
@@ -63,6 +85,8 @@ _3_6 = Release(
     doubles_tf32=True,
     counts_wmma_warps=True,
     completes_wmma=False,
+    spreads_signs=True,
+    overlaps_k=True,
 )
 _3_7 = _3_6._replace(
     name="3.7",
@@ -71,6 +95,8 @@ _3_7 = _3_6._replace(
     keys_hook=True,
     scans_copies=True,
     counts_wmma_warps=False,
+    aligns_sums=True,
+    counts_trips=True,
 )
 _3_8 = _3_7._replace(
     name="3.8",
@@ -79,9 +105,20 @@ _3_8 = _3_7._replace(
     scale_blocks=(16, 32),
     unwraps_formats=False,
     completes_wmma=True,
+    follows_reshapes=True,
+    aligns_selections=True,
+    reads_signs=True,
+    shares_divisibility=True,
 )
 _3_9 = _3_8._replace(
-    name="3.9", scans_only_blocked=False, overhangs_in_registers=False, doubles_tf32=False
+    name="3.9",
+    scans_only_blocked=False,
+    overhangs_in_registers=False,
+    doubles_tf32=False,
+    aligns_remainders=True,
+    aligns_shifts=True,
+    minds_other=True,
+    recasts_pointers=True,
 )
 
 RELEASES = (_3_6, _3_7, _3_8, _3_9)

@@ -200,7 +200,7 @@ class Run:
         if not is_legal(encoding.problem, assignment):
             raise WrongAnswerError("the chosen answer breaks a constraint")
         cost = total_cost(encoding.problem, assignment)
-        choice = Choice(
+        choice = chosen.reason and Choice(
             stock=encoding.is_baseline(assignment),
             reason=chosen.reason,
             message=chosen.message,

@@ -5,25 +5,17 @@ from ....solver.layouts.linear import LANE, OFFSET, REGISTER, WARP, LinearLayout
 from ....solver.problem import Variable, relation
 from ...ir.graph import Op, Value
 from .. import costs
-from ..alignment import is_pointer, pointee_bits
 from ..attributes import Layout, is_buffer, is_tensor, layout_of
+from ..indices.sites import addressing
+from ..indices.values import pointee_bits
 from ..layouts import Shape, is_blocked, linear, owners, spell, swizzled
 from ..model import RULES, Model, rule
 from ..rules.memory import access, describe
 from .chips import chip
 
 
-def _addressing(op: Op) -> tuple[int, int | None, Value | None]:
-    """The positions of the addresses and of the mask, and the base if the addresses are offsets."""
-    pointer = next(n for n, v in enumerate(op.operands) if is_pointer(v))
-    base = None if is_tensor(op.operands[pointer]) else op.operands[pointer]
-    address = pointer + (base is not None)
-    masks = (n for n, v in enumerate(op.operands) if is_tensor(v) and v.type.element == "i1")
-    return address, next((n for n in masks if n > address), None), base
-
-
 def _access(op: Op, m: Model, store: bool) -> Variable:
-    address, mask, base = _addressing(op)
+    address, mask, base = addressing(op)
     bits = pointee_bits(base or op.operands[address])
     return access(op, m, address=address, bits=bits, mask=mask, store=store, base=base)
 
@@ -83,7 +75,7 @@ def _in_rows(rows: tuple[int, ...], shape: Shape, vector: int, lanes: int, warps
 @rule("amdg.buffer_load_to_local", "ttg.async_copy_global_to_local", vendor="amd")
 def copy_to_lds(op: Op, m: Model) -> None:
     """On CDNA a wave's data goes to consecutive addresses of LDS, whatever its lanes asked for."""
-    (address, mask, base), widths = _addressing(op), chip(m.target.name).copy_bytes
+    (address, mask, base), widths = addressing(op), chip(m.target.name).copy_bytes
     if not widths and base is None and (anywhere := RULES.get(op.name)):
         return anywhere(op, m)
     variable, tensor = _access(op, m, store=False), op.operands[address]

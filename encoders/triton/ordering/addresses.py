@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from ...ir.control import LOOPS, known_trips
 from ...ir.graph import Op, Value
-from ..alignment import constant_integer, is_integral, is_pointer, pointee_bits
+from ..indices.values import constant_integer, is_integral, is_pointer, pointee_bits
 from ..model import GlobalAccess
 
 

@@ -19,9 +19,10 @@ from ....solver.problem import Assignment
 from ...ir.control import LOOPS, known_trips
 from ...ir.graph import Block, Op
 from .. import costs
-from ..alignment import UNKNOWN_BASE, pointee_bits
 from ..attributes import Layout, is_buffer, layout_of
 from ..effects import ASSEMBLY, EXTERN, may_touch_memory, only_computes, sees_threads
+from ..indices.runs import UNKNOWN_BASE
+from ..indices.values import pointee_bits
 from ..layouts import Shape, axis_mask, owners
 from ..model import CONVERT, GlobalAccess, Model
 from .addresses import Addresses

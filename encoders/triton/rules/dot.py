@@ -6,7 +6,7 @@ it, and neither it nor Triton's verifier checks how wgmma's warps are arranged.
 
 from ....solver.problem import Variable, relation
 from ...ir.graph import Op, Type
-from .. import costs
+from .. import costs, miscompiles
 from ..attributes import Layout, is_tensor, layout, layout_of
 from ..families import coalesced, row_major
 from ..layouts import dot_operand, is_blocked
@@ -189,8 +189,13 @@ def multiply(op: Op, m: Model, flaw: str | None) -> None:
         m.require(op, c, relation(is_blocked), "dot.depth", message, miscompiles=True)
         offer_vector_units(op, m)
     else:
-        for variable in (a, b, c):
+        accumulator = m.stated[c]
+        on_mma = m.target.vendor == "nvidia" and (accumulator.name == MMA or accumulator.is_auto)
+        is_right = not on_mma or miscompiles.require_whole_k(op, m, a)
+        for variable in (a, b, c) if is_right or m.gluon else (c,):
             m.keep_layout(op, variable, "dot.kept", "a dot keeps the layouts that it has")
+        if not is_right:
+            _offer(op, m, accumulator, op.operands[0].type.shape[-1] // 4)
     if any(m.stated[variable].is_auto for variable in (a, b, c)):
         widths = [m.stated[v]["kWidth"] for v in (a, b) if "kWidth" in m.stated[v].fields]
         for parent in _accumulators(op, m):

@@ -3,9 +3,11 @@
 from ....solver.problem import Variable, relation
 from ...ir.graph import Op, Value
 from .. import costs, miscompiles
-from ..alignment import offset, pointee_bits
 from ..attributes import Layout, is_tensor, layout_of
 from ..families import by_address, coalesced
+from ..indices.alignment import offset
+from ..indices.sites import Site
+from ..indices.values import pointee_bits
 from ..layouts import Shape, linear
 from ..model import GlobalAccess, Model, rule
 
@@ -17,15 +19,14 @@ def describe(
     facts = m.alignment.of(op.operands[address])
     if base is not None:
         facts = offset(m.alignment.of(base), facts, shape, size)
-    uniform = shape
-    if mask is not None and op.operands[mask].type.shape == shape:
-        uniform = tuple([axis.constancy for axis in m.alignment.of(op.operands[mask]).axes])
+    masking = None if mask is None else op.operands[mask]
+    vectors = m.audit.runs(Site(op, op.operands[address], True, base, masking), m.release)
     # Alignment past a vector's makes no difference, and equal accesses share their tables.
     widest = m.target.vector_bytes
     axes = tuple(
         [axis._replace(divisibility=min(axis.divisibility, widest)) for axis in facts.axes]
     )
-    known = costs.AddressPattern(shape, size, axes, uniform, store, widest, m.streams_operands(op))
+    known = costs.AddressPattern(shape, size, axes, vectors, store, m.streams_operands(op))
     if None not in costs.distances(known).values():
         return known
     return known._replace(exact=m.evaluation.addresses(op.operands[address], size if base else 1))
@@ -72,7 +73,7 @@ def access(
         return shape[axis] == 1, -along.contiguity, abs(along.stride or 0) or float("inf"), -axis
 
     order = tuple(sorted(range(len(shape)), key=nearness))
-    vector = known.longest_vector(order[0])
+    vector = known.vectors[order[0]]
     m.add_family(variable, coalesced(shape, order, vector, m.target.lanes, m.warps(op), m.is_wide))
     if known.exact and m.target.adds_exchanges:
         steps = tuple([step or 0 for step in costs.distances(known).values()][1:])
@@ -98,6 +99,9 @@ def _of_tensor(op: Op, m: Model, store: bool) -> bool:
 def load(op: Op, m: Model) -> None:
     if _of_tensor(op, m, store=False):
         variable = access(op, m, address=0, bits=pointee_bits(op.operands[0]), mask=_mask(op, 1))
+        if (mask := m.accesses[op].mask) and mask.type.shape == op.operands[0].type.shape:
+            vectors = m.audit.runs(Site(op, op.operands[0], True, None, mask), m.release)
+            miscompiles.require_own_other(op, m, variable, vectors)
         if op.flag("isVolatile"):
             m.keep_layout(
                 op, variable, "load.volatile", "a volatile load is made by the same threads"

@@ -2,7 +2,7 @@
 
 from ....solver.problem import relation
 from ...ir.graph import Op, Value
-from .. import costs, miscompiles
+from .. import costs, miscompiles, rounding
 from ..attributes import Layout, is_tensor, layout_of
 from ..families import coalesced, row_major, whole_axes
 from ..layouts import Shape, axis_mask, is_blocked
@@ -42,7 +42,8 @@ def reduction(op: Op, m: Model) -> None:
     source, shape = m.operand(op, 0), value.type.shape
     for position in range(1, len(op.operands)):
         m.use(op, position, source, convertible=True)
-    miscompiles.require_reducible(op, m, source, axis)
+    if miscompiles.require_reducible(op, m, source, axis):
+        rounding.require_order(op, m, source)
     if not m.gluon:
         message = "a reduction between warps moves only to a blocked or an accumulator's layout"
         stock = layout_of(value)
@@ -80,6 +81,7 @@ def scan(op: Op, m: Model) -> None:
     else:
         m.keep_layout(op, variable, "scan.blocked", "a scan in this layout stays as it is")
     if miscompiles.require_scannable(op, m, variable, axis) and not m.gluon:
+        rounding.require_order(op, m, variable)
         message = "a scan moves only to layouts in which no two threads hold one element"
         m.require(
             op, scope, relation(_has_no_copies, layout_of(value), shape), "scan.copies", message

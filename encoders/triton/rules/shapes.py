@@ -3,6 +3,7 @@
 from ...ir.graph import Op
 from ..attributes import layout_of
 from ..model import Model, rule
+from ..rounding import keeps_order
 from ..steps import Step, step_of
 
 _MESSAGES = {
@@ -54,8 +55,12 @@ def fits(op: Op, m: Model) -> bool:
     return False
 
 
-def _only_reduced(op: Op) -> bool:
-    return all(user.name == "tt.reduce" and len(user.operands) == 1 for user, _ in op.result.uses)
+def _only_reduced(op: Op, m: Model) -> bool:
+    """To one number, in any order."""
+    return all(
+        user.name == "tt.reduce" and len(user.operands) == 1 and not keeps_order(user, m)
+        for user, _ in op.result.uses
+    )
 
 
 @rule(*_MESSAGES)
@@ -63,7 +68,7 @@ def reshaping(op: Op, m: Model) -> None:
     if not fits(op, m):
         return
     reorders = op.flag("allow_reorder") and not layout_of(op.result).is_auto
-    if reorders and not (len(op.result.type.shape) == 1 and _only_reduced(op)):
+    if reorders and not (len(op.result.type.shape) == 1 and _only_reduced(op, m)):
         # Its layouts decide the order of its result, which may have to match another's.
         m.keep_layouts(op)
         return

@@ -3,9 +3,9 @@
 from ....solver.problem import Variable, relation
 from ...ir.graph import Op, Value
 from .. import buffers, costs
-from ..alignment import pointee_bits
 from ..attributes import Layout, is_tensor, layout_of
 from ..families import coalesced, row_major
+from ..indices.values import pointee_bits
 from ..model import Model, rule
 from ..steps import step_of
 from .memory import access, describe

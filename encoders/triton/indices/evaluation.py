@@ -10,10 +10,11 @@ from typing import Any
 
 import numpy as np
 
-from ..ir.control import sources
-from ..ir.graph import Value
-from .alignment import Alignment, constant_integer, is_integral, is_pointer, pointee_bits
-from .attributes import is_tensor
+from ...ir.control import sources
+from ...ir.graph import Value
+from ..attributes import is_tensor
+from .alignment import Alignment
+from .values import constant_integer, is_integral, is_pointer, pointee_bits
 
 MOST_ELEMENTS = 1 << 14
 _TYPICAL = 67

@@ -1,0 +1,133 @@
+"""Puts a belief of Triton's to Z3, for a proof or for an example against it."""
+
+from functools import lru_cache
+
+from ....solver.budget import Budget
+from ....solver.layouts.gf2 import log2
+from ...ir.graph import Op, Value
+from ..layouts import shifts
+from .alignment import Alignment
+from .flow import is_counter
+from .sites import Site
+from .terms import ONE, ZERO, Element, Terms, joined, number, resized
+
+type Model = dict[str, int]
+
+RLIMIT = 2_000_000
+"""For one question. Nearly all take a hundredth of it."""
+MOST_QUESTIONS = 96
+"""For one module."""
+_SMALL_BITS = (5, 9, None)
+_POINTER_BITS = 64
+
+
+@lru_cache(1 << 10)
+def _solved(question: str) -> Model | bool:
+    """A model, or whether there is proved to be none."""
+    import z3
+
+    solver = z3.SolverFor("QF_UFBV", ctx=z3.Context())
+    solver.from_string(question)
+    if (answer := Budget(rlimit=RLIMIT).check(solver)) != z3.sat:
+        return bool(answer == z3.unsat)
+    model = solver.model()
+    return {d.name(): model[d].as_signed_long() for d in model.decls() if not d.arity()}
+
+
+def _address(terms: Terms, site: Site, element: Element) -> str:
+    term = terms.of(site.value, element)
+    if site.base is None:
+        return term
+    steps = resized(term, site.value.type.bits, _POINTER_BITS)
+    size = number(site.element_bytes, _POINTER_BITS)
+    return f"(bvadd {terms.of(site.base)} (bvmul {steps} {size}))"
+
+
+def _deny(terms: Terms, site: Site, bits: int) -> None:
+    """Assumes that some element is not what the first of its run makes Triton take it for."""
+    places = range(log2(site.value.type.size) - 1, -1, -1)
+    terms.lines += [f"(declare-const i{place} (_ BitVec 1))" for place in places]
+    element = tuple(f"i{place}" for place in places)
+    first = tuple(ZERO if bits >> place & 1 else f"i{place}" for place in places)
+    terms.named("element", joined(element, 32), 32)
+    if not site.is_access:
+        width = site.value.type.bits
+        pair = (
+            terms.named(n, terms.of(site.value, e), width)
+            for n, e in (("a", first), ("b", element))
+        )
+        terms.assume(f"(distinct {' '.join(pair)})")
+        return
+    size, masks = (
+        site.element_bytes,
+        [terms.of(site.mask, e) if site.mask else ONE for e in (first, element)],
+    )
+    start, own = (_address(terms, site, e) for e in (first, element))
+    within = joined(tuple(f"i{place}" for place in places if bits >> place & 1), _POINTER_BITS)
+    whole = number((size << bits.bit_count()) - 1, _POINTER_BITS)
+    terms.named("masks", f"(bvxor {' '.join(masks)})", 1)
+    terms.named("distance", f"(bvsub {own} {start})", _POINTER_BITS)
+    terms.named("misalignment", f"(bvand {start} {whole})", _POINTER_BITS)
+    apart = f"(distinct distance (bvmul {within} {number(size, _POINTER_BITS)}))"
+    misaligned = f"(distinct misalignment {number(0, _POINTER_BITS)})"
+    terms.assume(f"(or (= masks {ONE}) (and (= {masks[0]} {ONE}) (or {apart} {misaligned})))")
+
+
+def _input(value: Value) -> str:
+    op = value.owner
+    if op.name == "tt.func":
+        return f"argument {value.position + 1}"
+    if op.name in ("tt.get_program_id", "tt.get_num_programs"):
+        return f"{op.name.removeprefix('tt.get_')}({op.integer('axis')})"
+    if is_counter(value):
+        return "the loop's counter"
+    return "a loaded value" if op.name == "tt.load" else f"a value of `{op.name}`"
+
+
+def _example(site: Site, bits: int, model: Model, inputs: dict[str, Value]) -> str:
+    shape = site.value.type.shape
+    first, own = (
+        [index >> start & size - 1 for start, size in zip(shifts(shape), shape, strict=True)]
+        for index in (model["element"] & ~bits, model["element"])
+    )
+    vector, kind = f"{1 << bits.bit_count()} elements", site.value.type
+    if not site.is_access:
+        numbers = [abs(model[n]) if kind.bits == 1 else model[n] for n in "ab"]
+        truth = "are {} and {}".format(*numbers) if kind.element[0] == "i" else "differ"
+        said = f"takes elements {first} and {own} of `{site.op.name}` as equal, but they {truth}"
+    elif model["masks"]:
+        said = f"tests one mask for {vector}, but it differs between {first} and {own}"
+    elif excess := model["misalignment"]:
+        said = f"moves {vector} at once, but {first} is {excess} bytes past an aligned address"
+    else:
+        said = f"moves {vector} at once, but {own} is {model['distance']} bytes from {first}"
+    given = [f"{_input(value)} is {model[name]}" for name, value in inputs.items()]
+    return said + (" when " + " and ".join(given) if given else "")
+
+
+class Prover:
+    def __init__(self, assumptions: list[Op]) -> None:
+        self._assumptions = assumptions
+        self.asked: set[str] = set()
+
+    def _ask(self, terms: Terms, site: Site, bits: int) -> Model | bool:
+        _deny(terms, site, bits)
+        terms.reach(site.op, self._assumptions)
+        question = "\n".join(terms.lines)
+        if question not in self.asked and len(self.asked) >= MOST_QUESTIONS:
+            return False
+        self.asked.add(question)
+        return _solved(question)
+
+    def proves(self, site: Site, bits: int, facts: Alignment) -> bool:
+        """For every launch that `facts` allows, if nothing overflows."""
+        if isinstance(self._ask(Terms(facts, _SMALL_BITS[0]), site, bits), dict):
+            return False
+        return self._ask(Terms(facts), site, bits) is True
+
+    def example_against(self, site: Site, bits: int, facts: Alignment) -> str | None:
+        """As the rest of a sentence that starts with the compiler's name."""
+        for small in _SMALL_BITS:
+            if isinstance(model := self._ask(terms := Terms(facts, small), site, bits), dict):
+                return _example(site, bits, model, terms.inputs)
+        return None
