@@ -187,7 +187,7 @@ def _scan(values, axis, combine, reverse=False):
     return tuple(np.stack(parts, axis) for parts in zip(*list(totals)[::order], strict=True))
 
 
-def _dot(a, b, total=0):
+def _dot(a, b, total=0, out_dtype=None):
     kind = np.dtype(np.float32 if is_float(a.dtype) else np.int32)
     a, b = a.astype(float), b.astype(float)
     require_room(abs(a) @ abs(b) + abs(total), kind, a, b)
@@ -244,11 +244,15 @@ def _scalar(number):
     return Tensor(np.int32(number))
 
 
+def _range(*bounds, num_stages=None):
+    return map(_scalar, range(*bounds))
+
+
 def scope(block):
     """The globals of a kernel's source."""
     return {
-        "tl": SimpleNamespace(**_LANGUAGE, program_id=lambda axis: _scalar(block)),
-        "range": lambda *bounds: map(_scalar, range(*bounds)),
+        "tl": SimpleNamespace(**_LANGUAGE, range=_range, program_id=lambda axis: _scalar(block)),
+        "range": _range,
         "noinline": lambda function: function,
     }
 

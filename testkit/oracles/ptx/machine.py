@@ -79,9 +79,10 @@ class Block:
         if (results := _INSTRUCTIONS[statement.words[0]](self, statement)) is not None:
             whole = self.active.all()
             for name, bits in zip(statement.operands[0], results, strict=False):
-                self._registers[name] = (
-                    bits if whole else np.where(self.active, bits, self.bits(name))
-                )
+                if name != "_":
+                    self._registers[name] = (
+                        bits if whole else np.where(self.active, bits, self.bits(name))
+                    )
 
     def run(self):
         """Threads that have parted run one group at a time, and wait for each other where they

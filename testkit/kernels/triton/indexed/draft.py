@@ -2,6 +2,7 @@
 
 import random
 from contextlib import contextmanager
+from itertools import count
 from textwrap import indent
 from typing import NamedTuple
 
@@ -21,6 +22,9 @@ def plus(a, b):
 def larger(a, b):
     return tl.maximum(a, b)
 
+def pair(a, b, c, d):
+    return a + c, b | d
+
 """
 
 
@@ -37,6 +41,11 @@ class Value(NamedTuple):
         return self.blocks.shape[1:]
 
     @property
+    def varies(self):
+        """Within some block."""
+        return any((block != block.flat[0]).any() for block in self.blocks)
+
+    @property
     def kind(self):
         return self.blocks.dtype
 
@@ -47,6 +56,9 @@ class Draft(Source):
         self.gluon = self.chance(0.25)
         self.style = self.pick("written", "written", "pinned", "pinned", "mixed", "open")
         """Of a Gluon kernel's layouts."""
+        self.plain = self.chance(0.5)
+        """Short indices beside a large tile, as people write them. The compiler believes most about
+        those, and tilesat gives their side vectors other layouts."""
         self.warps = self.pick(1, 2, 4, 4, 4, 8)
         self.scalars = {
             "n": self.pick(16, 16, 32, 32, 48, 64),
@@ -58,6 +70,7 @@ class Draft(Source):
         self.tolerances = {}
         self.known = []
         """The values that later lines may use, each with its frame."""
+        self._depth, self._numbers = 0, count()
         self._start()
         self.run("block = tl.program_id(0)")
 
@@ -116,7 +129,7 @@ class Draft(Source):
         self.lines.append(line)
 
     def name(self):
-        return f"v{len(self.lines)}_{len(self.functions)}".removesuffix("_0")
+        return f"v{next(self._numbers)}"
 
     def define(self, text, frame=None):
         """With a `frame`, later lines may come back to it."""
@@ -154,7 +167,11 @@ class Draft(Source):
         """Its lines run once as they are drawn, until `rerun` runs them as the header says."""
         self.lines.append(header)
         start, known = len(self.lines), len(self.known)
-        yield
+        self._depth += 1
+        try:
+            yield
+        finally:
+            self._depth -= 1
         self.lines[start:] = [indent(line, "    ") for line in self.lines[start:]]
         del self.known[known:]
 
@@ -164,5 +181,6 @@ class Draft(Source):
         return self.value(name)
 
     def rerun(self):
-        self._start()
-        self._in_each_block("\n".join(self.lines), "exec")
+        if not self._depth:
+            self._start()
+            self._in_each_block("\n".join(self.lines), "exec")

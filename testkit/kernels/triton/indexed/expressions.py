@@ -11,6 +11,7 @@ from .frames import SCALAR, order
 INTEGERS = ("i8", "i8", "u8", "u8", "i16", "i16", "u16", "i32", "i32", "i32", "u32", "i64", "u64")
 FLOATS = ("fp16", "fp16", "fp16", "bf16", "fp32", "fp32", "fp32")
 I32 = TYPES["i32"]
+_DIVISIONS = [op for op in BINARY if op.name in ("__floordiv__", "__mod__")]
 
 
 def operation(draft, table, kind):
@@ -71,7 +72,13 @@ def _leaf(draft, frame):
         return value
     if len(frame.shape) > 1:
         return _of_fewer_axes(draft, frame, 0)
-    return arange(draft, frame, draft.pick(1, 2, 3, 4, 8, 16, 24, 32) if draft.chance(0.2) else 0)
+    start = draft.pick(1, 2, 3, 4, 8, 16, 24, 32) if draft.chance(0.15) else 0
+    run = arange(draft, frame, start)
+    if not draft.chance(0.45):
+        return run
+    # An aligned run that goes below zero, or backwards.
+    shift = draft.pick("n", "n", "n", "m", "(block * 16)", frame.shape[0] // 2, frame.shape[0], 16)
+    return draft.value(draft.pick(*[f"({run} - {shift})"] * 3, *[f"({shift} - {run})"] * 2))
 
 
 def _of_fewer_axes(draft, frame, depth, draw=None):
@@ -85,6 +92,8 @@ def _partner(draft, frame, depth, value, choices):
     """A second operand, as text."""
     source = draft.weighted({"constant": 9, "scalar": 6, "tensor": 5})
     if source == "constant":
+        if draft.plain and draft.chance(0.6):
+            choices = [number for number in choices if number in (0, 2, 4, 8, 16, 32, 64, -16)]
         return constant(draft, value.kind, choices)
     other = index(draft, SCALAR if source == "scalar" else frame, draft.pick(0, 0, depth))
     return other if other.kind.kind == value.kind.kind else cast(draft, other, value.kind)
@@ -99,7 +108,9 @@ def _applied(draft, frame, depth, table):
 
 
 def _binary(draft, frame, depth):
-    return _applied(draft, frame, depth, BINARY)
+    return _applied(
+        draft, frame, depth, _DIVISIONS if draft.plain and draft.chance(0.3) else BINARY
+    )
 
 
 def _unary(draft, frame, depth):
@@ -129,23 +140,43 @@ def _counted(draft, frame, depth):
 
 def index(draft, frame, depth=None):
     """Integers of any type."""
-    depth = draft.pick(1, 1, 2, 2, 2, 3) if depth is None else depth
+    if depth is None:
+        depth = draft.pick(0, 1, 1, 1, 1, 2) if draft.plain else draft.pick(1, 1, 2, 2, 3)
     if depth <= 0:
         return _leaf(draft, frame)
     if len(frame.shape) > 1 and draft.chance(0.5):
         return _of_fewer_axes(draft, frame, depth)
     forms = {_binary: 28, _unary: 3, _selected: 3, _converted: 5, _counted: 1}
-    return draft.attempt(lambda: draft.weighted(forms)(draft, frame, depth))
+
+    def draw():
+        value = draft.weighted(forms)(draft, frame, depth)
+        draft.insist(value.varies or prod(frame.shape) < 4 or draft.chance(0.15))
+        return value
+
+    return draft.attempt(draw)
+
+
+def _across_axes(draft, frame, depth):
+    """A triangle, or the like."""
+    sides = [
+        cast(draft, expanded(draft, frame, [axis], index(draft, frame.keeping(axis), depth)), I32)
+        for axis in draft.random.sample(frame.axes, 2)
+    ]
+    return draft.value(operation(draft, COMPARISONS, I32).text.format(*sides))
 
 
 def condition(draft, frame, depth=None):
     """Booleans, of which some are true and some are false."""
-    depth = draft.pick(0, 1, 1, 1, 2, 2) if depth is None else depth
+    if depth is None:
+        depth = draft.pick(0, 0, 1) if draft.plain else draft.pick(0, 1, 1, 2)
     if len(frame.shape) > 1 and draft.chance(0.3):
         return _of_fewer_axes(draft, frame, depth, condition)
 
     def draw():
-        test = _applied(draft, frame, depth + 1, COMPARISONS)
+        if len(frame.shape) > 1 and draft.chance(0.4):
+            test = _across_axes(draft, frame, depth)
+        else:
+            test = _applied(draft, frame, depth + 1, COMPARISONS)
         if draft.chance(0.15):
             op = operation(draft, BINARY, test.kind)
             test = draft.value(op.text.format(test, _applied(draft, frame, 1, COMPARISONS)))
@@ -216,7 +247,13 @@ def masking(draft, frame, kind, chance=0.45):
     """The further arguments of a load."""
     if prod(frame.shape) < 2 or not draft.chance(chance):
         return ""
-    return f", {condition(draft, frame)}, {_other(draft, frame, kind)}"
+    axis = frame.axes[-1]
+    if frame.shape[axis] >= 32 and draft.chance(0.35):
+        limit = "n" if draft.scalars["n"] < frame.shape[axis] else frame.shape[axis] // 2
+        mask = f"{expanded(draft, frame, [axis], arange(draft, frame.keeping(axis)))} < {limit}"
+    else:
+        mask = condition(draft, frame)
+    return f", {mask}, {_other(draft, frame, kind)}"
 
 
 def load(draft, frame, name, tangle=0.35):

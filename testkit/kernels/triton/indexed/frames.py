@@ -64,11 +64,17 @@ def fits(draft, shape):
 
 def tile(draft):
     """Mostly a matrix with long rows, and at times smaller than the block."""
-    count = min(draft.pick(4, 16, 32, 32, 64, 128, 128, 128, 256, 256, 512) * draft.warps, 2048)
+    if draft.plain:
+        count = min(draft.pick(128, 256, 256, 512) * draft.warps, 2048)
+        columns = min(draft.pick(16, 32, 64, 64, 128, 128, 256), count // 4)
+        return count // columns, columns
+    count = min(draft.pick(8, 16, 32, 64, 128, 128, 128, 256, 256, 256, 512) * draft.warps, 2048)
     rank = draft.pick(1, 2, 2, 2, 2, 2, 3)
     if rank == 1:
         return (count,)
-    columns = min(draft.pick(2, 4, 8, 16, 16, 32, 32, 64, 64, 128, 256), count // 2)
+    columns = min(
+        draft.pick(2, 4, 8, 16, 16, 32, 32, 64, 64, 128, 256), count // draft.pick(2, 4, 4)
+    )
     return (*factors(draft, count // columns, rank - 1), columns)
 
 

@@ -1,7 +1,7 @@
 """What a kernel does to its tile. Each step takes a named value and its frame, and returns the
 next, or nothing if the tile stays."""
 
-from contextlib import suppress
+from contextlib import contextmanager, nullcontext, suppress
 from math import prod
 from textwrap import indent
 
@@ -82,7 +82,7 @@ def _operand(draft, frame):
     if draft.chance(0.4):
         return index(draft, frame)
     axes = list(frame.axes) if draft.chance(0.25) else [_axis(draft, frame)]
-    return expanded(draft, frame, axes, load(draft, frame.keeping(*axes), _any_type(draft)))
+    return expanded(draft, frame, axes, load(draft, frame.keeping(*axes), _any_type(draft), 0.5))
 
 
 def _combined(draft, value, other):
@@ -138,31 +138,38 @@ def _reduced(draft, frame, value, axis):
     return rest, draft.define(f"tl.cast({op.text.format(value, axis)}, tl.{kind.name})", rest)
 
 
+def _converted(draft, frame, value, kind=None):
+    frame = Frame(frame.shape, frames.written(draft, frame.shape, kind))
+    return frame, draft.define(f"tl.convert_layout({value}, {frame.layout})")
+
+
+def _reducible(draft, frame, value, scans=False):
+    """Triton scans only blocked layouts, and stock infers none through a reduction or a scan."""
+    settles = frame.layout == AUTO and draft.style != "open" and draft.chance(0.75)
+    if settles or (scans and frame.written):
+        return _converted(draft, frame, value, frames.blocked if scans else None)
+    return frame, value
+
+
+def reduce(draft, frame, value):
+    draft.insist(len(frame.shape) > 1)
+    return _reduced(draft, *_reducible(draft, frame, value), _axis(draft, frame))
+
+
 def summarize(draft, frame, value):
-    rest, found = _reduced(draft, frame, value, _axis(draft, frame))
+    rest, found = _reduced(draft, *_reducible(draft, frame, value), _axis(draft, frame))
     if rest.shape and draft.chance(0.4):
         found = _combined(draft, found, _operand(draft, rest))
     _write(draft, rest, found)
 
 
-def reduce(draft, frame, value):
-    draft.insist(len(frame.shape) > 1)
-    return _reduced(draft, frame, value, _axis(draft, frame))
-
-
 def normalize(draft, frame, value):
-    rest, found = _reduced(draft, frame, value, axis := _axis(draft, frame))
+    rest, found = _reduced(draft, *_reducible(draft, frame, value), axis := _axis(draft, frame))
     if draft.chance(0.4):
         _write(draft, rest, found)
+    if rest.written and not frame.written:
+        found = draft.value(f"tl.convert_layout({found}, {AUTO})")
     return frame, _combined(draft, value, expanded(draft, frame, frame.others(axis), found))
-
-
-def _scannable(draft, frame, value):
-    """Triton scans only blocked layouts."""
-    if not frame.written:
-        return frame, value
-    frame = Frame(frame.shape, frames.written(draft, frame.shape, frames.blocked))
-    return frame, draft.value(f"tl.convert_layout({value}, {frame.layout})")
 
 
 def _scanned(draft, value, axis, combiner):
@@ -173,7 +180,7 @@ def _scanned(draft, value, axis, combiner):
 
 
 def scan(draft, frame, value):
-    frame, value = _scannable(draft, frame, value)
+    frame, value = _reducible(draft, frame, value, scans=True)
     axis = _axis(draft, frame)
     short = frame.shape[axis] <= 32 and value.kind != TYPES["bf16"]
     return frame, _scanned(draft, value, axis, "larger" if short and draft.chance(0.3) else "plus")
@@ -183,8 +190,7 @@ def round_off(draft, frame, value):
     """A sum or a scan of fractions, whose bits depend on its order. Nothing else uses it."""
     kind, axis = TYPES[name := draft.pick("fp32", "fp32", "fp16", "bf16")], _axis(draft, frame)
     scans = draft.chance(0.25)
-    if scans:
-        frame, value = _scannable(draft, frame, value)
+    frame, value = _reducible(draft, frame, value, scans)
     terms = draft.define(f"tl.load({pointers(draft, frame, name, 0.1, whole=False)})")
     weights = cast(draft, draft.value(f"({cast(draft, value, I32)} % 3)"), kind)
     terms = draft.value(f"({terms} * {weights})" if draft.chance(0.5) else f"({terms} + {weights})")
@@ -271,44 +277,100 @@ def gather(draft, frame, value):
     return frame, draft.value(f"tl.gather({value}, {picks} & {frame.shape[axis] - 1}, {axis})")
 
 
+def reduce_pair(draft, frame, value):
+    axis = _axis(draft, frame)
+    draft.insist(len(frame.shape) > 1 and frame.shape[axis] <= 32)
+    frame, value = _reducible(draft, frame, value)
+    flags = filled(draft, frame, cast(draft, index(draft, frame), TYPES[draft.pick(*INTEGERS)]))
+    name = draft.name()
+    draft.run(f"{name}a, {name}b = tl.reduce(({cast(draft, value, I32)}, {flags}), {axis}, pair)")
+    total = _combined(draft, draft.value(f"{name}a"), draft.value(f"{name}b"))
+    return frame.keeping(*frame.others(axis)), total
+
+
+def histogram(draft, frame, value):
+    draft.insist(not draft.gluon)
+    bins = draft.pick(2, 16, 32, 64)
+    flat = f"tl.reshape({cast(draft, value, I32)} & {bins - 1}, [{prod(frame.shape)}])"
+    return _moved(draft, frame, f"tl.histogram({flat}, {bins})")
+
+
+def share(draft, frame, value):
+    """Through Gluon's shared memory, to another layout."""
+    draft.insist(frame.written)
+    rank, buffer = len(frame.shape), draft.name()
+    swizzles = [(2, 2, 2), (4, 1, 4), (8, 1, 8)] if rank > 1 and min(frame.shape) > 4 else []
+    fields = *draft.pick((1, 1, 1), *swizzles), frames.order(draft, rank)
+    given = f"tl.{value.kind.name}, {list(frame.shape)}, tl.SwizzledSharedLayout{fields}, {value}"
+    draft.run(f"{buffer} = tl.allocate_shared_memory({given})")
+    layout = frames.written(draft, frame.shape)
+    return Frame(frame.shape, layout), draft.value(f"{buffer}.load({layout})")
+
+
 def relayout(draft, frame, value):
     draft.insist(draft.gluon and draft.style != "open")
-    if frame.written and draft.style == "mixed":
+    if frame.written and draft.style != "written":
         value = draft.define(f"tl.convert_layout({value}, {AUTO})")
         frames.anchor(draft, opened := Frame(frame.shape, AUTO), value)
         return opened, value
-    layout = frames.written(draft, frame.shape)
-    return Frame(frame.shape, layout), draft.value(f"tl.convert_layout({value}, {layout})")
+    return _converted(draft, frame, value)
 
 
-def _unpacked(draft, shape, axis):
-    """Two 4-bit numbers from each byte, which are neighbours along `axis`."""
-    half = Frame(tuple(size // 2 if n == axis else size for n, size in enumerate(shape)))
-    packed = load(draft, half, draft.pick("u8", "i8"), 0.1)
-    pairs = f"tl.join({packed} & 15, {packed} >> 4)"
-    pairs = pairs if axis else f"tl.permute({pairs}, (0, 2, 1))"
-    return draft.value(f"tl.reshape({pairs}, {list(shape)})")
+def _factor(draft, shape, axis, name):
+    """An operand of a dot, whose K is along `axis`. It may come as two 4-bit numbers a byte."""
+    packed = draft.chance(0.25)
+    sizes = tuple(size // 2 if packed and n == axis else size for n, size in enumerate(shape))
+    frame = Frame(sizes, frames.written(draft, sizes) if draft.gluon else None)
+    found = load(draft, frame, draft.pick("u8", "i8") if packed else name, 0.15)
+    if packed:
+        pairs = f"tl.join({found} & 15, {found} >> 4)"
+        pairs = pairs if axis else f"tl.permute({pairs}, (0, 2, 1))"
+        found = draft.value(f"tl.reshape({pairs}, {list(shape)})")
+    return cast(draft, found, TYPES[name])
+
+
+def _multiplied(draft, left, right, total):
+    if not draft.gluon:
+        return f"tl.dot({left}, {right}, {total}, out_dtype=tl.{total.kind.name})"
+    width = 4 // left.kind.itemsize
+    operands = [
+        f"tl.convert_layout({operand}, tl.DotOperandLayout({n}, {total}.type.layout, {width}))"
+        for n, operand in enumerate([left, right])
+    ]
+    return f"tl.nvidia.ampere.mma_v2({', '.join(operands)}, {total})"
 
 
 def product(draft, frame, value):
     """The tile is the left operand if it suits, and is stored if not."""
-    draft.insist(not draft.gluon)
+    draft.insist(frame.layout != AUTO)
     kind = TYPES[name := draft.pick("fp16", "fp16", "fp16", "bf16", "i8")]
     least = 32 // kind.itemsize
     suits = len(frame.shape) == 2 and frame.shape[0] >= 8 and least <= frame.shape[1] <= 64
     rows, depth = frame.shape if suits else (draft.pick(16, 16, 32, 64), draft.pick(least, 32))
     columns = draft.pick(8, 16, 16, 32)
     draft.insist(all(frames.fits(draft, (rows, size)) for size in (depth, columns)))
-
-    def operand(shape, axis):
-        if draft.chance(0.3):
-            return cast(draft, _unpacked(draft, shape, axis), kind)
-        return cast(draft, load(draft, Frame(shape), name, 0.15), kind)
-
     if not suits:
         _write(draft, frame, value)
-    left = cast(draft, value, kind) if suits else operand((rows, depth), 1)
-    return _moved(draft, frame, f"tl.dot({left}, {operand((depth, columns), 0)})")
+    cores = f"tl.NVMMADistributedLayout([2, 0], {frames.factors(draft, draft.warps, 2)}, [16, 8])"
+    frame = Frame((rows, columns), frames.named(draft, cores) if draft.gluon else None)
+    zeros = f"{list(frame.shape)}, tl.{'float32' if is_float(kind) else 'int32'}{frame.argument}"
+    total = draft.define(f"tl.zeros({zeros})")
+    with _repeated(draft) if draft.chance(0.3) else nullcontext():
+        left = cast(draft, value, kind) if suits else _factor(draft, (rows, depth), 1, name)
+        right = _factor(draft, (depth, columns), 0, name)
+        draft.run(f"{total} = {_multiplied(draft, left, right, total)}")
+    return frame, draft.value(total.text)
+
+
+def outer_product(draft, frame, value):
+    """A matrix product with too small a K for a dot, which Triton may turn into one."""
+    draft.insist(len(frame.shape) == 2 and not draft.gluon)
+    (rows, columns), depth = frame.shape, draft.pick(1, 2, 4)
+    draft.insist(frames.fits(draft, (rows, depth, columns)))
+    shapes = (rows, depth), (depth, columns)
+    left, right = (load(draft, Frame(shape), "fp32", 0.1) for shape in shapes)
+    total = draft.value(f"tl.sum({left}[:, :, None] * {right}[None, :, :], 1)")
+    return frame, _combined(draft, value, total)
 
 
 def _update(draft, frame, value):
@@ -319,17 +381,27 @@ def _update(draft, frame, value):
     draft.run(f"{value} = {cast(draft, result, value.kind)}")
 
 
+@contextmanager
+def _repeated(draft):
+    """A loop's region, which is given its counter. Triton may pipeline its loads."""
+    start = draft.pick("0", "0", "0", "1", "-16", "block", "a", "n", "-n")
+    step = draft.pick("1", "1", "2", "4", "16", "16", "32", "-1", "-16", "n", "a")
+    bounds = f"{start}, {start} + {draft.pick('2', '3', '(a % 3 + 2)')} * {step}, {step}"
+    staged = not draft.gluon and draft.chance(0.25)
+    trips = f"tl.range({bounds}, num_stages={draft.pick(2, 3)})" if staged else f"range({bounds})"
+    with draft.region(f"for {(counter := draft.name())} in {trips}:"):
+        draft.known.append((SCALAR, draft.assume(counter, f"block * 0 + {start}")))
+        yield counter
+    draft.rerun()
+
+
 def loop(draft, frame, value):
     """It carries the tile, an index, and pointers."""
     value, axes = draft.define(value), draft.pick(list(frame.axes), [_axis(draft, frame)])
     along, kind = frame.keeping(*axes), TYPES[name := _any_type(draft)]
     carried = draft.define(filled(draft, along, index(draft, along, draft.pick(0, 1))), along)
     draft.run(f"{(cursor := draft.name())} = {pointers(draft, along, name, 0.2)}")
-    start = draft.pick("0", "0", "0", "1", "-16", "block", "a", "n", "-n")
-    step = draft.pick("1", "1", "2", "4", "16", "16", "32", "-1", "-16", "n", "a")
-    stop = f"{start} + {draft.pick('2', '3', '(a % 3 + 2)')} * {step}"
-    with draft.region(f"for {(counter := draft.name())} in range({start}, {stop}, {step}):"):
-        draft.known.append((SCALAR, draft.assume(counter, f"block * 0 + {start}")))
+    with _repeated(draft) as counter:
         found = draft.define(f"tl.load({cursor}{masking(draft, along, kind)})")
         for other in (found, carried):
             total = _combined(draft, draft.value(value.text), expanded(draft, frame, axes, other))
@@ -342,8 +414,24 @@ def loop(draft, frame, value):
         other = constant(draft, carried.kind, op.constants)
         other = cast(draft, index(draft, along, 0), carried.kind) if draft.chance(0.3) else other
         draft.run(f"{carried} = {op.text.format(*draft.random.sample([carried, other], 2))}")
-    draft.rerun()
     return frame, draft.value(value.text)
+
+
+def accumulate(draft, frame, value):
+    """Reduces a new tile in each trip, and folds the results by the same op or another."""
+    draft.insist(len(frame.shape) > 1 and frame.layout != AUTO)
+    axis, kind = _axis(draft, frame), TYPES[draft.pick("fp32", "fp32", "i32")]
+    rest = frame.keeping(*frame.others(axis))
+    total = draft.define(filled(draft, rest, cast(draft, draft.value("a"), kind)))
+    with _repeated(draft) as counter:
+        place = pointers(draft, frame, name := _any_type(draft), 0.15)
+        tile = draft.define(f"tl.load({place} + {counter}{masking(draft, frame, TYPES[name])})")
+        found = operation(draft, REDUCTIONS, kind).text.format(cast(draft, tile, kind), axis)
+        draft.run(
+            f"{total} = {draft.pick(*BINARY[:1] * 3, *BINARY[-2:]).text.format(total, found)}"
+        )
+    total = expanded(draft, frame, frame.others(axis), draft.value(total.text))
+    return frame, _combined(draft, value, total)
 
 
 def branch(draft, frame, value):
@@ -365,7 +453,7 @@ def call(draft, frame, value):
     call passes what is less aligned."""
     start, arrays, outer = len(draft.lines), len(draft.types), draft.known[:]
     draft.known.clear()
-    inner, result = _chain(draft, _IN_FUNCTIONS, draft.pick(1, 2))
+    inner, result = _reducible(draft, *_chain(draft, _IN_FUNCTIONS, draft.pick(1, 2)))
     while inner.shape:
         inner, result = _reduced(draft, inner, result, 0)
     body = "\n".join([*draft.lines[start:], f"return {result}"])
@@ -381,21 +469,23 @@ def call(draft, frame, value):
     return frame, value
 
 
-_IN_REGIONS = (combine, combine, select, normalize)
-_IN_FUNCTIONS = {combine: 4, select: 2, summarize: 2, normalize: 1}
+_IN_REGIONS = (*(combine, combine, select, normalize) * 4, branch, accumulate)
+_IN_FUNCTIONS = {combine: 4, select: 2, summarize: 2, normalize: 1, loop: 1}
 _STEPS = {
     **{combine: 24, select: 10, convert: 2, name_index: 5, write_index: 6, _write: 3},
     **{summarize: 8, reduce: 4, normalize: 7, scan: 3, gather: 2, product: 3},
     **{permute: 4, reshape: 4, join: 2, split: 2, broadcast: 3, flip: 1, sort: 2, relayout: 5},
-    **{loop: 6, branch: 2, call: 2},
+    **{loop: 6, accumulate: 3, branch: 3, call: 3, outer_product: 1, reduce_pair: 1},
+    **{histogram: 1, share: 4},
 }
+_PLAIN_STEPS = {combine: 400, select: 200, name_index: 30, normalize: 30, summarize: 30, loop: 30}
 
 
 def _take(draft, steps, frame, value):
     def draw():
         its, result = draft.weighted(steps)(draft, frame, value) or (frame, value)
         # A tile of one number would hide what is wrong before it.
-        draft.insist((result.blocks != result.blocks.flat[0]).any())
+        draft.insist(result.varies)
         if not result.text.isidentifier():
             result = draft.define(result, its)
         return its, result
@@ -408,6 +498,8 @@ def _chain(draft, steps, length):
     if frame.layout == AUTO and draft.chance(0.3):
         pinned = value = draft.define(filled(draft, frame, index(draft, frame, 1)), frame)
         value = _combined(draft, cast(draft, value, I32), load(draft, frame, "i32", 0.15))
+    elif draft.plain:
+        pinned, value = None, load(draft, frame, draft.pick("fp16", "fp16", "i8", "fp32"), 0)
     else:
         pinned, value = None, load(draft, frame, _any_type(draft), 0.15)
     kind = TYPES[draft.pick("fp32", "fp32", "fp32", "i32", "i32", "i64", _NAMES[value.kind])]
@@ -419,8 +511,9 @@ def _chain(draft, steps, length):
 
 
 def _kernel(draft):
-    frame, value = _chain(draft, _STEPS, draft.pick(1, 2, 2, 3, 3, 4))
-    ending = draft.weighted({summarize: 9, _write: 7, round_off: 4})
+    steps = _STEPS | _PLAIN_STEPS if draft.plain else _STEPS
+    frame, value = _chain(draft, steps, draft.pick(1, 2, 2, 3, 3, 4) + draft.plain)
+    ending = draft.weighted({summarize: 12, _write: 2 if draft.plain else 10, round_off: 4})
     draft.attempt(lambda: ending(draft, frame, value))
     if ending is round_off and draft.chance(0.5):
         summarize(draft, frame, value)
