@@ -112,6 +112,7 @@ def _refuse(request: Request, verb: str, *names: str) -> None:
 
 
 def _explain(run: Run, encoding: Encoding, result: Result) -> None:
+    """The conflict is proved already, so it stays one however little of this there is time for."""
     from ..solver.explain.conflict import minimal_core
     from .explain.conflicts import tell
     from .explain.fixes import fixes
@@ -121,14 +122,13 @@ def _explain(run: Run, encoding: Encoding, result: Result) -> None:
         mentions, core = Mentions(run, encoding), minimal_core(encoding.problem, run.budget)
         result.conflict = tell(mentions, core, run.budget)
         result.conflict.miscompiles = any(c.origin.miscompiles for c in core.constraints)
-    if core.minimal and not run.budget.exhausted:
+    if core.minimal:
         with run.phase("fixes"):
             result.conflict.fixes, result.conflict.all_fixes = fixes(
                 run, encoding, core.constraints
             )
     else:
-        # `unsat` promises a minimal core. The steps found so far still conflict.
-        result.status, result.conflict.all_fixes = "unknown", False
+        result.conflict.all_fixes = False
 
 
 def _attach(run: Run, encoding: Encoding, assignment: Assignment | None, result: Result) -> None:

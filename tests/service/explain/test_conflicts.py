@@ -6,6 +6,8 @@ import pytest
 
 from testkit.inputs.toy_compiler import REPAIR, module, request
 from tilesat.service import engine
+from tilesat.service.explain import conflicts
+from tilesat.service.explain import fixes as mending
 from tilesat.solver.explain import conflict
 
 pytestmark = pytest.mark.usefixtures("toy")
@@ -159,21 +161,30 @@ def test_no_fix_is_offered_where_none_solves():
 
 
 @pytest.mark.parametrize("presolve", [True, False])
-@pytest.mark.parametrize("lines", [STRIDED_REDUCTION, ("a = load", "b = reduce a")])
-def test_a_solve_with_no_time_never_says_unsat(lines, presolve):
-    assert solve(lines, timeout_s=1e-9, presolve=presolve).status != "unsat"
+def test_a_solve_with_no_time_says_unsat_only_of_what_presolve_has_proved(presolve):
+    hurried = {"timeout_s": 1e-9, "presolve": presolve}
+    assert solve(("a = load", "b = reduce a"), **hurried).status != "unsat"
+    assert solve(STRIDED_REDUCTION, **hurried).status == ("unsat" if presolve else "unknown")
 
 
-def test_running_out_while_the_core_shrinks_is_unknown(monkeypatch):
-    shrunk = conflict._shrunk
+@pytest.mark.parametrize(
+    ("module", "step", "minimal"),
+    [(conflict, "_shrunk", False), (conflicts, "chain", True), (mending, "_changes", True)],
+)
+def test_a_proved_conflict_stays_one_when_its_explanation_runs_out_of_time(
+    module, step, minimal, monkeypatch
+):
+    whole = getattr(module, step)
 
-    def starved(problem, kept, chunk, budget):
-        budget.rlimit = 0
-        return shrunk(problem, kept, chunk, budget)
+    def starved(*arguments):
+        arguments[-1].deadline = 0
+        return whole(*arguments)
 
-    monkeypatch.setattr(conflict, "_shrunk", starved)
+    monkeypatch.setattr(module, step, starved)
     result = solve(STRIDED_REDUCTION)
-    assert (result.status, result.conflict.minimal, result.conflict.fixes) == ("unknown", False, [])
+    assert (result.status, result.conflict.minimal) == ("unsat", minimal)
+    assert (2, "cast asks for strided4") in told(result)
+    assert not result.conflict.all_fixes and result.stats["timed_out"]
 
 
 def test_importing_the_engine_loads_nothing_that_explains():
