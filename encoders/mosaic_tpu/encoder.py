@@ -48,6 +48,8 @@ class TpuEncoding(Encoding):
         self._stated = annotate.read_stated(graph, self.stock) if wishes.checking else None
         space = Space(self.flow, self.stock, _by_value(self._stated or {}))
         self.model = Model(space, self._stated, annotate.is_dump(graph))
+        if wishes.bitwise and not (wishes.checking or self.stock.refused):
+            self.model.keep_stock_before_sums()
         self.problem, self.subjects = self.model.problem, self.model.subjects
         self.baseline, self.rlimit = self.model.baseline, RLIMIT
 

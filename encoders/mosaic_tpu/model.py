@@ -202,6 +202,25 @@ class Model(Builder):
                     message = f"relayout of {value.type} for `{step.op.name}`"
                     self.convert(step.op, (source, use), work, "relayout", message)
 
+    def keep_stock_before_sums(self) -> None:
+        """A sum keeps its order only as far as our model of stock is right. With no pin before it,
+        libtpu's forward pass comes to it as it would without us, whatever the model says."""
+        flow = self.space.flow
+        makers = {step.result: [step] for step in flow.steps if step.result}
+        merges = (node for node in flow.nodes if isinstance(node, Merge))
+        makers |= {value: merge.edges for merge in merges for value in merge.values}
+        pending = [s for s in flow.steps if s.transfer.order or s.transfer.kind == "unknown"]
+        seen, message = set(pending), "with bitwise, what leads to a sum keeps libtpu's own layouts"
+        while pending:
+            step = pending.pop()
+            for port in self.ports[step]:
+                self.one_of(
+                    step.op, port, self.problem.domains[port].values[:1], "bitwise", message
+                )
+            earlier = [s for value in step.operands for s in makers.get(value, ()) if s not in seen]
+            seen.update(earlier)
+            pending += earlier
+
     def tilings(self, assignment: Assignment) -> dict[Value, Tiles]:
         return {buffer: assignment[variable] for buffer, variable in self.scratch.items()}
 

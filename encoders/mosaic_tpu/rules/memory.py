@@ -1,5 +1,6 @@
 """Loads and stores. A vector takes the tiling of its buffer, and the offsets of its indices."""
 
+from math import gcd, prod
 from typing import Any, NamedTuple
 
 from ....solver.problem import relation
@@ -19,6 +20,8 @@ class Window(NamedTuple):
     tiles: Tiles | None
     """None if the tiling is open, and comes with the layouts."""
     start: Shape
+    tallest: int | None = None
+    """For a row that is known only at run time, the tallest tile that it is known to start."""
 
 
 def _is_arbitrary(index: Value) -> bool:
@@ -37,6 +40,29 @@ def _start(index: Value) -> int:
     if known is not None:
         return abs(known)
     return UNPROVEN if _is_arbitrary(index) else ALIGNED
+
+
+def _multiple(index: Value, depth: int = 6) -> int:
+    """What an index is provably a multiple of."""
+    op, known = index.owner, constant_of(index)
+    if known is not None:
+        return abs(known)
+    if index.is_argument or not depth:
+        return 1
+    if op.name == "tpu.assume_multiple":
+        return op.integer("multiple")
+    if op.name in ("arith.index_cast", "arith.addi", "arith.subi", "arith.muli"):
+        multiples = [_multiple(value, depth - 1) for value in op.operands]
+        return prod(multiples) if op.name == "arith.muli" else gcd(*multiples)
+    return 1
+
+
+def _tallest(row: Value, scratch: Value, chip: Chip) -> int | None:
+    """libtpu has proved the row aligned to its own tiles, if it accepts the kernel."""
+    proved = _multiple(row)
+    if constant_of(row) is not None or not proved:
+        return None
+    return max(proved & -proved, buffers.tilings(scratch, chip)[0].rows)
 
 
 def _is_plain_rows(access: Window) -> bool:
@@ -59,7 +85,7 @@ def _in_memory(access: Window, tiles: Tiles) -> Layout | None:
         return Layout(32, 0, lane % LANES, SUBLANES if access.buffer[-2] > 1 else 1)
     if one_row or tiles.rows == 1:
         row = 0
-    if row == UNPROVEN:
+    if row == UNPROVEN or (not one_row and tiles.rows > (access.tallest or tiles.rows)):
         return None
     if tiles.rows < 32 // form.bits:
         return dense_row(form.bits, 0)
@@ -97,13 +123,15 @@ def access(op: Op, forms: tuple[Form, ...], chip: Chip) -> Transfer | None:
         return None
     if "strides" in op.attributes and set(op.integers("strides")) - {1}:
         return strided_access(op, forms, chip)
-    start = tuple(map(_start, op.operands[position + 1 : position + 1 + rank][-2:]))
+    indices = op.operands[position + 1 : position + 1 + rank][-2:]
     scratch = buffers.open_scratch(memref)
     tiles = None if scratch else buffers.tiles_of(memref, chip)
+    tallest = _tallest(indices[0], scratch, chip) if scratch else None
+    window = Window(form, memref.type.shape[-2:], tiles, tuple(map(_start, indices)), tallest)
     return Transfer(
         "load.tiling" if loads else "store.tiling",
         "a vector in memory has its buffer's tiling, and the offsets of its indices within a tile",
-        relation(_load if loads else _store, Window(form, memref.type.shape[-2:], tiles, start)),
+        relation(_load if loads else _store, window),
         buffer=scratch,
         refusal=(
             "an index that is known only at run time must fall on the edge of a tile, and nothing"

@@ -138,6 +138,42 @@ def test_a_float_sum_keeps_its_order_of_rounding_and_a_maximum_need_not():
     assert taken("three_dimensions", 0) >= {0, 1}
 
 
+def pinned_before_sums(module):
+    """The pins from which some sum's operand is computed."""
+    ops = encode(module, "v5e").graph.ops
+    behind = [op for op in ops if "reduc" in op.name and "add" in op.attributes["kind"]]
+    for op in behind:
+        behind += {v.owner for v in op.operands if not v.is_argument}.difference(behind)
+    return [op for op in behind if op.name == "tpu.assume_layout"]
+
+
+def test_bitwise_puts_no_pin_before_a_sum_and_still_pins_elsewhere():
+    source = generated(18).kernels("v5e")[0].bytecode
+    assert pinned_before_sums(solve(source).module)
+    assert not pinned_before_sums(solve(source, bitwise=True).module)
+    assert solve(bytecode("td_error"), bitwise=True).cost == solve(bytecode("td_error")).cost
+
+
+@pytest.mark.parametrize(("multiple", "tallest"), [(8, 8), (16, 16)])
+def test_scratch_gets_no_taller_tiles_than_a_dynamic_row_is_proved_to_start(multiple, tallest):
+    buffer = f"memref<64x256xbf16, {VMEM}>"
+    encoding = encode(
+        f"""
+      func.func @kernel(%n: i32, %out: {buffer}, %scratch: {buffer})
+          attributes {{scratch_operands = 1 : i64}} {{
+        %c0 = arith.constant 0 : index
+        %promised = tpu.assume_multiple %n, {multiple} : i32
+        %row = arith.index_cast %promised : i32 to index
+        %x = vector.load %scratch[%row, %c0] : {buffer}, vector<16x256xbf16>
+        vector.store %x, %out[%c0, %c0] : {buffer}, vector<16x256xbf16>
+        return
+      }}""",
+        "v5e",
+    )
+    (load,) = (menu for step, menu in encoding.model.space.menus.items() if step.transfer.buffer)
+    assert max(tiles.rows for tiles in load.choices) == tallest
+
+
 def test_alternatives_differ_and_come_cheapest_first():
     result = solve(bytecode("stencil"), alternatives=4)
     costs = [other.cost for other in result.alternatives]
