@@ -17,6 +17,9 @@ import pebble
 
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
 
+BLOCKS_ON_A_GPU = 64
+"""Each is another chance for its warpgroups to race."""
+
 
 class OutOfTime(BaseException):
     pass
@@ -64,7 +67,9 @@ def outcome(case, module, options):
         with mosaic_gpu.install(on_error="raise", repair=options.repair):
             actual = case.build()(*inputs)
     else:
-        (actual,) = emulate(lower_annotated(module), inputs, [expected])
+        (actual,) = emulate(
+            lower_annotated(module), inputs, [] if options.warpgroups else [expected]
+        )
     is_right = np.array_equal(np.asarray(actual, np.float32), expected.astype(np.float32))
     return "right" if is_right else "WRONG"
 
@@ -75,10 +80,13 @@ def attempt(seed, options):
     from testkit.kernels.mosaic_gpu.families import reached
     from testkit.kernels.mosaic_gpu.generator import generate
     from testkit.kernels.mosaic_gpu.lowering import modules_of
+    from testkit.kernels.mosaic_gpu.warpgroups import generate_team
     from tilesat.clients import Client, LayoutConflict
 
     warnings.simplefilter("ignore")
-    case, detail, pairs = generate(seed), "", set()
+    blocks = BLOCKS_ON_A_GPU if options.run else 1
+    case = generate_team(seed, blocks) if options.warpgroups else generate(seed)
+    detail, pairs = "", set()
     try:
         (text,) = modules_of(case.build(), jax.eval_shape(case.inputs))
     except Exception as error:
@@ -108,6 +116,9 @@ def main():
     parser.add_argument("--count", type=int, default=40)
     parser.add_argument("--jobs", type=int, default=os.cpu_count())
     parser.add_argument("--run", action="store_true", help="run on the GPU, instead of stock")
+    parser.add_argument(
+        "--warpgroups", action="store_true", help="one to three, with atomics and dynamic offsets"
+    )
     parser.add_argument("--repair", action="store_true", default=None, help="even against hints")
     parser.add_argument("--stock-seconds", type=float, default=1.0, help="5x where we find unsat")
     parser.add_argument("--verbose", action="store_true")

@@ -8,15 +8,17 @@ from typing import Any, NamedTuple
 
 from ...solver.problem import CACHE_SIZE, Assignment, Variable
 from ..errors import InputError
-from ..ir.edits import Edit, SetAttributes
+from ..ir.edits import Edit, Erase, SetAttributes
 from ..ir.graph import Graph, Op, Type, Value
 from .attributes import CASTS, SUFFIXES, Annotation, parse, spell, written
+from .exchanges import Exchange
 from .layouts import SPLAT, Layout, Tiled, to_attribute
 from .model import Model
 from .refs import kind_of
 from .relayouts import buffer_bytes, in_registers
-from .repair import Launch, RoundTrips
+from .repair import RoundTrips
 from .rules.memory import wish_of
+from .scratch import REDUCE, crosses_warps, reduced_axes
 from .script import Script
 from .transfers import transfer
 
@@ -81,18 +83,35 @@ def _must_say_unoptimized(op: Op, m: Model, assignment: Assignment) -> bool:
     return wish_of(op) is None and not (found and found.conflict_free)
 
 
-def _materialise(
-    graph: Graph, m: Model, launch: Launch | None, assignment: Assignment
-) -> tuple[list[Edit], set[tuple[Op, int]]]:
-    """The lowering converts at every use. A conversion that is shared, or a repair, becomes ops."""
-    script, done = Script(graph), set[tuple[Op, int]]()
-    needed = relayouts(m, assignment)
-    sizes = [relayout.smem_bytes for relayout in needed if relayout.smem_bytes]
+def exchanges(m: Model, assignment: Assignment) -> dict[Op, Exchange]:
+    found = {op: needed(assignment[m.uses[op, 0]]) for op, needed in m.reductions.items()}
+    return {op: exchange for op, exchange in found.items() if exchange}
+
+
+def moved_scratch(m: Model, assignment: Assignment) -> list[Op]:
+    """The reductions that go through scratch other than JAX's."""
+    moved = filter(m.scratch.is_moved, m.reductions)
+    return [op for op in moved if crosses_warps(assignment[m.uses[op, 0]], reduced_axes(op))]
+
+
+def _round_trips(script: Script, m: Model, sizes: list[int]) -> RoundTrips | None:
+    """Makes room for them, and for the scratch that has moved."""
+    launch = m.scratch.enlarged
     trips = RoundTrips(script, launch, sizes) if launch and sizes else None
+    if launch and (trips or launch != m.scratch.launch):
+        launch.resize(script, trips.end if trips else launch.smem_bytes)
+    return trips
+
+
+def _convert(
+    script: Script, m: Model, trips: RoundTrips | None, needed: list[Relayout]
+) -> dict[tuple[Op, int], int]:
+    """The lowering converts at every use. A conversion that is shared, or a repair, becomes ops."""
+    done = {}
     for relayout in needed:
         value, source, target, uses = relayout
         if trips and relayout.smem_bytes:
-            converted = trips.convert(relayout.place, value, source, target)
+            converted = trips.convert(relayout.place, value.id, value.type, source, target)
         elif len(uses) > 1 and value not in m.accumulators:
             before, after = (to_attribute(side, value.type.shape) for side in (source, target))
             sides = {"in_layouts": f"[{before}]", "out_layouts": f"[{after}]", "new_layout": after}
@@ -102,21 +121,36 @@ def _materialise(
             continue
         for op, position in uses:
             script.set_operand(op, position, converted)
-        done.update(uses)
-    return script.edits, done
+        done.update(dict.fromkeys(uses, converted))
+    return done
 
 
-def edits(
-    graph: Graph, ops: list[Op], m: Model, launch: Launch | None, assignment: Assignment
-) -> list[Edit]:
-    result, converted = _materialise(graph, m, launch, assignment)
-    values, uses = m.values, m.uses
+def edits(graph: Graph, ops: list[Op], m: Model, assignment: Assignment) -> list[Edit]:
+    script, values, uses = Script(graph), m.values, m.uses
+    needed, exchanged = relayouts(m, assignment), exchanges(m, assignment)
+    sizes = [relayout.smem_bytes for relayout in needed if relayout.smem_bytes]
+    sizes += [buffer_bytes(op.operands[0].type.shape, op.result.type.bits) for op in exchanged]
+    trips = _round_trips(script, m, sizes)
+    converted, erased = _convert(script, m, trips, needed), list[Edit]()
+    for op in m.reductions:
+        m.scratch.place(script, op)
+    for op, exchange in exchanged.items():
+        assert trips is not None
+        operand, layout = converted.get((op, 0), op.operands[0].id), assignment[uses[op, 0]]
+        if op.name == REDUCE:
+            gathered = trips.convert(op, operand, op.operands[0].type, layout, exchange.layout)
+            script.set_operand(op, 0, gathered)
+        else:
+            script.replace(op.result, trips.reduce_all(op, operand, layout, exchange))
+            erased.append(Erase(op.index))
     for op in ops:
         inputs = [
             (assignment[uses.get((op, position), values[value])], value.type)
             for position, value in enumerate(op.operands)
             if value in values
         ]
+        if op in exchanged:
+            inputs[0] = exchanged[op].layout, op.operands[0].type
         outputs = [(assignment[values[v]], v.type) for v in op.results if v in values]
         attributes: dict[str, str | None] = {}
         if op.name in CASTS:
@@ -127,8 +161,8 @@ def edits(
         attributes |= _attributes("in", tuple(inputs)) | _attributes("out", tuple(outputs))
         if op in m.transfers and _must_say_unoptimized(op, m, assignment):
             attributes["optimized"] = "false"
-        result.append(SetAttributes(op.index, attributes))
-    return result
+        script.edits.append(SetAttributes(op.index, attributes))
+    return script.edits + erased
 
 
 class Stated(NamedTuple):

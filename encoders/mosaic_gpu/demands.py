@@ -17,6 +17,7 @@ from .model import ONLY_SPLAT, Model
 from .refs import PLAIN
 from .rules.memory import cheapest, wish_of
 from .rules.shapes import slice_cuts
+from .scratch import wants_scratch
 from .synthesis import Demand, Traffic
 from .transfers import least_cost
 
@@ -84,7 +85,7 @@ def _group_demands(m: Model, group: _Group, options: dict[Variable, Domain]) -> 
             if len(op.operands[0].type.shape) == len(tile)
         ]
         lengths = {axis: op.operands[0].type.shape[axis] for axis, op in along}
-        unaided = {axis for axis, op in along if "scratch_size" not in op.attributes}
+        unaided = {axis for axis, op in along if not wants_scratch(op) or op in m.scratch.shared}
         confined = tuple(axis for axis in sorted(unaided) if tile[axis] > 1)
         longest = max(lengths.values(), default=1)
         reduced = tuple(
@@ -119,8 +120,9 @@ class Groups:
             if len(scope) == 2 and scope[0] in vectors and scope[1] in vectors:
                 classes.join(*scope)
         roots, groups = classes.roots(), defaultdict[Variable, _Group](_Group)
+        stored = {layout for layout, _, _ in m.transfers.values()}
         for variable, type in vectors.items():
-            if m.problem.domains[variable] is not ONLY_SPLAT:
+            if m.problem.domains[variable] is not ONLY_SPLAT or variable in stored:
                 group = groups[roots[variable]]
                 group.types.append(type)
                 group.anchored |= variable in m.anchors
@@ -138,6 +140,14 @@ class Groups:
     def _free(self) -> list[_Group]:
         return [group for group in self._groups if not (group.anchored or group.hinted)]
 
+    @cached_property
+    def _free_ops(self) -> set[Op]:
+        return {op for group in self._free() for op in group.ops}
+
+    def is_tied(self, op: Op) -> bool:
+        """Whether an annotation or an instruction has a say in a transfer's layout."""
+        return op not in self._free_ops
+
     def have_slack(self, answer: Assignment) -> bool:
         """Whether a new layout could save more than a few instructions. A strided layout whose
         transfers waste nothing is as good as any."""
@@ -154,7 +164,7 @@ class Groups:
             return found.cost > least_cost(site)
 
         slack = set(filter(is_slack, self._ops))
-        return bool(slack) and any(not slack.isdisjoint(group.ops) for group in self._free())
+        return bool(slack) and not slack.isdisjoint(self._free_ops)
 
     def likeliest(self, tied_too: bool) -> list[Demand]:
         """For each group's largest tile, the longest vectors that leave no thread idle."""

@@ -2,7 +2,6 @@
 
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from enum import Enum, auto
-from functools import cached_property
 
 from ...solver.problem import Assignment, Constraint, Variable
 from ...solver.verify import is_legal
@@ -12,10 +11,12 @@ from ..ir.edits import Edit
 from ..ir.graph import Graph, Op, Value
 from ..nvidia import Chip
 from . import annotate
+from .alignment import require_alignment
 from .attributes import CASTS
 from .candidates import gather, padding
 from .demands import Groups
 from .hints import hints
+from .launch import Launch
 from .layouts import SPLAT, Strided, Tiled
 from .model import Mode, Model
 from .offsets import Offsets
@@ -23,12 +24,13 @@ from .parsing import parse
 from .refs import Transforms, kind_of
 from .relayouts import buffer_bytes, in_registers
 from .releases import release_of
-from .repair import Launch, find_launch
+from .repair import largest_trip
 from .rewrites import REWRITES
 from .rewrites.slices import fine_slices
 from .rules import RULES
 from .rules.matmul import protect_accumulators
 from .rules.views import buffer_name
+from .scratch import Scratch, crosses_warps, reduced_axes, wants_scratch
 from .spelling import as_python
 from .synthesis import Demand, synthesise
 from .targets import find_target
@@ -67,13 +69,21 @@ def _apply_rules(ops: list[Op], m: Model) -> None:
     protect_accumulators(m)
 
 
-def _largest_repair(launch: Launch | None, ops: list[Op], target: Chip) -> int:
-    if launch is None:
-        return 0
-    types = {v.type for op in ops for v in op.results if v.type.kind == "vector"}
-    return launch.largest_trip(
-        target, (buffer_bytes(t.shape, t.bits) for t in types if t.bits >= 4)
-    )
+def _room(launch: Launch | None, target: Chip, values: Iterable[Value]) -> int:
+    """The bytes of the largest of these that can pass through shared memory."""
+    types = {v.type for v in values if v.type.kind == "vector" and v.type.bits >= 4}
+    sizes = (buffer_bytes(type.shape, type.bits) for type in types)
+    return largest_trip(launch, target, sizes) if launch else 0
+
+
+def _crossing(stated: list[annotate.Stated]) -> list[Op]:
+    """The reductions that go through their scratch in the layouts that they have."""
+    return [
+        op
+        for op, side, position, layout in stated
+        if wants_scratch(op) and (side, position) == ("in", 0)
+        if isinstance(layout, Strided | Tiled) and crosses_warps(layout, reduced_axes(op))
+    ]
 
 
 class Space(Enum):
@@ -105,32 +115,37 @@ class MosaicGpuEncoding(Encoding):
         target = find_target(wishes.target, graph.ops[0])
         super().__init__(graph, str(target))
         self.wishes, self.ops, self.space, self.extra = wishes, ops, space, extra
-        self.launch = find_launch(list(graph.ops)) if space in _REPAIRING else None
-        mode = Mode(
-            wishes.checking,
-            _largest_repair(self.launch, ops, target),
-            space is not Space.FRAGMENT,
-            release_of(graph.ops[0].attributes),
-        )
         stated = list((annotate.read_stated if wishes.checking else annotate.earlier_answer)(ops))
         written = [s.annotation for s in stated if not isinstance(s.annotation, ValueError)]
         offsets, wide = Offsets(), space not in _NARROW
         try:
             pool = gather(ops, target, offsets, written, extra, wide)
+            reductions = _crossing(stated) if wishes.checking else [*filter(wants_scratch, ops)]
+            scratch = Scratch(graph.ops, reductions, None if wishes.checking else target)
         except _MALFORMED as error:
             raise InputError("invalid_module", f"tilesat cannot read an op: {error}") from error
-        self.model = m = Model(pool, target, mode, offsets)
-        self.problem = m.problem
+        self.launch = scratch.enlarged if space in _REPAIRING else None
+        spare = _room(
+            self.launch, target, (v for op in ops for v in op.results) if self.launch else ()
+        )
+        operands = () if wishes.checking else (op.operands[0] for op in reductions)
+        mode = Mode(
+            wishes.checking,
+            spare,
+            space is not Space.FRAGMENT,
+            release_of(graph.ops[0].attributes),
+            spare if self.launch else _room(scratch.enlarged, target, operands),
+        )
+        self.model = m = Model(pool, target, mode, offsets, scratch)
+        self.problem, self._groups = m.problem, Groups(m, ops)
         _apply_rules(ops, m)
+        if mode.lowering and not wishes.checking:
+            require_alignment(m, self._groups.is_tied)
         self._stated = annotate.stated_assignment(m, stated) if stated else None
         if self._stated and not wishes.checking and is_legal(self.problem, self._stated):
             self.baseline = self._stated
         self.subjects = {v: Subject(op.operands[i], op) for (op, i), v in m.uses.items()}
         self.subjects |= {variable: Subject(value) for value, variable in m.values.items()}
-
-    @cached_property
-    def _groups(self) -> Groups:
-        return Groups(self.model, self.ops)
 
     def may_improve(self, best: Assignment) -> bool:
         return self.space is Space.NAMED and self._groups.have_slack(best)
@@ -164,7 +179,7 @@ class MosaicGpuEncoding(Encoding):
         return wider
 
     def edits(self, assignment: Assignment) -> list[Edit]:
-        return annotate.edits(self.graph, self.ops, self.model, self.launch, assignment)
+        return annotate.edits(self.graph, self.ops, self.model, assignment)
 
     def stated(self) -> Assignment:
         if self._stated is None and self.ops:
@@ -174,6 +189,9 @@ class MosaicGpuEncoding(Encoding):
     def notices(self, assignment: Assignment | None) -> Iterator[Notice]:
         if assignment is None:
             return
+        if self.wishes.bitwise:
+            message = "only the hook knows JAX's own layouts, so these may round sums differently"
+            yield Notice("bitwise", message)
         if self.space is Space.FRAGMENT:
             message = (
                 "this fragment has no gpu.launch; in a kernel, JAX could not lower these layouts"
@@ -207,7 +225,13 @@ class MosaicGpuEncoding(Encoding):
         return as_python(candidate, subject.value.type.shape if subject else ())
 
     def source_hints(self, assignment: Assignment) -> Iterable[Hint]:
-        return hints(self.model, assignment)
+        m = self.model
+        for op in (*annotate.exchanges(m, assignment), *annotate.moved_scratch(m, assignment)):
+            detail = (
+                "no hints can do it, since this reduction needs memory that JAX does not give it"
+            )
+            raise InputError("bad_request", detail, op.location)
+        return hints(m, assignment)
 
     def remedies(self, core: Sequence[Constraint]) -> Iterator[Notice]:
         """A slice finer than any tile is mended by going through memory, and a size that the

@@ -18,6 +18,7 @@ from .offsets import Offsets
 from .refs import Kind, kind_of
 from .relayouts import buffer_bytes, in_registers, in_registers_or_smem
 from .releases import OLDEST, Release
+from .scratch import Scratch
 from .transfers import Site
 
 RULES = Registry[Callable[[Op, "Model"], None]]()
@@ -37,6 +38,8 @@ class Mode:
     lowering: bool = True
     """Whether to state the limits of JAX's lowering, which its inference does not know."""
     release: Release = OLDEST
+    exchange_smem: int = 0
+    """The bytes that one warpgroup may use for a reduction that has no scratch."""
 
 
 @lru_cache(CACHE_SIZE)
@@ -51,9 +54,14 @@ def _has_copies(candidates: Domain) -> bool:
 
 
 class Model(Builder):
-    def __init__(self, pool: Pool, target: Chip, mode: Mode, offsets: Offsets) -> None:
+    def __init__(
+        self, pool: Pool, target: Chip, mode: Mode, offsets: Offsets, scratch: Scratch
+    ) -> None:
         super().__init__(LoopWeights(targets.LOOP_WEIGHT, targets.HEAVIEST_LOOP_WEIGHT))
         self.pool, self.target, self.mode, self.offsets = pool, target, mode, offsets
+        self.scratch = scratch
+        self.reductions: dict[Op, Relation] = {}
+        """Those that want scratch, each with the Exchange that a layout of its operand needs."""
         self.values: dict[Value, Variable] = {}
         self.uses: dict[tuple[Op, int], Variable] = {}
         """Every use of a vector. A reference's uses share its variable, except when checking."""

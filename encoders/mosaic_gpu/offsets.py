@@ -97,7 +97,12 @@ class Offsets:
             return UNKNOWN
         if name == "arith.constant":
             return Congruence(op.integer("value"), 0)
-        if name == "arith.index_cast":
+        if name == "arith.shli" and not as_jax:
+            shift = operand(1)
+            is_known = shift.step == 0 and 0 <= shift.rest < value.type.bits
+            return operand(0).times(Congruence(1 << shift.rest, 0) if is_known else UNKNOWN)
+        # The lowering has erased a promise by the time that it looks for one.
+        if name == "arith.index_cast" or (as_jax and name == "mosaic_gpu.assume_multiple"):
             return operand(0)
         if name == "mosaic_gpu.assume_multiple":
             return Congruence(0, lcm(op.integer("multiple"), operand(0).multiple))

@@ -60,7 +60,7 @@ class RoundTrip(NamedTuple):
 
 
 @lru_cache(CACHE_SIZE)
-def _one_way(layout: Layout, shape: Shape, bits: int) -> dict[Transforms, int]:
+def one_way(layout: Layout, shape: Shape, bits: int) -> dict[Transforms, int]:
     """What a store or a load costs, with each buffer that allows it."""
     site = Site(Ref(shape, contiguous_strides(shape), bits), shared=True, matrix_bits=(16,))
     options = (PLAIN, *(atom(swizzle, bits, False) for swizzle in SWIZZLES))
@@ -72,7 +72,7 @@ def round_trip(source: Layout, target: Layout, shape: Shape, bits: int) -> Round
     """The cheapest way to store in one layout and load in the other."""
     if target is SPLAT or bits < 4:
         return None
-    stores, loads = _one_way(source, shape, bits), _one_way(target, shape, bits)
+    stores, loads = one_way(source, shape, bits), one_way(target, shape, bits)
     trips = [(cost + loads[t], t) for t, cost in stores.items() if t in loads]
     if not trips:
         return None

@@ -6,58 +6,20 @@ Trips of different sizes may not: warpgroups run apart, and one's part would ove
 """
 
 from collections.abc import Iterable
-from typing import NamedTuple
 
-from ..ir.graph import Op, Value
+from ..ir.graph import Op, Type
 from ..nvidia import Chip
-from .layouts import THREADS, Layout, to_attribute
-from .refs import contiguous_strides, transforms_attribute
+from .exchanges import Exchange
+from .launch import Launch
+from .layouts import SPLAT, THREADS, Layout, Shape, to_attribute, without_axis
+from .refs import PLAIN, Transforms, contiguous_strides, transforms_attribute
 from .relayouts import buffer_bytes, round_trip
-from .script import Script
-from .targets import SMEM_ALIGNMENT
+from .rewrites.emitting import combiner, identity, vector_type
+from .rules.reductions import kind_of_reduction
+from .scratch import REDUCE, aligned
+from .script import Script, array
 
 _SMEM = "#gpu.address_space<workgroup>"
-_BLOCK_SIZES, _DYNAMIC_SMEM = slice(4, 7), 10
-"""Operand segments of gpu.launch."""
-
-
-class Launch(NamedTuple):
-    op: Op
-    smem_operand: int
-    smem_bytes: int
-    warpgroups: int
-
-    def largest_trip(self, target: Chip, sizes: Iterable[int]) -> int:
-        """The largest of `sizes` such that it and all the smaller ones can have their buffers."""
-        fitting = sorted(set(sizes))
-        while fitting and buffer_offsets(self, fitting)[1] > target.shared_bytes:
-            fitting.pop()
-        return max(fitting, default=0)
-
-    def resize(self, script: Script, smem_bytes: int) -> None:
-        total = script.add(self.op, "arith.constant", [], "i32", value=f"{smem_bytes} : i32")
-        script.set_operand(self.op, self.smem_operand, total)
-
-
-def find_launch(ops: list[Op]) -> Launch | None:
-    """The module's one launch, if its sizes are constants and its warpgroups lie along x."""
-    launches = [op for op in ops if op.name == "gpu.launch"]
-    if len(launches) != 1:
-        return None
-    segments = launches[0].segments()
-    sizes = [
-        value for segment in (*segments[_BLOCK_SIZES], segments[_DYNAMIC_SMEM]) for value in segment
-    ]
-    if len(sizes) != 4 or any(v.is_argument or v.owner.name != "arith.constant" for v in sizes):
-        return None
-    x, y, z, smem_bytes = (value.owner.integer("value") for value in sizes)
-    if x <= 0 or x % THREADS or y * z != 1:
-        return None
-    return Launch(launches[0], sum(map(len, segments[:_DYNAMIC_SMEM])), smem_bytes, x // THREADS)
-
-
-def aligned(size: int) -> int:
-    return -(-size // SMEM_ALIGNMENT) * SMEM_ALIGNMENT
 
 
 def buffer_offsets(launch: Launch, sizes: Iterable[int]) -> tuple[dict[int, int], int]:
@@ -70,59 +32,132 @@ def buffer_offsets(launch: Launch, sizes: Iterable[int]) -> tuple[dict[int, int]
     return offsets, end
 
 
-class RoundTrips:
-    def __init__(self, script: Script, launch: Launch, sizes: Iterable[int]) -> None:
-        self.script, self.launch = script, launch
-        self.offsets, end = buffer_offsets(launch, sizes)
-        launch.resize(script, end)
+def largest_trip(launch: Launch, target: Chip, sizes: Iterable[int]) -> int:
+    """The largest of `sizes` such that it and all the smaller ones can have their buffers."""
+    fitting = sorted(set(sizes))
+    while fitting and buffer_offsets(launch, fitting)[1] > target.shared_bytes:
+        fitting.pop()
+    return max(fitting, default=0)
 
-    def convert(self, before: Op, value: Value, source: Layout, target: Layout) -> int:
-        type, add = value.type, self.script.add
-        trip = round_trip(source, target, type.shape, type.bits)
-        assert trip is not None
-        transforms = f"[{transforms_attribute(trip.transforms)}]"
-        thread = add(before, "nvvm.read.ptx.sreg.tid.x", [], "i32")
-        threads = add(before, "arith.constant", [], "i32", value=f"{THREADS} : i32")
-        warpgroup = add(before, "arith.divui", [thread, threads], "i32")
-        index = add(before, "arith.index_cast", [warpgroup], "index")
-        buffer = self._buffer(before, value, index, transforms)
+
+def _layouts(*pairs: tuple[Layout, Shape]) -> str:
+    return f"[{', '.join(to_attribute(*pair) for pair in pairs)}]"
+
+
+class _Part:
+    """A warpgroup's part of a buffer, as the ops before `at` use it."""
+
+    def __init__(self, trips: "RoundTrips", at: Op, type: Type, transforms: Transforms) -> None:
+        self._script, self._at, self._element = trips.script, at, type.element
+        self._warpgroups = trips.launch.warpgroups
+        self._offset = trips.offsets[buffer_bytes(type.shape, type.bits)]
+        self._transforms, add = f"[{transforms_attribute(transforms)}]", trips.script.add
+        thread = add(at, "nvvm.read.ptx.sreg.tid.x", [], "i32")
+        threads = add(at, "arith.constant", [], "i32", value=f"{THREADS} : i32")
+        warpgroup = add(at, "arith.divui", [thread, threads], "i32")
+        self._index = add(at, "arith.index_cast", [warpgroup], "index")
         # Barrier 0 is the block's. JAX gives each warpgroup the one after its own number.
-        one = add(before, "arith.constant", [], "i32", value="1 : i32")
-        barrier = add(before, "arith.addi", [warpgroup, one], "i32")
-        common = {"optimized": "false", "in_transforms": transforms}
-        stored, loaded = (f"[{to_attribute(side, type.shape)}]" for side in (source, target))
-        self._synchronise(before, barrier)
-        add(
-            before, "mosaic_gpu.vector_store", [value.id, buffer], None, in_layouts=stored, **common
-        )
-        self._synchronise(before, barrier)
-        return add(
-            before, "mosaic_gpu.vector_load", [buffer], type.text, out_layouts=loaded, **common
-        )
+        one = add(at, "arith.constant", [], "i32", value="1 : i32")
+        self._barrier = add(at, "arith.addi", [warpgroup, one], "i32")
 
-    def _buffer(self, before: Op, value: Value, warpgroup: int, transforms: str) -> int:
-        type, shape = value.type, value.type.shape
-        elements = type.text.removeprefix("vector<").removesuffix(">")
-        whole = self.script.add(
-            before,
+    def view(self, shape: Shape, window: Shape | None = None) -> int:
+        """The whole part in this shape, or a `window` at its start."""
+        whole = self._script.add(
+            self._at,
             "mosaic_gpu.slice_smem",
             [],
-            f"memref<{self.launch.warpgroups}x{elements}, {_SMEM}>",
-            offset=f"{self.offsets[buffer_bytes(shape, type.bits)]} : i32",
-            out_transforms=transforms,
+            f"memref<{self._elements((self._warpgroups, *shape))}, {_SMEM}>",
+            offset=f"{self._offset} : i32",
+            out_transforms=self._transforms,
         )
-        strided = f"strided<{list(contiguous_strides(shape))}, offset: ?>"
-        view = f"memref<{elements}, {strided}, {_SMEM}>"
-        sides = {"in_transforms": transforms, "out_transforms": transforms}
-        return self.script.subview(before, whole, view, (1, *shape), warpgroup, **sides)
+        strided, sizes = f"strided<{list(contiguous_strides(shape))}, offset: ?>", window or shape
+        type = f"memref<{self._elements(sizes)}, {strided}, {_SMEM}>"
+        sides = {"in_transforms": self._transforms, "out_transforms": self._transforms}
+        return self._script.subview(self._at, whole, type, (1, *sizes), self._index, **sides)
 
-    def _synchronise(self, before: Op, barrier: int) -> None:
-        self.script.add(
-            before,
+    def _elements(self, shape: Shape) -> str:
+        return "x".join(map(str, (*shape, self._element)))
+
+    def store(self, value: int, view: int, layout: Layout, shape: Shape) -> None:
+        self._synchronise()
+        self._script.add(
+            self._at,
+            "mosaic_gpu.vector_store",
+            [value, view],
+            None,
+            in_layouts=_layouts((layout, shape)),
+            optimized="false",
+            in_transforms=self._transforms,
+        )
+        self._synchronise()
+
+    def load(self, view: int, layout: Layout, shape: Shape) -> int:
+        return self._script.add(
+            self._at,
+            "mosaic_gpu.vector_load",
+            [view],
+            vector_type(shape, self._element),
+            out_layouts=_layouts((layout, shape)),
+            optimized="false",
+            in_transforms=self._transforms,
+        )
+
+    def load_one(self, view: int, position: int) -> int:
+        add, at = self._script.add, self._at
+        index = add(at, "arith.constant", [], "index", value=f"{position} : index")
+        return add(at, "memref.load", [view, index], self._element, in_transforms=self._transforms)
+
+    def _synchronise(self) -> None:
+        self._script.add(
+            self._at,
             "llvm.inline_asm",
-            [barrier],
+            [self._barrier],
             None,
             asm_string=f'"bar.sync $0, {THREADS};"',
             constraints='"r"',
             has_side_effects="unit",
         )
+
+
+class RoundTrips:
+    def __init__(self, script: Script, launch: Launch, sizes: Iterable[int]) -> None:
+        self.script, self.launch = script, launch
+        self.offsets, self.end = buffer_offsets(launch, sizes)
+
+    def convert(self, before: Op, value: int, type: Type, source: Layout, target: Layout) -> int:
+        trip = round_trip(source, target, type.shape, type.bits)
+        assert trip is not None
+        part = _Part(self, before, type, trip.transforms)
+        view = part.view(type.shape)
+        part.store(value, view, source, type.shape)
+        return part.load(view, target, type.shape)
+
+    def reduce_all(self, op: Op, value: int, source: Layout, exchange: Exchange) -> int:
+        """What stands for a reduction to a scalar: each warp reduces a band, and then each thread
+        the bands' results."""
+        type, kind, add = op.operands[0].type, kind_of_reduction(op), self.script.add
+        (bands, shape, _), part = exchange, _Part(self, op, type, PLAIN)
+        part.store(value, part.view(type.shape), source, type.shape)
+        loaded = part.load(part.view(shape), bands, shape)
+        rows, column = shape[:1], without_axis(bands, -1)
+        result = vector_type(rows, type.element)
+        start = f"dense<{identity(kind, type.element)}> : {result}"
+        initial = add(
+            op, "arith.constant", [], result, value=start, out_layouts=_layouts((SPLAT, rows))
+        )
+        reduced = add(
+            op,
+            REDUCE,
+            [loaded, initial],
+            result,
+            kind=op.attributes["kind"],
+            reduction_dims=array([1]),
+            in_layouts=_layouts((bands, shape), (column, rows)),
+            out_layouts=_layouts((column, rows)),
+        )
+        view = part.view(type.shape, rows)
+        part.store(reduced, view, column, rows)
+        left = [part.load_one(view, row) for row in range(shape[0])]
+        while len(left) > 1:
+            left = [*left[2:], add(op, combiner(kind, type.element), left[:2], type.element)]
+        return left[0]

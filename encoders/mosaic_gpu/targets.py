@@ -18,8 +18,6 @@ TMA_ROWS = 2
 """A TMA copy pays one slot for this many rows of up to 128 bytes."""
 SERIALISED_WGMMA = 100
 """Measured at 3 to 19% of the run time of attention and of a ragged dot, on an H200."""
-UNPROVEN_ALIGNMENT = 1000
-"""Keeps vectors at stock's width where nothing proves that wider ones are aligned."""
 
 VECTOR_BYTES = 16
 STOCK_VECTOR_BYTES = 8

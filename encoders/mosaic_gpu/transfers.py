@@ -16,6 +16,7 @@ from .offsets import ORIGIN, Congruence, Start
 from .refs import ATOM_ROWS, PLAIN, Factors, Ref, Transforms, placement
 
 _BANK_BYTES, _BANKS, _CHUNK_BYTES, _LINE_BYTES = 4, 32, 16, 128
+_WIDEST_ACCESS = 32
 
 
 class Site(NamedTuple):
@@ -28,6 +29,8 @@ class Site(NamedTuple):
     """The widths that ldmatrix and stmatrix can transpose. Empty where neither may be used."""
     plain: bool = True
     """Neither atomic nor multimem, so that LLVM may split a strided vector that is misaligned."""
+    piece: int = _WIDEST_ACCESS
+    """The most bytes that one instruction moves. Most atomics go a word at a time."""
 
 
 class WarpPattern(NamedTuple):
@@ -45,6 +48,8 @@ class Transfer(NamedTuple):
     cost: int
     excess: int
     """The part of the cost that bank conflicts or half-used sectors add."""
+    assumes: int = 0
+    """The bytes to which the view must be aligned, where nothing proves that it is."""
 
 
 def _cut(factors: Factors, size: int) -> tuple[Factors, Factors] | None:
@@ -249,9 +254,8 @@ def _tiled(layout: Tiled, transforms: Transforms, site: Site, optimized: bool) -
             strides = (*rows, (quads // 4, 4 * step), *access.warps, *access.registers)
             if any(n > 1 and s * bits % (8 * _CHUNK_BYTES) for n, s in strides):
                 return None
-            if _misalignment(site, transforms, _CHUNK_BYTES).rest:
-                return None
-            return Transfer(staggered is False, *_priced_access(access, site, swizzle, batch=4))
+            found = Transfer(staggered is False, *_priced_access(access, site, swizzle, batch=4))
+            return _if_aligned(found, site, transforms, _CHUNK_BYTES)
     if not _is_vectorised(dims, layout.vector_dim, layout.vector):
         return None
     access = _access(layout, dims)
@@ -292,6 +296,20 @@ def _misalignment(site: Site, transforms: Transforms, alignment: int) -> Congrue
     return minor.plus(major).times(Congruence(site.ref.bits, 0)).modulo(8 * alignment)
 
 
+def is_proved_aligned(site: Site) -> bool:
+    """Whether the view's first byte is known as finely as any transfer can care."""
+    return _misalignment(site, PLAIN, site.piece).step == 8 * site.piece
+
+
+def _if_aligned(found: Transfer, site: Site, transforms: Transforms, need: int) -> Transfer | None:
+    """No layout could do with less than a byte, or an atomic or a multimem with less than 4."""
+    offset = _misalignment(site, transforms, need)
+    if offset.rest:
+        return None
+    is_assumed = offset.step < 8 * need and need > (1 if site.plain else _BANK_BYTES)
+    return found._replace(assumes=max(need, found.assumes)) if is_assumed else found
+
+
 def starts_a_swizzle(transforms: Transforms, site: Site) -> bool:
     """The lowering swizzles from the view's start; TMA and the tensor cores from the buffer's."""
     period = ATOM_ROWS * transforms.swizzle
@@ -316,14 +334,14 @@ def transfer(
     if found is None:
         return None
     width = layout.vector * bits // 8
-    offset = _misalignment(site, transforms, width & -width)
-    if offset.rest:
-        if not (isinstance(layout, Strided) and site.plain and bits >= 8):
-            return None
+    need = min(width & -width, site.piece)
+    if not (isinstance(layout, Strided) and site.plain and bits >= 8):
+        return _if_aligned(found, site, transforms, need)
+    # LLVM splits what it cannot prove aligned. At stock's width, it may know more than we do.
+    offset = _misalignment(site, transforms, need)
+    if offset.rest or (offset.step < 8 * need and width > targets.STOCK_VECTOR_BYTES):
         cost = found.cost * 8 * width // offset.multiple
         return Transfer(True, cost, found.excess + cost - found.cost)
-    if offset.step < 8 * (width & -width) and width > targets.STOCK_VECTOR_BYTES:
-        return found._replace(cost=found.cost + targets.UNPROVEN_ALIGNMENT)
     return found
 
 

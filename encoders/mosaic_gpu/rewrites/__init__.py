@@ -5,5 +5,6 @@ from .indices import recompute_indices
 from .picks import mask_picks
 from .reshaping import align_axes
 from .slices import load_windows
+from .sums import widen_sums
 
-REWRITES = (load_windows, mask_picks, recompute_indices, align_axes)
+REWRITES = (widen_sums, load_windows, mask_picks, recompute_indices, align_axes)

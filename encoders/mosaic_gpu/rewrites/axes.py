@@ -10,7 +10,8 @@ from typing import NamedTuple
 
 from ...ir.graph import Op, Value
 from ..layouts import Shape
-from .regions import BROADCAST, CONCAT, EXTRACT, REDUCE, SLICE, Region
+from ..scratch import REDUCE
+from .regions import BROADCAST, CONCAT, EXTRACT, SLICE, Region
 
 
 class Inexpressible(Exception):

@@ -10,10 +10,11 @@ from typing import NamedTuple
 from ...ir.graph import Op, Type, Value
 from ..layouts import Shape
 from ..refs import contiguous_strides, kind_of, ref_of
+from ..scratch import REDUCE, REDUCE_ALL
 from ..script import Script, array
 from ..targets import TMA_BOX_SIDE
 from .axes import Inexpressible
-from .regions import BROADCAST, IOTA, REDUCE, REDUCE_ALL, RESHAPE, is_vector
+from .regions import BROADCAST, IOTA, RESHAPE, is_vector
 
 _INFINITY = {"f16": 0x7C00, "bf16": 0x7F80, "f32": 0xFF << 23, "f64": 0x7FF << 52}
 _EQUAL, _UNEQUAL = 0, 1
@@ -36,7 +37,7 @@ def has_scalars(type: Type) -> bool:
     return type.bits >= 8 and not type.element.startswith("f8")
 
 
-def _identity(kind: str, element: str) -> str:
+def identity(kind: str, element: str) -> str:
     """What a reduction of this kind can start from. A sum keeps the sign of a zero."""
     if element in _INFINITY:
         infinity = _INFINITY[element]
@@ -52,6 +53,11 @@ def _identity(kind: str, element: str) -> str:
     if kind not in starts:
         raise Inexpressible
     return starts[kind]
+
+
+def combiner(kind: str, element: str) -> str:
+    """The op that takes one step of a reduction."""
+    return f"arith.{kind if kind != 'add' else 'addf' if element in _INFINITY else 'addi'}"
 
 
 class _Memref(NamedTuple):
@@ -133,8 +139,7 @@ class Emitter:
         return self.add(at, BROADCAST, [source], shape, broadcast_dimensions=array(places))
 
     def combine(self, at: Op, kind: str, left: Vector, right: Vector) -> Vector:
-        name = kind if kind != "add" else "addf" if left.element in _INFINITY else "addi"
-        return self.add(at, f"arith.{name}", [left, right], left.shape)
+        return self.add(at, combiner(kind, left.element), [left, right], left.shape)
 
     def reduce(
         self,
@@ -149,14 +154,14 @@ class Emitter:
         which takes `scratch` memory: by default that of `at`."""
         scratch = scratch or {name: v for name, v in at.attributes.items() if name in _SCRATCH}
         common = {"kind": f"#vector.kind<{kind}>", **scratch}
-        identity = _identity(kind, source.element)
+        neutral = identity(kind, source.element)
         left = list(axes)
         while left and len(source.shape) > 1:
             axis, *left = left
             left = [other - (other > axis) for other in left]
             shape = (*source.shape[:axis], *source.shape[axis + 1 :])
             if left or start is None:
-                initial = self.constant(at, identity, shape, source.element)
+                initial = self.constant(at, neutral, shape, source.element)
             else:
                 initial, start = start, None
             dimensions = array([axis])
@@ -198,7 +203,7 @@ class Emitter:
         _, shape, element = part
         for axis in (axis for axis in indices if shape[axis] > 1):
             chosen = self._compare(at, _EQUAL, self.iota(at, shape, "i32", axis), indices[axis])
-            zeros = self.constant(at, _identity("add", element), shape, element)
+            zeros = self.constant(at, identity("add", element), shape, element)
             part = self.add(at, "arith.select", [chosen, part, zeros], shape, element)
         if scratch and len(shape) > 1:  # As Pallas writes a whole sum, which any layout can do.
             part = self.add(at, RESHAPE, [part], (prod(shape),))

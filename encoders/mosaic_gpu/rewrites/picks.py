@@ -3,40 +3,27 @@
 from ...ir.edits import Edit, Erase
 from ...ir.graph import Graph
 from ..attributes import annotations
+from ..launch import find_launch
 from ..layouts import SPLAT
-from ..repair import Launch, aligned, find_launch
 from ..script import Script, array
-from ..targets import find_target
 from .axes import Inexpressible, window
 from .emitting import Emitter, Vector
 from .regions import EXTRACT, RESHAPE, is_vector
 from .slices import fine_slices
 
-_SCRATCH_BYTES = 2048
-"""Pallas's default for a reduction."""
+_SCRATCH = {"scratch_size": "2048 : i32"}
+"""Pallas's default for a reduction. The encoder, which knows the chip, finds it a place."""
 
 
-def _launch_with_room(graph: Graph) -> Launch | None:
-    """A sum down to one element needs scratch memory, which goes past the end of the kernel's own.
-    Several warpgroups would share it. Where the author speaks of splats, no sum may be needed."""
-    launch = find_launch(list(graph.ops))
-    if not launch or launch.warpgroups > 1 or any(SPLAT in annotations(op) for op in graph.ops):
-        return None
-    limit = find_target(None, graph.ops[0]).shared_bytes
-    return launch if aligned(launch.smem_bytes) + _SCRATCH_BYTES <= limit else None
-
-
-def _scratch(launch: Launch, script: Script) -> dict[str, str]:
-    start = aligned(launch.smem_bytes)
-    launch.resize(script, start + _SCRATCH_BYTES)
-    return {"offset": f"{start} : i32", "scratch_size": f"{_SCRATCH_BYTES} : i32"}
+def _may_sum_to_one(graph: Graph) -> bool:
+    """Only a launch has scratch memory. Where the author speaks of splats, no sum may be needed."""
+    return bool(find_launch(graph.ops)) and not any(SPLAT in annotations(op) for op in graph.ops)
 
 
 def mask_picks(graph: Graph) -> list[Edit]:
     script, erased, slices = Script(graph), list[Edit](), fine_slices(graph)
     emit, singles = Emitter(script), {op for op in slices if op.result.type.size == 1}
-    launch = _launch_with_room(graph) if singles else None
-    scratch = _scratch(launch, script) if launch else None
+    scratch = _SCRATCH if singles and _may_sum_to_one(graph) else None
     for op in slices:
         source, (offsets, sizes) = op.operands[0], window(op)
         cut = {a: offsets[a] for a, size in enumerate(sizes) if size < source.type.shape[a]}

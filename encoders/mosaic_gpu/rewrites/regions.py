@@ -10,12 +10,12 @@ from ..attributes import annotations
 from ..layouts import Strided
 from ..refs import PLAIN, Kind, kind_of
 from ..rules.elementwise import ELEMENTWISE, is_uniform_constant
+from ..scratch import REDUCE, REDUCE_ALL
 from ..targets import TMA_BOX_SIDE
 
 IOTA, BROADCAST = "mosaic_gpu.broadcasted_iota", "mosaic_gpu.broadcast_in_dim"
 RESHAPE, CONCAT = "vector.shape_cast", "mosaic_gpu.vector_concat"
 SLICE, EXTRACT = "vector.extract_strided_slice", "vector.extract"
-REDUCE, REDUCE_ALL = "vector.multi_reduction", "vector.reduction"
 LOAD, STORE = "mosaic_gpu.vector_load", "mosaic_gpu.vector_store"
 _KNOWN = ELEMENTWISE | {IOTA, BROADCAST, RESHAPE, CONCAT, SLICE, REDUCE, REDUCE_ALL, LOAD, STORE}
 _CONTROL = ("scf.for", "scf.while", "scf.if", "scf.index_switch")

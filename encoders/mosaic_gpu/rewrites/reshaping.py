@@ -9,9 +9,11 @@ from math import prod
 
 from ...ir.edits import Edit, Erase, SetType
 from ...ir.graph import Graph, Op, Value
+from ..launch import Runners, find_launch
 from ..layouts import THREADS, WARP, Shape
 from ..refs import contiguous_strides
 from ..rules.reductions import kind_of_reduction
+from ..scratch import REDUCE, REDUCE_ALL
 from ..script import Script
 from .axes import Axes, Inexpressible, window
 from .emitting import Emitter, Vector, vector_type
@@ -21,8 +23,6 @@ from .regions import (
     EXTRACT,
     IOTA,
     LOAD,
-    REDUCE,
-    REDUCE_ALL,
     RESHAPE,
     SLICE,
     STORE,
@@ -77,6 +77,13 @@ def _is_impossible(op: Op) -> bool:
 def _can_be_strided(region: Region) -> bool:
     shares = not any(value.type.size % THREADS for value in region.values)
     return shares and not (region.pinned or region.tiled or any(map(_needs_tiles, region.ops)))
+
+
+def _exchanges_everything(region: Region, runners: Runners | None) -> bool:
+    """Warpgroups cannot share the scratch of a reduction to a scalar, and would pass all of its
+    operand through shared memory. With the inner axes reduced first, little is left of that."""
+    wholes = (op for op in region.ops if op.name == REDUCE_ALL)
+    return runners is not None and any(len(runners.of(op)) > 1 for op in wholes)
 
 
 def _exchanged_steps(region: Region, axes: Axes) -> set[int]:
@@ -311,10 +318,12 @@ def align_axes(graph: Graph) -> list[Edit]:
     on_vectors = (op for op in graph.ops if op.results and is_vector(op.results[0]))
     if not any(_is_awkward(op) or op.name == EXTRACT for op in on_vectors):
         return []
-    script = Script(graph)
+    script, launch = Script(graph), find_launch(graph.ops)
+    runners = launch and Runners(launch)
     for region in regions(graph, uniform_values(graph)):
         is_awkward = any(map(_is_awkward, region.ops)) or _mixes_ranks(region)
-        if not is_awkward or _can_be_strided(region):
+        stays_strided = _can_be_strided(region) and not _exchanges_everything(region, runners)
+        if not is_awkward or stays_strided:
             continue
         ways = [(True, False)] * (not region.is_strided) + [(False, False)]
         for cutting, reshaping in ways + [(False, True)] * any(map(_is_impossible, region.ops)):

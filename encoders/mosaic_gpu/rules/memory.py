@@ -7,8 +7,10 @@ from ..model import Model, rule
 from ..offsets import Start
 from ..refs import PLAIN, Kind, Ref, Transforms, kind_of, ref_of
 from ..releases import Release
+from ..targets import VECTOR_BYTES
 from ..transfers import Site, Transfer, is_coalesced, starts_a_swizzle, transfer
 
+_WORD_BYTES = 4
 _PERIOD = 8192
 """In elements. No alignment that matters is coarser, and views that agree share their tables."""
 
@@ -65,6 +67,9 @@ def _transfer(op: Op, m: Model, layout: Variable, position: int, plain: bool = T
         ((8, 16) if m.target.major >= 10 else (16,)) if matrices else (),
         plain,
     )
+    if "atomic_type" in op.attributes:  # Only 16-bit floats in global memory have vector atomics.
+        is_vectorised = site.ref.bits == 16 and not shared
+        site = site._replace(piece=VECTOR_BYTES if is_vectorised else _WORD_BYTES)
     wish, what = wish_of(op), f"{verb} {ref.type}"
     if shared:
         transforms = m.use(op, position)

@@ -1,13 +1,16 @@
 """Reductions, and the broadcasts that undo them."""
 
 from math import prod
+from typing import NamedTuple
 
-from ....solver.problem import relation
+from ....solver.problem import Variable, relation
 from ...ir.graph import Op, Type
 from .. import targets
 from ..candidates import new_axes_of
+from ..exchanges import Exchange, exchange
 from ..layouts import SPLAT, THREADS, WARPS, Layout, Shape, Strided, Tiled, is_tiled, without_axes
 from ..model import Model, rule
+from ..scratch import crosses_warps, reduced_axes, wants_scratch
 from .elementwise import repeated_work
 
 _KINDS = ("add", "maxsi", "maxui", "maximumf", "minsi", "minui", "minimumf")
@@ -31,8 +34,7 @@ def _spans(layout: Layout, rank: int, axis: int) -> bool:
         return True
     if axis >= len(layout.tile):
         return False
-    crosses_warps = layout.threads_along(axis - rank, layout.warps) > 1
-    return not (crosses_warps and _is_within_warps(layout, axis))
+    return not (crosses_warps(layout, (axis - rank,)) and _is_within_warps(layout, axis))
 
 
 def _fits_scratch(layout: Layout, axis: int, bits: int, scratch_bytes: int) -> bool:
@@ -44,16 +46,73 @@ def _fits_scratch(layout: Layout, axis: int, bits: int, scratch_bytes: int) -> b
     return width in (8, 16, 32, 64, 128) and THREADS * width <= 8 * scratch_bytes
 
 
-def _reduction_cost(layout: Layout, type: Type, axis: int) -> int:
+def _reduction_cost(layout: Layout, shape: Shape, bits: int, axis: int) -> int:
     if not isinstance(layout, Tiled):
         return 0
     lanes, warps = (layout.threads_along(axis, threads) for threads in (layout.lanes, layout.warps))
-    partials = type.size // type.shape[axis] * lanes * warps * layout.copies // THREADS
-    words = max(partials * max(type.bits, 16) // 32, 1)
-    cost = repeated_work(layout, type.shape) + words * (lanes.bit_length() - 1) * targets.SHUFFLE
+    partials = prod(shape) // shape[axis] * lanes * warps * layout.copies // THREADS
+    words = max(partials * max(bits, 16) // 32, 1)
+    cost = repeated_work(layout, shape) + words * (lanes.bit_length() - 1) * targets.SHUFFLE
     if warps > 1:
         cost += 2 * targets.BARRIER + words * (1 + WARPS) * targets.WAVEFRONT
     return cost
+
+
+class _Reduction(NamedTuple):
+    type: Type
+    axis: int | None
+    """Counted from the end. None for a reduction to a scalar."""
+    scratch_bytes: int | None
+    """None if its warpgroup has no scratch to itself."""
+    room: int
+    """The bytes that an exchange may take."""
+
+
+def _needs_exchange(layout: Layout, reduction: _Reduction) -> bool:
+    type, axis, scratch_bytes, _ = reduction
+    if not crosses_warps(layout, tuple(range(-len(type.shape), 0)) if axis is None else (axis,)):
+        return False
+    if scratch_bytes is None:
+        return True
+    return axis is not None and not _fits_scratch(layout, axis, type.bits, scratch_bytes)
+
+
+def _exchange(layout: Layout, reduction: _Reduction) -> Exchange | None:
+    type, axis, _, room = reduction
+    return exchange(layout, type, axis, room) if _needs_exchange(layout, reduction) else None
+
+
+def _has_memory(layout: Layout, reduction: _Reduction) -> bool:
+    return not _needs_exchange(layout, reduction) or _exchange(layout, reduction) is not None
+
+
+def _cost(layout: Layout, reduction: _Reduction) -> int:
+    type, axis = reduction.type, reduction.axis or -1
+    if found := _exchange(layout, reduction):
+        return found.cost + _reduction_cost(found.layout, found.shape, type.bits, axis)
+    if isinstance(layout, Strided) and reduction.axis is None:
+        return 5 * targets.SHUFFLE + 2 * targets.BARRIER + (1 + WARPS) * targets.WAVEFRONT
+    return _reduction_cost(layout, type.shape, type.bits, axis)
+
+
+def _across_warps(op: Op, m: Model, source: Variable, axis: int | None, what: str) -> None:
+    """Warps meet in the lowering's scratch if it is theirs alone, and else in an exchange."""
+    is_shared = op in m.scratch.shared
+    size = op.integer("scratch_size") if "scratch_size" in op.attributes else 0
+    # Where the scratch is only too small, a new layout is likely to do better than an exchange.
+    room = m.mode.exchange_smem if wants_scratch(op) and (is_shared or m.pool.wide) else 0
+    reduction = _Reduction(op.operands[0].type, axis, None if is_shared else size, room)
+    holds = relation(_has_memory, reduction)
+    if is_shared:
+        message = f"{what} across warps needs shared memory that no other warpgroup uses"
+        m.require(op, source, holds, "reduce.own_scratch", message, miscompiles=True)
+    elif axis is not None and wants_scratch(op):
+        message = f"{what} across warps must fit reduction_scratch_bytes={size}"
+        m.lowering_requires(op, source, holds, "reduce.scratch", message)
+    if wants_scratch(op):
+        m.reductions[op] = relation(_exchange, reduction)
+    amount = relation(_cost, reduction)
+    m.charge(op, source, amount, "reduce.shuffles", f"{what} exchanges partial results")
 
 
 def kind_of_reduction(op: Op) -> str:
@@ -70,8 +129,8 @@ def _require_kind(op: Op, m: Model, source: int) -> None:
 
 @rule("vector.multi_reduction")
 def reduction(op: Op, m: Model) -> None:
-    type, axes = op.operands[0].type, op.integers("reduction_dims")
-    rank, source = len(type.shape), m.use(op, 0)
+    axes, rank = op.integers("reduction_dims"), len(op.operands[0].type.shape)
+    source = m.use(op, 0)
     _require_kind(op, m, source)
     if op.result.type.kind != "vector":
         m.unsupported(op, source, "reduce.scalar", "a multi_reduction must leave an axis")
@@ -82,7 +141,7 @@ def reduction(op: Op, m: Model) -> None:
     m.lowering_requires(
         op, source, relation(is_tiled), "reduce.tiled", f"{along} needs a tiled layout"
     )
-    holds = relation(reduces_to, tuple(axis - rank for axis in axes))
+    holds = relation(reduces_to, reduced_axes(op))
     message = f"{along} leaves each result with the threads that held its inputs"
     m.require(op, (source, result), holds, "reduce.result", message)
     if len(axes) != 1:
@@ -92,33 +151,18 @@ def reduction(op: Op, m: Model) -> None:
     if rank > 2 or m.pool.wide:
         message = f"{along} needs a layout that tiles all {rank} axes"
         m.lowering_requires(op, source, relation(_spans, rank, axes[0]), "reduce.rank", message)
-    if "scratch_size" in op.attributes:
-        scratch = op.integer("scratch_size")
-        holds = relation(_fits_scratch, axes[0] - rank, type.bits, scratch)
-        message = f"{along} across warps must fit reduction_scratch_bytes={scratch}"
-        m.lowering_requires(op, source, holds, "reduce.scratch", message)
-    else:
+    if "scratch_size" not in op.attributes:
         message = f"{along} has no scratch memory, and so cannot cross warps"
         holds = relation(_is_within_warps, axes[0])
         m.lowering_requires(op, source, holds, "reduce.scratch", message)
-    amount = relation(_reduction_cost, type, axes[0] - rank)
-    m.charge(op, source, amount, "reduce.shuffles", f"{along} exchanges partial results")
-
-
-def _whole_cost(layout: Layout, type: Type) -> int:
-    if isinstance(layout, Strided):
-        return 5 * targets.SHUFFLE + 2 * targets.BARRIER + (1 + WARPS) * targets.WAVEFRONT
-    return _reduction_cost(layout, type, -1)
+    _across_warps(op, m, source, axes[0] - rank, along)
 
 
 @rule("vector.reduction")
 def reduction_to_scalar(op: Op, m: Model) -> None:
     source = m.use(op, 0)
     _require_kind(op, m, source)
-    amount = relation(_whole_cost, op.operands[0].type)
-    m.charge(
-        op, source, amount, "reduce.shuffles", "reducing to a scalar exchanges partial results"
-    )
+    _across_warps(op, m, source, None, "reducing to a scalar")
 
 
 def _broadcasts(source: Layout, result: Layout, before: Shape, after: Shape, axes: Shape) -> bool:

@@ -93,25 +93,17 @@ class Chain:
         self.shape, self.dtype = self.random.choice(SHAPES), self.random.choice([*EXACT_UP_TO, f32])
         self.bound = LARGEST_INPUT
         self.random.choices([self.load, self.uniform, self.smem_matmul], [8, 1, 1])[0]()
-        moves = [
-            self.combine,
-            self.cast,
-            self.centre,
-            self.spread,
-            self.iota,
-            self.slice,
-            self.scale,
-        ]
-        moves += [self.concatenate, self.reshape, self.loop, self.branch, self.barrier, self.matmul]
-        moves += [self.normalise, self.normalise, self.unit_axis, self.regroup, self.regroup]
-        moves += [self.stretch, self.triangle, self.pick]
-        for move in self.random.choices(
-            [*moves, self.hint, self.hint], k=self.random.randint(1, 5)
-        ):
+        for move in self.random.choices(self.moves(), k=self.random.randint(1, 5)):
             move()
         if self.random.random() < 0.15:
             self.reduce()
         self.output = self.buffer(self.shape, self.dtype, windows=False)
+
+    def moves(self):
+        moves = [self.combine, self.cast, self.centre, self.spread, self.iota, self.slice]
+        moves += [self.scale, self.concatenate, self.reshape, self.loop, self.branch, self.barrier]
+        moves += [self.matmul, self.normalise, self.normalise, self.unit_axis, self.regroup]
+        return [*moves, self.regroup, self.stretch, self.triangle, self.pick, self.hint, self.hint]
 
     def run(self, backend):
         value = None

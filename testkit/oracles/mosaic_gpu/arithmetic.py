@@ -39,7 +39,7 @@ _SIGNED = {
     "math.sin": np.sin,
     "math.cos": np.cos,
     "arith.extf arith.truncf arith.extsi arith.trunci arith.sitofp arith.fptosi": np.asarray,
-    "arith.index_cast llvm.ptrtoint llvm.inttoptr": np.asarray,
+    "arith.index_cast llvm.ptrtoint llvm.inttoptr llvm.addrspacecast": np.asarray,
 }
 _UNSIGNED = {
     "arith.divui": np.floor_divide,

@@ -26,6 +26,7 @@ def runs(*names):
 class Machine:
     def __init__(self, memory):
         self.memory, self.values, self.tensor_maps, self.block = memory, {}, {}, (0, 0, 0)
+        self.threads, self.block_size = THREAD, THREADS
 
     def run(self, region, arguments=()):
         """Returns the operands of the region's terminator."""
@@ -42,7 +43,8 @@ class Machine:
 
 
 def emulate(lowered, inputs, outputs):
-    """Runs a lowered module on arrays. `outputs` gives the shape and dtype of each result."""
+    """Runs a lowered module on arrays. `outputs` gives the shape and dtype of each result. With
+    none the kernel works in place, and the result is its last argument."""
     arrays = [np.ascontiguousarray(a) for a in inputs]
     arrays += [np.empty(spec.shape, spec.dtype) for spec in outputs]
     memory = Memory(sum(a.nbytes for a in arrays))
@@ -61,18 +63,21 @@ def emulate(lowered, inputs, outputs):
     return [
         memory.bytes[start : start + a.nbytes].view(a.dtype).reshape(a.shape)
         for start, a in zip(starts, arrays, strict=True)
-    ][len(inputs) :]
+    ][-max(len(outputs), 1) :]
 
 
 @runs("gpu.launch")
 def launch(machine, op, _token, *sizes):
     *grid, x, y, z, shared_bytes = map(uniform, sizes)
-    if len(grid) != 3 or (x, y, z) != (THREADS, 1, 1):
-        raise NotImplementedError("a cluster, or a block of several warpgroups")
+    if len(grid) != 3 or x % THREADS or (y, z) != (1, 1):
+        raise NotImplementedError("a cluster, or a block that is not warpgroups along x")
     for block in product(*map(range, grid)):
-        machine.block = block
+        machine.block, machine.block_size = block, x
         machine.memory.start_block(shared_bytes)
-        machine.run(op.regions[0])
+        for warpgroup in range(x // THREADS):
+            machine.threads = THREAD + THREADS * warpgroup
+            machine.memory.start_warpgroup(warpgroup)
+            machine.run(op.regions[0])
 
 
 def _axis(op):
@@ -81,17 +86,17 @@ def _axis(op):
 
 @runs("gpu.thread_id")
 def thread_id(machine, op):
-    return THREAD * (_axis(op) == 0)
+    return machine.threads * (_axis(op) == 0)
 
 
 @runs("nvvm.read.ptx.sreg.tid.x")
 def thread_x(machine, op):
-    return THREAD.astype(np.int32)
+    return machine.threads.astype(np.int32)
 
 
 @runs("gpu.block_dim")
 def block_dim(machine, op):
-    return np.full(THREADS, (THREADS, 1, 1)[_axis(op)])
+    return np.full(THREADS, (machine.block_size, 1, 1)[_axis(op)])
 
 
 @runs("gpu.block_id")

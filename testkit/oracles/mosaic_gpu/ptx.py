@@ -25,6 +25,9 @@ _ON_FLOATS = {
     "ex2": np.exp2,
     "tanh": np.tanh,
 }
+_ATOMICS = {"add": np.add, "max": np.maximum, "min": np.minimum, "xor": np.bitwise_xor}
+_WORDS = {"s32": np.int32, "u32": np.uint32, "b32": np.uint32}
+_ATOMIC = re.compile(r"red\.\S+\.relaxed\.\w+\.(\w+)\S*\.(b?[fsub]\d+)(?:x2)? ")
 _ORDERING = re.compile(r"fence|mbarrier\.(init|arrive)|prefetch|(commit|wait)_group")
 _TENSOR_LOAD = re.compile(r"cp\.async\.bulk\.tensor\.\dd\.shared::cta\.global\.mbarrier")
 _WGMMA = re.compile(r"wgmma\.mma_async\.sync\.aligned\.m64n(\d+)k16\.f32\.(b?f16)")
@@ -106,6 +109,10 @@ def assembly(machine, op, *operands):
         return warps.multiply(machine, op, operands, int(found[1]), _FLOATS[found[2]])
     if "wgmma.mma_async" in text:
         raise NotImplementedError("wgmma of other types")
+    if found := _ATOMIC.match(text):
+        address, *registers = operands
+        values = np.hstack(list(map(as_bytes, registers))).view((_FLOATS | _WORDS)[found[2]])
+        return memory.update(address, values, _ATOMICS[found[1]])
     if text.startswith("bar.sync"):
         return memory.barrier()
     if text.startswith("mbarrier.try_wait"):

@@ -17,6 +17,7 @@ _DTYPES = {
     "i64": np.int64,
     "index": np.int64,
     "!llvm.ptr": np.int64,
+    "!llvm.ptr<1>": np.int64,
     "!llvm.ptr<3>": np.int64,
     "f8E4M3FN": ml_dtypes.float8_e4m3fn,
     "f8E5M2": ml_dtypes.float8_e5m2,

@@ -15,8 +15,8 @@ from tilesat.clients import Client
 
 pytestmark = pytest.mark.slow
 
-# The emulator has one warpgroup, and multiplies only 16-bit floats.
-BEYOND = {"two_warpgroups", "fp8_scaled_matmul", "int8_matmul", "chained_int8"}
+# The emulator multiplies only 16-bit floats.
+BEYOND = {"fp8_scaled_matmul", "int8_matmul", "chained_int8"}
 
 
 def is_right(case, lowered):

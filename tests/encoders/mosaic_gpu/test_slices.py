@@ -99,31 +99,34 @@ def test_an_element_of_a_hinted_value_is_exact(layout):
     assert_exact(jax.jit(plgpu.kernel(body, out_type=x)), [x], [4 * (x - x[37, 21])], repair=False)
 
 
-def rebased(x, *, advised=False, other_bytes=16, **launch):
-    def body(x, o, buffer, _):
-        totals = x[...].sum(0)
-        if advised:
-            buffer[...], totals = totals, buffer
-        o[...] = x[...] - totals[5]
+@pytest.mark.parametrize(("warpgroups", "other_bytes"), [(1, 224 << 10), (3, 16)])
+def test_an_element_is_picked_where_its_sum_has_no_scratch_to_itself(warpgroups, other_bytes):
+    def body(x, o, _):
+        me = lax.axis_index("warpgroup")
+        o[me] = x[me] - x[me].sum(0)[5]
 
-    scratch = [plgpu.SMEM((256,), f32), plgpu.SMEM((other_bytes // 4,), f32)]
-    return jax.jit(plgpu.kernel(body, out_type=x, scratch_types=scratch, **launch))
-
-
-ADVICE = r"fix: store the value in a plgpu\.SMEM buffer"
-
-
-def test_an_element_with_no_room_for_its_sum_is_told_a_change_that_solves():
-    (x,) = drawn([jax.ShapeDtypeStruct((8, 256), f32)])
-    with pytest.raises(LayoutConflict, match=ADVICE):
-        Client().solve(*modules_of(rebased(x, other_bytes=223 << 10), [x]))
-    assert_exact(rebased(x, advised=True, other_bytes=223 << 10), [x], [x - x.sum(0)[5]])
+    (x,) = drawn([jax.ShapeDtypeStruct((warpgroups, 8, 256), f32)])
+    launch = {"num_threads": warpgroups, "thread_name": "warpgroup"}
+    scratch = [plgpu.SMEM((other_bytes // 4,), f32)]
+    kernel = jax.jit(plgpu.kernel(body, out_type=x, scratch_types=scratch, **launch))
+    assert_exact(kernel, [x], [x - x.sum(1)[:, 5, None, None]])
 
 
-def test_warpgroups_are_given_no_scratch_memory_to_share():
-    x = jax.ShapeDtypeStruct((8, 256), f32)
-    with pytest.raises(LayoutConflict, match=ADVICE):
-        Client().solve(*modules_of(rebased(x, num_threads=2, thread_name="wg"), [x]))
+def test_an_unaligned_range_of_a_computed_value_is_told_a_change_that_solves():
+    def kernel(advised):
+        def body(x, o, buffer):
+            totals = x[...].sum(0)
+            if advised:
+                buffer[...], totals = totals, buffer
+            o[...] = totals[1:257]
+
+        out = jax.ShapeDtypeStruct((256,), f32)
+        return jax.jit(plgpu.kernel(body, out_type=out, scratch_types=[plgpu.SMEM((512,), f32)]))
+
+    (x,) = drawn([jax.ShapeDtypeStruct((8, 512), f32)])
+    with pytest.raises(LayoutConflict, match=r"fix: store the value in a plgpu\.SMEM buffer"):
+        Client().solve(*modules_of(kernel(advised=False), [x]))
+    assert_exact(kernel(advised=True), [x], [x.sum(0)[1:257]])
 
 
 def test_candidates_do_not_double_with_each_axis():
