@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from ..encoders.mosaic_gpu.releases import RELEASE
 from ..service.reports import KernelReport
 from ..service.schemas import Options, Result
-from .errors import InputError, LayoutConflict
+from .errors import InputError, LayoutConflict, NoAnswer
 from .hook import Hook, OnError, warn
 
 if TYPE_CHECKING:
@@ -55,7 +55,7 @@ def _naming_its_release(module: Any) -> Iterator[None]:
 class MosaicGpuHook(Hook):
     def __init__(self, url: str | None, on_error: OnError, **options: Any) -> None:
         super().__init__("mosaic_gpu", url, on_error, **options)
-        self._told_of_lanes = False
+        self._told_of_lanes, self._bitwise = False, self.options.pop("bitwise", False)
 
     def attach(self) -> None:
         import jax
@@ -76,12 +76,41 @@ class MosaicGpuHook(Hook):
 
         return solve_in_place(module, "mosaic_gpu", target, Options(**self.options))
 
+    def _judged(self, stock: Any, module: Any, **arguments: Any) -> Result | None:
+        """What `check` says of the layouts that JAX gives a copy. None if JAX finds none."""
+        from jaxlib.mlir import ir
+
+        from ..encoders.ir.mlir import Module
+
+        with _naming_its_release(module):
+            copy = ir.Module.parse(Module(module).text(), module.context)
+        try:
+            stock(copy, **arguments)
+        except Exception:
+            return None
+        options = {name: v for name, v in self.options.items() if name in ("timeout_s", "cache")}
+        target = _target(arguments.get("arch"))
+        return self.client.check(Module(copy).text(), target, dialect=self.dialect, **options)
+
+    def _second_opinion(self, stock: Any, module: Any, **arguments: Any) -> None:
+        """A conflict's core may not name the rule that JAX's answer breaks."""
+        arguments["fuel"] = SECOND_OPINION_FUEL
+        verdict = self._judged(stock, module, **arguments)
+        if verdict is None or (verdict.conflict and verdict.conflict.miscompiles):
+            raise NoAnswer("JAX finds no layouts that the GPU gets right")
+        stock(module, **arguments)
+
     def _infer(self, stock: Any, module: Any, **arguments: Any) -> None:
         solved: list[str] = []
 
         def ours() -> tuple[None, Result]:
             from ..encoders.ir.mlir import Module
 
+            # Layouts order sums, and also decide which products LLVM fuses with an addition.
+            verdict = self._judged(stock, module, **arguments) if self._bitwise else None
+            if verdict and verdict.status == "valid":
+                stock(module, **arguments)
+                return None, verdict
             live, target, result = Module(module), _target(arguments.get("arch")), None
             with _naming_its_release(module):
                 with suppress(InputError):  # The engine will say it again.
@@ -101,7 +130,7 @@ class MosaicGpuHook(Hook):
             ),
             ours,
             partial(stock, module, **arguments),
-            partial(stock, module, **arguments | {"fuel": SECOND_OPINION_FUEL}),
+            partial(self._second_opinion, stock, module, **arguments),
         )
 
     def _infer_in_stock_words(self, stock: Any, module: Any, **arguments: Any) -> None:

@@ -12,10 +12,12 @@ from jax.experimental.mosaic.gpu import layout_inference
 from testkit.kernels.mosaic_gpu import CASES, names_in, solvable
 from testkit.kernels.mosaic_gpu.families import reached
 from testkit.kernels.mosaic_gpu.generator import generate
+from testkit.kernels.mosaic_gpu.hazards import HAZARDS
 from testkit.kernels.mosaic_gpu.lowering import (
     STOCK_INFERENCE,
     generic_text,
     lower,
+    lower_annotated,
     lower_case,
     module_of,
     modules_of,
@@ -134,6 +136,43 @@ def test_installing_and_uninstalling_both_make_jax_lower_again():
     lower(function, arguments)
     assert len(hooks.results) == 1
     assert layout_inference.infer_layout is gpu.infer_layout is STOCK_INFERENCE
+
+
+def lowered_by(text, **options):
+    """What the GPU is to run, where the hook has chosen the layouts."""
+    with mosaic_gpu.install(on_error="raise", **options), parsed(text) as module:
+        gpu.infer_layout(module)
+        return lower_annotated(generic_text(module))
+
+
+def test_bitwise_leaves_what_stock_compiles_as_stock_has_it():
+    case = HAZARDS["f16_whole_sum"]
+    (text,) = modules_of(case.build(), case.inputs())
+    assert lowered_by(text, bitwise=True) == lower_annotated(stock_answer(text)) != lowered_by(text)
+
+
+@pytest.mark.parametrize("name", ["iota_across_rows", "exact_gelu"])
+def test_bitwise_still_solves_what_stock_gets_wrong_or_refuses(name):
+    assert lowered_by(module_of(name), bitwise=True) == lowered_by(module_of(name))
+
+
+def test_bitwise_outside_the_hook_says_that_it_cannot_know_the_order():
+    assert [w.code for w in Client().solve(module_of("axpy"), bitwise=True).warnings] == ["bitwise"]
+
+
+def test_a_second_opinion_that_the_gpu_gets_wrong_is_not_taken(monkeypatch):
+    with pytest.raises(LayoutConflict) as unrelated:
+        Client().solve(module_of("conflicting_casts"))
+
+    def refuse(*_):
+        raise unrelated.value
+
+    monkeypatch.setattr(mosaic_gpu.MosaicGpuHook, "_in_place", refuse)
+    with mosaic_gpu.install():
+        with pytest.warns(TilesatWarning, match="a gap in tilesat"):
+            lower_case(CASES["axpy"])
+        with pytest.raises(LayoutConflict):
+            lower_case(HAZARDS["hinted_column_sums"])
 
 
 def test_a_conflict_raises_whatever_on_error_says():

@@ -6,6 +6,7 @@ import pytest
 
 from testkit.kernels.mosaic_gpu import CASES, HOPPER, REPAIRABLE, names_in, solvable
 from testkit.kernels.mosaic_gpu.generator import generate
+from testkit.kernels.mosaic_gpu.hazards import HAZARDS
 from testkit.kernels.mosaic_gpu.indexing import INDEXING, drawn, formula_of
 from testkit.kernels.mosaic_gpu.lowering import without_casts
 from testkit.kernels.mosaic_gpu.numpy_style import FORMULAS
@@ -49,6 +50,19 @@ def test_a_repaired_kernel_matches_its_reference(name, server_url):
 @pytest.mark.parametrize("seed", range(8))
 def test_a_generated_kernel_is_exact(seed, server_url):
     assert_matches_reference(generate(seed), server_url, repair=True)
+
+
+@pytest.mark.parametrize("name", HAZARDS)
+def test_a_hazardous_kernel_is_exact(name, server_url):
+    assert_matches_reference(HAZARDS[name], server_url)
+
+
+@pytest.mark.parametrize("name", names_in("realistic", arch=HOPPER))
+def test_bitwise_gives_the_bits_of_stock(name):
+    case = CASES[name]
+    stock = np.asarray(case.build()(*case.inputs()))
+    with mosaic_gpu.install(on_error="raise", bitwise=True):
+        assert np.asarray(case.build()(*case.inputs())).tobytes() == stock.tobytes()
 
 
 @pytest.mark.parametrize("name", FORMULAS)
