@@ -85,8 +85,8 @@ def _serve():
             launch = Launch(*pickle.load(sys.stdin.buffer))
             try:
                 reply = _run(call, arena, launch)
-            except Trap as trap:
-                reply = str(trap)
+            except (Trap, RuntimeError) as error:
+                reply = isinstance(error, Trap), str(error)
             pickle.dump(reply, sys.stdout.buffer)
             sys.stdout.flush()
 
@@ -107,8 +107,9 @@ class Launcher:
             child.stdin.flush()
             if not select.select([child.stdout], [], [], MOST_SECONDS)[0]:
                 raise Trap(f"it has not ended after {MOST_SECONDS} s")
-            if isinstance(reply := pickle.load(child.stdout), str):
-                raise Trap(reply)
+            if isinstance(reply := pickle.load(child.stdout), tuple):
+                trapped, message = reply
+                raise (Trap if trapped else RuntimeError)(message)
         except Exception:
             child.kill()
             self._start()

@@ -59,8 +59,6 @@ def store(block, statement):
 @runs("cp")
 def copy(block, statement):
     """What lies beyond the bytes to read is filled with zeros."""
-    if "bulk" in statement.words:
-        raise NotImplementedError("TMA")
     if "global" in statement.words:
         near, far, [size], [given], *_ = statement.operands
         size, threads, active = int(size, 0), block.threads, block.active

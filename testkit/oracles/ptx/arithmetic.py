@@ -1,6 +1,7 @@
 """What each thread computes alone."""
 
 import operator
+from functools import reduce
 
 import ml_dtypes
 import numpy as np
@@ -11,6 +12,17 @@ from .values import FLOATS, decoded, encoded, joined, split, width
 _ROUNDINGS = {"rn", "rz", "rm", "rp"}
 _TO_WHOLE = {"rni": np.rint, "rzi": np.trunc, "rmi": np.floor, "rpi": np.ceil}
 _COMPARISONS = {name: getattr(operator, name) for name in ("eq", "ne", "lt", "le", "gt", "ge")}
+
+
+def _smaller(a, b):
+    """A zero with a sign is below one without."""
+    return np.where((a == b) & np.signbit(a), a, np.where(a == b, b, np.fmin(a, b)))
+
+
+def _larger(a, b):
+    return np.where((a == b) & np.signbit(b), a, np.where(a == b, b, np.fmax(a, b)))
+
+
 _FUNCTIONS = {
     "and": operator.and_,
     "or": operator.or_,
@@ -25,8 +37,8 @@ _FUNCTIONS = {
     "rem": np.fmod,
     "neg": operator.neg,
     "abs": np.abs,
-    "min": np.fmin,
-    "max": np.fmax,
+    "min": lambda *operands: reduce(_smaller, operands),
+    "max": lambda *operands: reduce(_larger, operands),
     "copysign": lambda sign, size: np.copysign(size, sign),
     "rcp": np.reciprocal,
     "sqrt": np.sqrt,
@@ -41,7 +53,7 @@ _FUNCTIONS = {
 
 
 def _rounded(numbers, kind, words):
-    numbers = np.nan_to_num(numbers).clip(0, 1) if "sat" in words and kind in FLOATS else numbers
+    numbers = np.nan_to_num(numbers).clip(0, 1) if "sat" in words else numbers
     return encoded(numbers, kind, *_ROUNDINGS.intersection(words))
 
 
@@ -57,8 +69,8 @@ def computed(words, kind, operands):
     if "hi" in words:
         high = numbers[0].astype(object) * numbers[1].astype(object) >> bits
         return sum(operands[2:], (high % 2**64).astype(np.uint64))
-    if "cc" in words:
-        raise NotImplementedError("carries")
+    if "sat" in words and kind not in FLOATS:
+        raise NotImplementedError("integers that saturate")
     found = _FUNCTIONS[words[0]](*numbers)
     if "NaN" in words:
         found = np.where(np.isnan(numbers).any(0), np.nan, found)
@@ -117,8 +129,6 @@ def insert_field(block, statement):
 
 @runs("prmt")
 def permute_bytes(block, statement):
-    if statement.words != ["prmt", "b32"]:
-        raise NotImplementedError(".".join(statement.words))
     low, high, order = (block.numbers(name, "u32") for [name] in statement.operands[1:])
     choices = [order >> 4 * place & 15 for place in range(4)]
     taken = [(high << 32 | low) >> 8 * (choice & 7) & 255 for choice in choices]
@@ -153,6 +163,8 @@ def _converted(numbers, kind, words):
     if kind in FLOATS:
         most = float(ml_dtypes.finfo(FLOATS[kind]).max) if "satfinite" in words else np.inf
         return _rounded(numbers.astype(np.float64).clip(-most, most), kind, words)
+    if "sat" in words and numbers.dtype.kind != "f":
+        raise NotImplementedError("integers that saturate")
     if numbers.dtype.kind == "f":
         limits = np.iinfo(f"{'i' if kind[0] == 's' else 'u'}{width(kind)}")
         numbers = np.nan_to_num(numbers).clip(limits.min, np.nextafter(limits.max + 1.0, 0))

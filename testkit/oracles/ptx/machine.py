@@ -74,7 +74,7 @@ class Block:
         return decoded(sum(map(self.bits, terms)), "u32" if shared else "u64").astype(np.int64)
 
     def _execute(self, statement):
-        if statement.words[0] not in _INSTRUCTIONS:
+        if statement.words[0] not in _INSTRUCTIONS or not statement.is_known:
             raise NotImplementedError(".".join(statement.words))
         if (results := _INSTRUCTIONS[statement.words[0]](self, statement)) is not None:
             whole = self.active.all()

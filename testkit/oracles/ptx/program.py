@@ -12,6 +12,15 @@ _STATEMENT = re.compile(r"(?:@(!?%?\w+)\s+)?([\w.:]+)\s*(.*)", re.S)
 _OPERAND = re.compile(r"\{[^}]*\}|\[[^\]]*\]|\([^)]*\)|[^,\s]+")
 _PIECE = re.compile(r"[\s{}]*(?:\.loc\s+\d+ (\d+).*|([$\w]+):\s|([^;]*);)")
 _DECLARED = re.compile(r"([%$\w]+)(?:<\d+>|\[\d+\])?\s*(?:,|$)")
+_KNOWN_QUALIFIERS = re.compile(
+    # Those that the instructions heed.
+    r"global|shared(::cta)?|param|v[248]|lo|hi|wide|r[nzmp]i?|sat|satfinite|NaN|l|r|wrap|clamp"
+    r"|eq|ne|[lg][te]|(eq|ne|[lg][te])u|nan|num|add|min|max|and|or|xor|exch|cas|warp"
+    r"|up|down|bfly|idx|ballot|x[124]|trans|m\d+n\d+(k\d+)?|row|col|mma_async"
+    # Those about caches, ordering and the last bits of a result, which change nothing here.
+    r"|L[12]::\w+|fractional|c[agsv]|w[bt]|nc|volatile|relaxed|acquire|release|acq_rel|sc|cta|gpu|sys"
+    r"|sync|aligned|uni|to|async|proxy|fence|commit_group|wait_group|wait_all|approx|full|(no)?ftz"
+)
 
 
 class Statement(NamedTuple):
@@ -24,6 +33,8 @@ class Statement(NamedTuple):
     """Each as the registers of a vector or of a pair of results, or as the terms of an address."""
     line: int
     """Of the kernel's source."""
+    is_known: bool
+    """Whether all of `words` after the first are."""
 
 
 class Function(NamedTuple):
@@ -56,7 +67,8 @@ def _function(results, parameters, body):
             words = name.split(".")
             operands = [re.findall(r"[-!%$.\w]+", operand) for operand in _OPERAND.findall(rest)]
             types = [word for word in words if word.removesuffix("x2") in TYPES]
-            statements.append(Statement(guard, words, types, operands, line))
+            known = all(word in types or _KNOWN_QUALIFIERS.fullmatch(word) for word in words[1:])
+            statements.append(Statement(guard, words, types, operands, line, known))
     return Function(statements, labels, *map(_DECLARED.findall, (parameters, results)), registers)
 
 

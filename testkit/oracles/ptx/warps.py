@@ -49,8 +49,6 @@ def reduce_lanes(block, statement):
 
 @runs("vote")
 def ballot(block, statement):
-    if "ballot" not in statement.words:
-        raise NotImplementedError(".".join(statement.words))
     _, [vote], [mask] = statement.operands
     votes = _lanes(block, block.numbers(vote, "pred")) * _members(block, mask)
     return [votes @ (1 << np.arange(WARP, dtype=np.uint64))]

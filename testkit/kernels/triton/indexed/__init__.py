@@ -5,7 +5,7 @@ arguments are ordinary, nothing overflows or races, and addresses are in bounds,
 often go below zero on the way.
 """
 
+from .chains import indexed
 from .draft import BLOCKS
-from .steps import indexed
 
 __all__ = ["BLOCKS", "indexed"]
