@@ -7,6 +7,7 @@ from collections.abc import Callable
 
 from ..ir.graph import Graph, Op, Value
 from .attributes import Layout, is_tensor, layout_of
+from .pins import SET_LAYOUT, pinned, self_contained
 from .releases import Release
 from .steps import Step, is_sound, step_of
 
@@ -25,25 +26,22 @@ class Clones:
     ) -> None:
         self._release = release
         self._behind: dict[Value, frozenset[Op]] = {}
-        self._free: dict[Value, None] = {}
         self.steps: dict[Op, Step] = {}
         for op in graph.ops:
             if len(op.results) == 1 and is_tensor(value := op.results[0]):
                 behind = self._ops_behind(op, gluon)
                 if behind is not None and (gluon or is_valid(value)):
                     self._behind[value] = behind
-                    # A layout that a Gluon author wrote is never changed.
-                    if not gluon or (layout_of(value).is_auto and self._has_free_operands(op)):
-                        self._free[value] = None
-
-    def _has_free_operands(self, op: Op) -> bool:
-        return all(operand in self._free for operand in filter(is_tensor, op.operands))
+        # A layout that a Gluon author wrote is never changed, nor one that follows from it.
+        free = [value for value in self._behind if not gluon or layout_of(value).is_auto]
+        self.pins = pinned(graph, release, free) if gluon else {}
+        self._free = self_contained(value for value in free if value not in self.pins)
 
     def _ops_behind(self, op: Op, gluon: bool) -> frozenset[Op] | None:
         name = op.name
         if name in _SOURCES:
             return frozenset()
-        if name == "gluon.set_auto_layout":
+        if name == SET_LAYOUT:
             return self._behind.get(op.operands[0])
         cheap = name in _POINTERS or (name.startswith("arith.") and (gluon or name not in _DEAR))
         if not cheap and (name not in _SHAPING or op.flag("allow_reorder")):

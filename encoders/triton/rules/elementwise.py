@@ -1,11 +1,12 @@
 """Ops that work on each element alone, and ops that only make or change a layout."""
 
-from ....solver.problem import relation
+from ....solver.problem import Variable, relation
 from ...ir.graph import Op
 from .. import costs
 from ..attributes import Layout, is_buffer, is_tensor, layout_of
-from ..layouts import Shape
+from ..layouts import Shape, linear
 from ..model import CONVERT, Model, rule
+from ..pins import SET_LAYOUT
 
 _FREE = frozenset(
     [
@@ -36,11 +37,26 @@ def instructions(op: Op) -> int:
     return 0 if op.name in _FREE else _INSTRUCTIONS.get(op.name, 1)
 
 
+def _is_laid_out_as(layout: Layout, other: Layout, shape: Shape) -> bool:
+    return (linear(layout, shape) or layout) == (linear(other, shape) or other)
+
+
+def _follow_pin(op: Op, m: Model, variable: Variable) -> None:
+    """Equalities alone would allow any order of registers across a split, or after a repair."""
+    value = next(filter(is_tensor, (*op.results, *op.operands)), None)
+    if value is not None and (pin := m.clones.pins.get(value)):
+        holds = relation(_is_laid_out_as, pin.layout, value.type.shape)
+        message = f"set_auto_layout asks for {layout_of(pin.op.result)}"
+        m.require(pin.op, variable, holds, "gluon.written", message, annotation=True)
+        m.add_candidates(variable, [pin.layout])
+
+
 @rule("arith.*", "math.*", "ub.poison", "tt.make_range", "tt.splat", "tt.addptr", "tt.bitcast")
 @rule("tt.int_to_ptr", "tt.ptr_to_int", "tt.fp_to_fp", "tt.clampf", "tt.mulhiui", "tt.approx_divf")
 @rule("tt.precise_divf", "tt.precise_sqrt", "tt.extern_elementwise")
 def elementwise(op: Op, m: Model) -> None:
-    variable = m.together(op)
+    if (variable := m.together(op)) is not None:
+        _follow_pin(op, m, variable)
     tensors = [value.type.shape for value in (*op.results, *op.operands) if is_tensor(value)]
     if len(set(tensors)) > 1:
         m.malformed(op, "elementwise.shapes", f"the tensors of `{op.name}` differ in shape")
@@ -58,7 +74,10 @@ def keep_threads(op: Op, m: Model) -> None:
         return
     m.keep_layouts(op, convertible=False)
     variables = [m.uses[op, n].variable for n, v in enumerate(op.operands) if is_tensor(v)]
-    m.tie(op, variables + [m.values[v] for v in op.results if is_tensor(v)])
+    variables += [m.values[v] for v in op.results if is_tensor(v)]
+    m.tie(op, variables)
+    if variables:
+        _follow_pin(op, m, variables[0])
 
 
 @rule("tt.map_elementwise")
@@ -102,6 +121,6 @@ def convert_layout(op: Op, m: Model) -> None:
     m.use(op, 0, m.result(op, convertible=False))
 
 
-@rule("gluon.set_auto_layout")
+@rule(SET_LAYOUT)
 def set_auto_layout(op: Op, m: Model) -> None:
     m.use(op, 0, m.result(op, convertible=False), convertible=True)
