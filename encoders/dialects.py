@@ -5,14 +5,13 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Literal, cast
 
 from .errors import InputError
+from .ir.strings import code_of
 
 if TYPE_CHECKING:
     from .encoding import Compiler
 
 type Dialect = Literal["mosaic_gpu", "triton", "mosaic_tpu"]
 
-COMMENT_LINE = re.compile(r"^[ \t]*//.*", re.M)
-_LOCATIONS_AND_COMMENTS = re.compile(rf'loc\("[^"\n]*"|{COMMENT_LINE.pattern}', re.M)
 _TEXT_MARKS: dict[Dialect, re.Pattern[str]] = {
     "triton": re.compile(r"tt\.func\b"),
     "mosaic_gpu": re.compile(r"mosaic_gpu\.\w"),
@@ -28,13 +27,14 @@ _BYTECODE_MARKS: dict[Dialect, re.Pattern[bytes]] = {
 def detect(source: str | bytes) -> Dialect | None:
     if isinstance(source, bytes):
         return next((name for name, mark in _BYTECODE_MARKS.items() if mark.search(source)), None)
-    text = _LOCATIONS_AND_COMMENTS.sub("", source)
+    text = code_of(source)
     return next((name for name, mark in _TEXT_MARKS.items() if mark.search(text)), None)
 
 
 def refuse_if_lowered(source: str | bytes) -> None:
     """Of a module that is for no compiler. The last passes of Triton's dumps are such."""
-    if isinstance(source, str) and "llvm.func" in source and "ttg.num-warps" in source:
+    code = code_of(source) if isinstance(source, str) else ""
+    if "llvm.func" in code and "ttg.num-warps" in code:
         detail = (
             "this Triton kernel is already lowered to LLVM, and has no layouts left: "
             "send its .ttgir, or a module from before convert-triton-gpu-to-llvm"

@@ -22,6 +22,7 @@ from .source import Limits, check_shape
 
 _PARSER_FILE = "-"
 _UNVERIFIED = "tilesat_unverified."
+_UNVERIFIED_NAME = re.compile(rf'"{re.escape(_UNVERIFIED)}(?=[\w.$]+"\()')
 _GENERIC_OP = re.compile(r'^ *(?:%[^"\n]* = )?"[\w.$]+"\([^)]*\)(?:\[[^\]]*\])?( <\{.*)?', re.M)
 _PROPERTIES_END = re.compile(r'"(?:[^"\\]|\\.)*"|[{}]')
 
@@ -352,4 +353,4 @@ class Module:
         text: str = self._module.operation.get_asm(
             enable_debug_info=locations, print_generic_op_form=True, assume_verified=True
         )
-        return text.replace(f'"{_UNVERIFIED}', '"') if self._foreign else text
+        return _UNVERIFIED_NAME.sub('"', text) if self._foreign else text

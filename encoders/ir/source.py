@@ -10,8 +10,8 @@ from itertools import accumulate, pairwise
 from ..errors import InputError
 from .containers import BYTECODE_MAGIC, is_dump, kernels_of, unzipped
 from .graph import Type
+from .strings import STRING_OR_COMMENT
 
-_STRING_OR_COMMENT = re.compile(r'"[^"\\\n]*+(?:\\.[^"\\\n]*+)*+"?|//[^\n]*')
 _MODULE = re.compile(r'\n[ \t]*+(?:module[ @{]|(?:builtin\.module|"builtin\.module")[ (])')
 _ALIAS_DEFINITION = re.compile(r"\n[ \t]*+([#!][\w$-]++) *=([^\n]*)")
 _ALIAS = re.compile(r"[#!][\w$-]++")
@@ -57,7 +57,7 @@ def read_source(module: str | bytes, limits: Limits) -> str | bytes:
     text = _decode(module)
     if "\r" in text:
         text = text.replace("\r\n", "\n").replace("\r", "\n")
-    structure = _STRING_OR_COMMENT.sub("", text)
+    structure = STRING_OR_COMMENT.sub("", text)
     _check_characters(structure)
     # MLIR's parser recurses, and overflows its stack a few thousand levels down. Parentheses are
     # counted apart, because in generic form each region has one beside its brace.
@@ -108,7 +108,7 @@ def _check_one_module(text: str) -> None:
     starts = [found.start() for found in _MODULE.finditer(f"\n{text}")]
     depth, outermost = 0, starts[:1]
     for previous, start in pairwise(starts[:1000]):
-        depth += sum(_steps(_STRING_OR_COMMENT.sub("", text[previous:start])))
+        depth += sum(_steps(STRING_OR_COMMENT.sub("", text[previous:start])))
         if depth <= 0:
             outermost.append(start)
     if len(outermost) > 1:

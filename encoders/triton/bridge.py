@@ -3,15 +3,18 @@
 Triton is imported only inside the functions that need it.
 """
 
+import ctypes
 import os
 import re
 from importlib import import_module
 from typing import Any
 
 from ..errors import InputError
+from ..ir.strings import STRING_OR_COMMENT, rewritten
 
 LANGUAGE = "tilesat.language"
-"""A module attribute: "gluon" means that the layouts in the module are its author's."""
+"""A module attribute: "gluon" means that the layouts in the module are its author's, and
+"triton" that they are not."""
 RELEASE = "tilesat.triton"
 """A module attribute: the version of Triton that will compile the module."""
 READER = "tilesat.read_by"
@@ -19,8 +22,10 @@ READER = "tilesat.read_by"
 
 _MARK = "zzgeneric"
 _DEFINITION = re.compile(r"^[ \t]*(#\w+) = (?!loc\()(.*?)[ \t\r]*$", re.M)
+_ALIAS_OR_STRING = re.compile(rf"(#(?!loc)\w++(?![.<])|{STRING_OR_COMMENT.pattern})")
 _LONGEST_ALIAS = 1 << 13
 _LONGEST_TEXT = 1 << 28
+_CLOSE_ON_EXEC = 1
 
 
 def inline_aliases(text: str) -> str:
@@ -32,7 +37,7 @@ def inline_aliases(text: str) -> str:
     table: dict[str, str] = {}
 
     def expanded(text: str, longest: int) -> str:
-        parts = re.split(r"(#(?!loc)\w+)(?![\w.<])", text)
+        parts = _ALIAS_OR_STRING.split(text)
         parts[1::2] = [table.get(name, name) for name in parts[1::2]]
         if sum(map(len, parts)) > longest:
             raise InputError("too_large", f"an alias expands past the limit of {longest} bytes")
@@ -50,7 +55,15 @@ def readable(text: str) -> str:
     """As Triton's parser wants it, which is not always as its printer wrote it."""
     if "ctaLayout" not in text:
         return text
-    return str(import_module(".amd.spelling", __package__).readable(text))
+    return rewritten(text, import_module(".amd.spelling", __package__).readable)
+
+
+def _memory_file() -> int:
+    """From the C library, since conda's builds of Python have no `os.memfd_create`."""
+    descriptor: int = ctypes.CDLL(None, use_errno=True).memfd_create(b"tilesat", _CLOSE_ON_EXEC)
+    if descriptor < 0:
+        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+    return descriptor
 
 
 def load(text: str, context: Any) -> Any:
@@ -58,7 +71,7 @@ def load(text: str, context: Any) -> Any:
     from triton._C.libtriton import ir
 
     # It takes only a path. A file in memory needs no room on a disk, and cannot be left behind.
-    with open(os.memfd_create("tilesat"), "w", encoding="utf-8") as file:
+    with open(_memory_file(), "w", encoding="utf-8") as file:
         file.write(readable(text))
         file.flush()
         module = ir.parse_mlir_module(f"/proc/self/fd/{file.fileno()}", context)

@@ -7,8 +7,8 @@ import sys
 from functools import lru_cache
 from importlib.util import find_spec
 
-from ..dialects import COMMENT_LINE
 from ..errors import InputError, Location
+from ..ir.strings import code_of
 from .bridge import inline_aliases
 from .convert import PARSED
 from .releases import RELEASES, installed_version, lowering_setup
@@ -20,7 +20,7 @@ _LOWERING_OPTIONS = {"num_warps": (1, 2, 4, 8, 16, 32), "num_stages": range(1, 1
 _DIAGNOSTIC = re.compile(
     r'^(?:loc\(.*?"([^"]*)"|([^\s:][^:\n]*)):(\d+):(\d+)\)*: error: (.*)', re.M
 )
-_OWN_FILE = re.compile(r'"/proc/self/fd/\d+"')
+_OWN_FILE = re.compile(r'"/proc/self/fd/\d+"(?=:\d|\Z)')
 _CRASH = re.compile(r"(?:error|ERROR|Assertion|Error):? (.*)")
 _OTHER_RELEASE = "if another release wrote the file, solve it beside that one"
 
@@ -41,7 +41,7 @@ def split_target(name: str) -> tuple[Target, dict[str, int]]:
 
 
 def generic_ttgir(text: str, name: str, target: str | None) -> str:
-    code = COMMENT_LINE.sub("", text) if "//" in text else text
+    code = code_of(text)
     if re.search(r"[#\"\s]triton_(nvidia_)?gpu\.\w", code):
         detail = (
             "this is the `triton_gpu` dialect, which Triton 3.1 and older wrote and later ones "
@@ -63,7 +63,7 @@ def generic_ttgir(text: str, name: str, target: str | None) -> str:
         return inline_aliases(_converted(text, name, None if lowered else target))
     except InputError:
         # Triton's verifier refuses some wrong AMD dots tersely. Our rules can say what is wrong.
-        if '"hip:' in code:
+        if 'ttg.target = "hip:' in text:
             from .amd.unverified import in_disguise
 
             if found := in_disguise(text, lambda changed: _converted(changed, name, None)):

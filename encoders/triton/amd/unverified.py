@@ -6,8 +6,10 @@ disguise the module reaches our rules, which name every mistake and what would b
 
 import re
 from collections.abc import Callable
+from functools import partial
 
 from ...errors import InputError
+from ...ir.strings import code_of, rewritten
 from ..bridge import inline_aliases
 from .dot import ELEMENT_FORMATS, PRECISIONS
 
@@ -56,16 +58,21 @@ def _scaled_dot(found: re.Match[str]) -> str:
 
 
 def _with_widths(text: str, changes: dict[tuple[str, str], str]) -> str:
-    return _WMMA_WIDTH.sub(lambda at: at[1] + changes.get((at[2], at[3]), at[3]), text)
+    change = partial(_WMMA_WIDTH.sub, lambda at: at[1] + changes.get((at[2], at[3]), at[3]))
+    return rewritten(text, change)
+
+
+def _as_casts(code: str) -> str:
+    return _SCALED_DOT.sub(_scaled_dot, _DOT.sub(_dot, code))
 
 
 def in_disguise(text: str, to_generic: Callable[[str], str]) -> str | None:
     """The generic form of a module that Triton refused, or None if not only for its dots."""
     if "tt.dot" not in text:
         return None
-    text = _SCALED_DOT.sub(_scaled_dot, _DOT.sub(_dot, inline_aliases(text)))
+    text = rewritten(inline_aliases(text), _as_casts)
     # A k_width that WMMA does not admit fails to parse, so one that is not in use stands in.
-    used = dict.fromkeys((version, width) for _, version, width in _WMMA_WIDTH.findall(text))
+    used = dict.fromkeys(found[1:] for found in _WMMA_WIDTH.findall(code_of(text)))
     changes: dict[tuple[str, str], str] = {}
     for version, admitted in _ADMITTED_WIDTHS.items():
         refused = [key for key in used if key[0] == version and key[1] not in admitted]
