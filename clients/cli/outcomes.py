@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from ...encoders.triton.authorship import with_language
 from ...service.errors import Problem
 from ...service.schemas import Result
 from ..client import Client
@@ -87,7 +88,7 @@ def solve_file(
 ) -> Outcome:
     outcome = Outcome(given.name)
     try:
-        module = given.module
+        module = with_language(given.module, Path(given.name))
         try:
             result = client.solve(module, target, name=outcome.name, **options)
         except LayoutConflict as conflict:
