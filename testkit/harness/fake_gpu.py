@@ -22,6 +22,9 @@ class Tensor:
     def copy_(self, other):
         self.value = other.value
 
+    def zero_(self):
+        self.value = 0
+
 
 @dataclass
 class Clock:
@@ -44,8 +47,9 @@ class Clock:
 
 
 @contextmanager
-def fake_gpu(on_launch=lambda metadata: None, on_unload=lambda kernel: None):
-    """Yields the list of the launched kernels' hashes. Each launch adds 1 to its tensors."""
+def fake_gpu(on_launch=lambda metadata: None, on_unload=lambda kernel: None, seen=None):
+    """Yields the list of the launched kernels' hashes. Each launch adds 1 to its tensors,
+    whose values before that go into the list `seen`."""
     launched, loaded = [], []
 
     def launcher(source, metadata):
@@ -54,9 +58,11 @@ def fake_gpu(on_launch=lambda metadata: None, on_unload=lambda kernel: None):
         def launch(*arguments):
             launched.append(metadata.hash)
             on_launch(metadata)
-            for tensor in arguments:
-                if isinstance(tensor, Tensor):
-                    tensor.value += 1
+            tensors = [tensor for tensor in arguments if isinstance(tensor, Tensor)]
+            if seen is not None:
+                seen.append([tensor.value for tensor in tensors])
+            for tensor in tensors:
+                tensor.value += 1
 
         return launch
 

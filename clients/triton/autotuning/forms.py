@@ -1,18 +1,21 @@
 """The forms of one kernel: stock's layouts or one of the solver's answers, at some sizes."""
 
 import math
+import re
 from collections.abc import Callable, Sequence
 from concurrent.futures import FIRST_COMPLETED, Executor, Future, wait
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple
 
+from ....encoders.ir.strings import code_of
 from ....service.schemas import Result
 from ..stages import TritonHook
 from .backlog import Steps
 
 ANSWERS = 8
 """Unless the hook was given `alternatives`."""
+_COMBINES = re.compile(r'"tt\.(reduce|scan)"')
 
 
 class Sizes(NamedTuple):
@@ -69,6 +72,8 @@ class Kernel:
     """Whether two of this launch's arguments share memory."""
     generated: bool = False
     """Whether its generator, which knows what it reads again, would itself try other warps."""
+    sums: bool = False
+    """Whether its generator made it of a reduction, whose order its blocks decide."""
     configuration: str = ""
     allows: Callable[[Sizes], bool] = lambda _: True
     """Whether its generator wrote it for these sizes too."""
@@ -106,8 +111,13 @@ class Forms:
 
     def __init__(self, hook: TritonHook, kernel: Kernel, pool: Executor) -> None:
         self._hook, self._kernel, self._pool = hook, kernel, pool
+        self.bitwise = hook.bitwise
+        """A worker's torch does not know the program's mode, so each solve is told."""
         count = hook.options.get("alternatives") or ANSWERS
-        self._options: dict[str, Any] = hook.options | {"alternatives": count}
+        self._options: dict[str, Any] = hook.options | {
+            "alternatives": count,
+            "bitwise": self.bitwise,
+        }
         self._sent: dict[Form, _Compiled] = {}
         self._compiled: dict[Form, _Compiled] = {}
         self._shown: dict[Form, Future[str]] = {}
@@ -171,6 +181,12 @@ class Forms:
         """Whether it has stock's layouts, and those are among the ones that Triton gets wrong."""
         warnings = self.solved(form.sizes).warnings if form.answer is None else ()
         return any(warning.code == "illegal_input" for warning in warnings)
+
+    def fixes_order(self) -> bool:
+        """Whether the bits must be stock's, and other sizes would sum in another order."""
+        if not self.bitwise:
+            return False
+        return self._kernel.sums or bool(_COMBINES.search(code_of(self.text(self._kernel.sizes))))
 
     def promising(self, compiled: Sequence[Sizes], count: int) -> Steps[list[Form]]:
         """Starts on the answers that are predicted to be the fastest, for each of these sizes."""

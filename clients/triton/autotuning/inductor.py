@@ -77,6 +77,7 @@ def _kernel(
         lambda form, given: form(*given, stream=tuner.device.stream()),
         aliased=tuner.device.are_aliased(arguments),
         generated=not autotuner.custom_kernel,
+        sums=not autotuner.custom_kernel and may_sum(autotuner),
         configuration=_configuration(config),
         allows=allows,
         running=launcher if own.blocks else None,

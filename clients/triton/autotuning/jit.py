@@ -27,9 +27,13 @@ def _while_autotuning(bench: Any, *arguments: Any, **named: Any) -> Any:
         _autotuning.reset(token)
 
 
-def _loaded(compiled: Any) -> Any:
+def loaded(compiled: Any) -> Any:
     compiled._init_handles()
     return compiled
+
+
+def launch(grid: Sequence[int], compiled: Any, arguments: Sequence[Any]) -> None:
+    compiled[(*grid, 1, 1)[:3]](*arguments)
 
 
 def _become(compiled: Any, other: Any) -> None:
@@ -63,7 +67,7 @@ class _Watch:
                 # Whichever form wins by the clock, it may add in an order of its own.
                 tuner.hook.amend(compiled.hash, reason="not tuned: torch is in deterministic mode")
             elif key := tuner.key(compiled.hash, arguments):
-                winner = self._winner(key, (*grid, 1, 1)[:3], arguments)
+                winner = self._winner(key, grid, arguments)
             elif self._left:
                 self._left -= 1
                 compiled.launch_metadata = self
@@ -79,14 +83,14 @@ class _Watch:
         compiled, options = self._compiled, self._options | {"num_warps": sizes.warps}
         return triton.compile(compiled.src, target=compiled.metadata.target, options=options)
 
-    def _winner(self, key: str, grid: tuple[int, ...], arguments: Sequence[Any]) -> Any:
+    def _winner(self, key: str, grid: Sequence[int], arguments: Sequence[Any]) -> Any:
         tuner = self._tuner
         kernel = Kernel(
             self._compiled.hash,
             Sizes(self._options["num_warps"]),
             self._compile,
-            _loaded,
-            lambda form, given: form[grid](*given),
+            loaded,
+            partial(launch, grid),
             aliased=tuner.device.are_aliased(arguments),
         )
         known = tuner.remembered(key)

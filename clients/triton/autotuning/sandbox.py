@@ -1,7 +1,7 @@
 """Copies of a launch's arguments, on which its forms are compared and timed. Imports torch."""
 
 import random
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import cache
 from statistics import fmean
 from typing import Any
@@ -9,10 +9,8 @@ from typing import Any
 import torch
 from triton.testing import get_dram_gbps
 
+from .copies import Copies, Run, arrays_of, is_wrapper
 from .rounding import agree
-
-type Run = Callable[[Sequence[Any]], object]
-"""Launches one form with these arguments."""
 
 _COPIES = 3
 """Of the arguments: as they came, to run on, and as stock leaves them."""
@@ -23,21 +21,12 @@ _MOST_FLUSHES = 8
 _LAUNCH_MILLISECONDS, _SHARE_OF_PEAK = 0.004, 0.875
 """What the fastest of Inductor's kernels take, on an H200: a launch, and this much of the bus."""
 _CHUNK = 1 << 24
+_ALIGNMENT = 16
+"""Triton compiles for whether a pointer is a multiple of this, so its copy must be alike."""
 
 
 def _tensors(arguments: Sequence[Any]) -> list[Any]:
-    """Triton nests arguments only in tuples. A pytree is too slow to walk at every launch."""
-    found = []
-    for argument in arguments:
-        if isinstance(argument, torch.Tensor):
-            found.append(argument)
-        elif isinstance(argument, tuple):
-            found += _tensors(argument)
-    return found
-
-
-def _bytes_of(tensor: Any) -> Any:
-    return torch.empty(0, dtype=torch.uint8, device=tensor.device).set_(tensor.untyped_storage())
+    return [array for array in arrays_of(arguments) if isinstance(array, torch.Tensor)]
 
 
 def _place(tensor: Any) -> int:
@@ -63,7 +52,7 @@ def gpu_name() -> str:
 
 
 def is_capturing() -> bool:
-    return bool(torch.cuda.is_current_stream_capturing())
+    return bool(torch.cuda.is_initialized() and torch.cuda.is_current_stream_capturing())
 
 
 def is_deterministic() -> bool:
@@ -97,7 +86,9 @@ def obstacle(arguments: Sequence[Any]) -> str | None:
         if torch.is_tensor(leaf):
             if not leaf.is_cuda or leaf.device.index != torch.cuda.current_device():
                 return "a tensor is not on the GPU that runs it"
-        elif hasattr(leaf, "data_ptr") or hasattr(leaf, "base"):
+            if _place(leaf) % _ALIGNMENT:
+                return "a tensor lies in memory that torch did not allocate"
+        elif hasattr(leaf, "data_ptr") or is_wrapper(leaf):
             return f"it takes a {type(leaf).__name__}"
     sizes = {_place(t): t.untyped_storage().nbytes() for t in _tensors(arguments)}
     if 2 * (_COPIES * sum(sizes.values()) + _FLUSH_BYTES) > _free_bytes():
@@ -113,12 +104,13 @@ def _agree(got: Any, wanted: Any, kind: Any) -> bool:
     return kind.is_floating_point and agree(zip(*parts, strict=True), torch.finfo(kind))
 
 
-class Sandbox:
-    """Tensors that share memory share their copy."""
+class Sandbox(Copies):
+    """Tensors that share memory share their copy. If `exact`, not even floats may differ."""
 
-    def __init__(self, arguments: Sequence[Any]) -> None:
+    def __init__(self, arguments: Sequence[Any], exact: bool = False) -> None:
+        super().__init__(arguments)
         tensors = _tensors(arguments)
-        self._types = {_place(t): t.dtype for t in tensors}
+        self._types = {_place(t): torch.uint8 if exact else t.dtype for t in tensors}
         # Memory that is seen as two types must match byte for byte.
         self._types |= {
             _place(t): torch.uint8 for t in tensors if t.dtype != self._types[_place(t)]
@@ -126,33 +118,36 @@ class Sandbox:
         moving = touched_bytes(arguments) / _bytes_a_millisecond(torch.cuda.current_device())
         self.least_milliseconds = _LAUNCH_MILLISECONDS + moving
         """For a launch that reads or writes all of its arguments once."""
-        distinct = {_place(t): t for t in tensors}
-        self._before = {place: _bytes_of(t).clone() for place, t in distinct.items()}
-        self._live = {place: data.clone() for place, data in self._before.items()}
         self.held_bytes = _COPIES * sum(map(len, self._before.values()))
         self._wanted: dict[int, Any] = {}
         self._shuffle = random.Random(0).shuffle
-        self._arguments = torch.utils._pytree.tree_map_only(torch.Tensor, self._copy, arguments)
 
-    def _copy(self, tensor: Any) -> Any:
-        storage = self._live[_place(tensor)].untyped_storage()
-        empty = torch.empty(0, dtype=tensor.dtype, device=tensor.device)
-        return empty.set_(storage, tensor.storage_offset(), tensor.shape, tensor.stride())
+    def _place(self, array: Any) -> int:
+        return _place(array)
+
+    def _memory(self, array: Any) -> Any:
+        return torch.empty(0, dtype=torch.uint8, device=array.device).set_(array.untyped_storage())
+
+    def _view(self, array: Any, memory: Any) -> Any:
+        view = torch.empty(0, dtype=array.dtype, device=array.device)
+        return view.set_(
+            memory.untyped_storage(), array.storage_offset(), array.shape, array.stride()
+        )
 
     def _outputs(self, run: Run) -> dict[int, Any]:
-        for place, data in self._live.items():
-            data.copy_(self._before[place])
-        run(self._arguments)
+        self._restore(self._live)
+        run(self.arguments)
         return self._live
 
-    def learn(self, stock: Run) -> None:
+    def learn(self, trusted: Run) -> None:
         self._wanted.clear()
-        for place, data in self._outputs(stock).items():
+        for place, data in self._outputs(trusted).items():
             if not torch.equal(data, self._before[place]):
                 self._wanted[place] = data.clone()
+        self._written = self._wanted.keys()
 
     def agrees(self, run: Run) -> bool:
-        """With what stock computed, in every array."""
+        """With what it has learnt, in every array."""
         for place, got in self._outputs(run).items():
             wanted = self._wanted.get(place, self._before[place])
             if not (torch.equal(got, wanted) or _agree(got, wanted, self._types[place])):
@@ -163,13 +158,11 @@ class Sandbox:
         """Events around a launch. If the GPU was waiting for the host, they would time the host."""
         while True:
             start, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))
-            # What a kernel updates in place, a counter for one, must not run away.
-            for place in self._wanted:
-                self._live[place].copy_(self._before[place])
+            self._restore(self._written)
             for _ in range(self._flushes):
                 flush.zero_()
             start.record()
-            run(self._arguments)
+            run(self.arguments)
             end.record()
             if self._flushes == _MOST_FLUSHES or not start.query():
                 return start, end

@@ -11,10 +11,11 @@ from typing import TYPE_CHECKING, NamedTuple
 from ....service.reports import Timing
 from ...errors import drop_frames
 from .backlog import Steps
+from .copies import Run
 from .forms import Form, Forms, Kernel, Sizes
 
 if TYPE_CHECKING:
-    from .sandbox import Run, Sandbox
+    from .sandbox import Sandbox
 
 type Move = tuple[float, ...]
 """Factors for the warps and for each block."""
@@ -22,6 +23,7 @@ type Move = tuple[float, ...]
 NOISE, NOISE_MILLISECONDS = 0.015, 0.0002
 """A form must be faster than stock's by both to replace it."""
 MOST_THREADS = 1024
+UNREPEATABLE = "it has effects beyond its arguments, or waits for other blocks"
 _FIRST_SAMPLES, _LAST_SAMPLES, _FINALISTS = 5, 12, 3
 _WORTH_A_STEP = 0.96
 """The walk goes on from sizes that take this share of the time."""
@@ -76,6 +78,8 @@ def may_have(sizes: Sizes, kernel: Kernel, forms: Forms) -> bool:
     rely on which thread does so."""
     if sizes == kernel.sizes:
         return True
+    if forms.fixes_order():
+        return False
     facts = forms.solved(kernel.sizes).stats
     threads = sizes.warps * facts["lanes"]
     if facts["fixed_warps"] or threads > MOST_THREADS or not _well_formed(sizes, kernel):
@@ -101,7 +105,7 @@ class Search:
         self._times: dict[Form, float] = {}
         self._dropped: list[Form] = []
 
-    def _run(self, form: Form) -> "Run":
+    def _run(self, form: Form) -> Run:
         return partial(self._kernel.launch, self._forms.loaded(form))
 
     def _time(self, forms: Sequence[Form], samples: int) -> list[float]:
@@ -146,7 +150,9 @@ class Search:
             self._times[self._stock] = milliseconds
         at_the_limit = self._forms.runs_stock and self._is_at_the_limit(milliseconds)
         effort = _effort(kernel.sizes, milliseconds, at_the_limit)
-        if near := list(map(kernel.sizes.scaled, effort.moves)):
+        if effort.moves:
+            fixed = self._forms.bitwise and kernel.sums
+            near = [] if fixed else map(kernel.sizes.scaled, effort.moves)
             self._forms.start([self._stock, *(Form(s) for s in near if _well_formed(s, kernel))])
         return effort
 
@@ -199,7 +205,7 @@ class Search:
             return self._stock
         yield from self._forms.solving([self._kernel.sizes])
         if not self._forms.solved(self._kernel.sizes).stats["repeatable"]:
-            return "it has effects beyond its arguments, or waits for other blocks"
+            return UNREPEATABLE
         if self._forms.miscompiles(self._stock):
             return "stock's form computes wrong numbers, and so can vouch for no other"
         if self._stock not in self._times:

@@ -76,7 +76,8 @@ class Tuner:
 
     def sandbox(self, arguments: Sequence[Any]) -> "Sandbox | str":
         """Copies of the arguments, or why there can be none."""
-        made: Sandbox | str = self.device.obstacle(arguments) or self.device.Sandbox(arguments)
+        device, exact = self.device, self.hook.bitwise
+        made: Sandbox | str = device.obstacle(arguments) or device.Sandbox(arguments, exact)
         return made
 
     @contextmanager
@@ -85,11 +86,14 @@ class Tuner:
             yield Forms(self.hook, kernel, pool)
 
     def replay(self, kernel: Kernel, tuning: Tuning) -> Any:
-        """The form that won elsewhere, loaded. None if the solver no longer has that answer."""
+        """The form that won elsewhere, loaded. None if the solver no longer vouches for it."""
         start = perf_counter()
         form = Form(Sizes(tuning.warps, tuple(sorted(tuning.blocks.items()))), tuning.answer)
         with self._forms(kernel) as forms:
-            if not may_have(form.sizes, kernel, forms):
+            is_running = forms.runs_stock and form == Form(kernel.sizes)
+            if not may_have(form.sizes, kernel, forms) or (
+                not is_running and forms.miscompiles(form)
+            ):
                 return None
             if form.answer is not None:
                 answers = forms.solved(form.sizes).alternatives

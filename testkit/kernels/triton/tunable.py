@@ -1,4 +1,4 @@
-"""The kernel that the tuner's tests launch. It is right at every block size and number of warps."""
+"""The kernels that the tuners' tests launch."""
 
 import triton
 import triton.language as tl
@@ -6,5 +6,14 @@ import triton.language as tl
 
 @triton.jit
 def double(x, y, XBLOCK: tl.constexpr):
+    """Right at every block size and number of warps."""
     at = tl.program_id(0) * XBLOCK + tl.arange(0, XBLOCK)
     tl.store(y + at, 2 * tl.load(x + at))
+
+
+@triton.jit
+def running_sums(x, y, XBLOCK: tl.constexpr):
+    """Triton 3.6 chooses a layout for this scan that it cannot lower rightly."""
+    at = tl.arange(0, 16)[:, None] * 16 + tl.arange(0, 16)[None, :]
+    tile = tl.load(x + at)
+    tl.store(y + at, tile + tl.cumsum(tl.sum(tile, 1, keep_dims=True), 0))

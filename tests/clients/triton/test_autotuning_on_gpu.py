@@ -1,14 +1,19 @@
-"""`install(tune=True)` on programs that know nothing of it."""
+"""`install(tune=True)` on programs that know nothing of it, and `@tune`."""
 
 import json
 import sys
+import warnings
+from functools import partial
 
 import pytest
 import triton
 import triton.language as tl
+from triton.testing import do_bench
+from triton.tools.tensor_descriptor import TensorDescriptor
 
 from testkit.harness.lifetimes import no_collector
 from testkit.harness.servers import run_tilesat, serving
+from testkit.kernels.triton.tunable import running_sums
 from tilesat.clients import triton as hook
 
 torch = pytest.importorskip("torch")
@@ -72,6 +77,77 @@ def test_a_form_whose_output_differs_is_dropped():
     sandbox.learn(lambda given: (given[0].fill_(3), given[1].fill_(1)))
     assert sandbox.agrees(lambda given: (given[0].fill_(3), given[1].fill_(1)))
     assert not sandbox.agrees(lambda given: (given[0].fill_(30), given[1].fill_(1)))
+
+
+def test_bitwise_drops_a_form_that_is_off_by_rounding():
+    from tilesat.clients.triton.autotuning.sandbox import Sandbox
+
+    sandbox = Sandbox([torch.ones(4096, device="cuda")], exact=True)
+    sandbox.learn(lambda given: given[0].mul_(3))
+    assert sandbox.agrees(lambda given: given[0].add_(2))
+    assert not sandbox.agrees(lambda given: given[0].add_(2 + 1e-6))
+
+
+@pytest.mark.parametrize("do_bench", [None, partial(do_bench, warmup=1, rep=2)])
+def test_the_decorator_runs_a_kernel_that_updates_in_place_once(do_bench, cold_cache):
+    kernel = hook.tune(alternatives=3, do_bench=do_bench, on_error="raise")(triton.jit(accumulate))
+    x, total, calls = arguments()
+    with no_collector():
+        before = torch.cuda.memory_allocated()
+        kernel[lambda given: (len(given["total"]) // 8,)](x, total, calls, WIDTH=WIDTH)
+        assert torch.cuda.memory_allocated() == before
+    assert calls.item() == ROWS // 8
+    assert torch.equal(total, x.float().sum(1))
+    assert [0 < timing.milliseconds < 1 for timing in kernel.timings] == [True] * 3
+
+
+def append(x, count, out):
+    at = tl.arange(0, 2048)
+    tl.store(out + tl.atomic_add(count, 1) * 2048 + at, tl.load(x + at).to(tl.float32))
+
+
+@pytest.mark.parametrize("named", [{}, {"reset_to_zero": ["count"]}])
+def test_the_decorator_stays_inside_an_output_that_a_counter_indexes(named, cold_cache):
+    x, count = torch.ones(2048).half().cuda(), torch.zeros(1, dtype=torch.int32).cuda()
+    arena = torch.zeros(1 << 22, device="cuda")
+    kernel = hook.tune(alternatives=2, on_error="raise", **named)(triton.jit(append))
+    kernel[(1,)](x, count, arena[:2048])
+    assert (count.item(), arena.sum().item(), len(kernel.timings)) == (1, 2048, 2)
+
+
+def add_one(tiles):
+    at = [tl.program_id(0) * 32, 0]
+    tiles.store(at, tiles.load(at) + 1)
+
+
+def test_the_decorator_copies_what_a_descriptor_points_to(cold_cache):
+    x = torch.zeros(256, 64, device="cuda")
+    kernel = hook.tune(alternatives=2, on_error="raise")(triton.jit(add_one))
+    kernel[(8,)](TensorDescriptor.from_tensor(x, [32, 64]))
+    assert kernel.timings and torch.equal(x, torch.ones_like(x))
+
+
+@pytest.mark.parametrize("decorated", [False, True])
+def test_bitwise_tuning_gives_stocks_bits(decorated, cold_cache):
+    x, (_, stock, calls) = torch.randn(ROWS, WIDTH, device="cuda"), arguments()
+    kernel, ours = triton.jit(accumulate), torch.zeros_like(stock)
+    kernel[(ROWS // 8,)](x, stock, calls, WIDTH)
+    if decorated:
+        kernel = hook.tune(on_error="raise", bitwise=True)(kernel)
+        kernel[(ROWS // 8,)](x, ours, calls, WIDTH)
+    else:
+        with hook.install(on_error="raise", tune=True, bitwise=True, cache=False) as installed:
+            kernel[(ROWS // 8,)](x, ours, calls, WIDTH)
+        [kernel] = installed.report().kernels
+    assert kernel.timings and torch.equal(ours, stock)
+
+
+def test_the_decorator_keeps_a_mended_kernel_right(cold_cache):
+    x = torch.randint(-8, 9, (16, 16), device="cuda").float()
+    kernel = hook.tune(alternatives=3, on_error="raise")(running_sums)
+    with warnings.catch_warnings(action="ignore"):
+        kernel[(1,)](x, y := torch.empty_like(x), XBLOCK=1)
+    assert kernel.timings and torch.equal(y, x + x.sum(1, keepdim=True).cumsum(0))
 
 
 PROGRAM = """

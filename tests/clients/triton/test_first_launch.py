@@ -38,7 +38,8 @@ class Device:
     def sandboxes(self):
         return len(self.copies)
 
-    def Sandbox(self, arguments):  # noqa: N802
+    def Sandbox(self, arguments, exact):  # noqa: N802
+        self.exact = exact
         copies = tuple(a.clone() if isinstance(a, Tensor) else a for a in arguments)
         self.copies.append(weakref.ref(copies[0]))
         return Clock(lambda _: 0.02 if self.warps[-1] == 8 else 0.03, arguments=copies)
@@ -203,12 +204,17 @@ def test_in_deterministic_mode_no_clock_decides_not_even_an_earlier_one(program,
     assert (program({"deterministic": True}, {}), device.sandboxes) == (4, 1)
 
 
+@pytest.mark.parametrize("program", [written], indirect=True)
+def test_with_bitwise_results_are_compared_exactly(program, device):
+    assert (program(bitwise=True), device.exact) == (8, True)
+
+
 def test_a_small_launch_is_left_alone(program, device):
     assert (program({"bytes": 1024}, {}), device.sandboxes) == (4, 0)
 
 
 def test_a_tuner_that_fails_leaves_the_program_running(program):
-    def out_of_memory(arguments):
+    def out_of_memory(*_):
         raise MemoryError("no room")
 
     with pytest.warns(TilesatWarning, match="no room.*runs untuned"):

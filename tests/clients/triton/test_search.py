@@ -14,7 +14,7 @@ import triton.language as tl
 
 from testkit.harness.fake_gpu import Clock
 from testkit.kernels.triton import Case
-from testkit.kernels.triton.tunable import double
+from testkit.kernels.triton.tunable import double, running_sums
 from tilesat.clients import triton as tilesat
 from tilesat.clients.triton.autotuning import backlog
 from tilesat.clients.triton.autotuning.forms import Kernel, Sizes, Workers
@@ -242,18 +242,36 @@ def test_the_same_form_wins_whatever_becomes_of_the_workers(tuner, submit, monke
     assert bool(asked) == (submit is not working)
 
 
-@triton.jit
-def running_sums(x, y, XBLOCK: tl.constexpr):
-    at = tl.arange(0, 16)[:, None] * 16 + tl.arange(0, 16)[None, :]
-    tile = tl.load(x + at)
-    tl.store(y + at, tile + tl.cumsum(tl.sum(tile, 1, keep_dims=True), 0))
-
-
 def test_a_kernel_that_stock_gets_wrong_stays_mended(tuner):
     kernel = kernel_of(running_sums)
     assert tuner.tune(kernel, new_key(), Clock(towards(sizes()))) is None
     report = tuner.hook.kernel(kernel.key)
     assert report.outcome == "changed" and "wrong numbers" in report.reason
+
+
+def test_no_record_brings_back_a_form_that_stock_gets_wrong(tuner):
+    record = Tuning(
+        configuration="", warps=4, blocks={"XBLOCK": 512}, answer=None, cost=1, timings=[]
+    )
+    assert tuner.replay(kernel_of(double, generated=False), record)
+    assert tuner.replay(kernel_of(running_sums), record) is None
+
+
+@pytest.mark.parametrize(
+    ("function", "sums", "reached"),
+    [(column_sums, False, 4), (double, True, 4), (double, False, 8)],
+)
+def test_with_bitwise_only_a_kernel_with_no_sums_gets_other_sizes(
+    function, sums, reached, cold_cache
+):
+    record = Tuning(
+        configuration="", warps=8, blocks={"XBLOCK": 512}, answer=None, cost=1, timings=[]
+    )
+    with tilesat.install(on_error="raise", bitwise=True) as hook:
+        tuner, kernel = Tuner(hook), dataclasses.replace(kernel_of(function), sums=sums)
+        assert bool(tuner.replay(kernel, record)) == (reached == 8)
+        if reached == 4:
+            assert tuner.tune(kernel, new_key(), Clock(towards(sizes(8)))).sizes == sizes()
 
 
 def test_a_kernel_that_fits_only_in_our_layouts_keeps_them(tuner):
