@@ -1,7 +1,6 @@
 """An assignment as edits: retyped values, cloned index arithmetic, and conversions."""
 
 from collections import defaultdict
-from collections.abc import Iterator
 from itertools import count
 
 from ...solver.problem import Assignment
@@ -10,7 +9,8 @@ from ..ir.control import hoisted
 from ..ir.edits import Edit, Erase, Insert, SetAttributes, SetOperand, SetType
 from ..ir.graph import Op, Value
 from .attributes import Layout, is_tensor, layout_of, with_layout
-from .indices.values import FORWARDING, HINTS
+from .indices.values import FORWARDING
+from .mending import Rewriter, stated_facts
 from .model import CONVERT, Model
 from .ordering.barriers import exchanges_between_warps, needed_barriers
 from .releases import Release
@@ -37,19 +37,6 @@ def _barrier_before(op: Op, release: Release) -> Insert:
     return Insert(op.index, op.index, release.barrier, [], {}, dict(release.barrier_attributes))
 
 
-def _stated_facts(model: Model) -> Iterator[Edit]:
-    """They come before ops are cloned. An access may also note a vector that the old ones gave."""
-    for value, axes in model.audit.stated.items():
-        facts: dict[str, str | None] = {
-            f"tt.{name}": f"dense<{[getattr(a, name) for a in axes]}> : tensor<{len(axes)}xi32>"
-            for name in HINTS
-        }
-        yield SetAttributes(value.owner.index, facts)
-    for site in model.audit.weakened:
-        if "contiguity" in site.op.attributes:
-            yield SetAttributes(site.op.index, {"contiguity": "1 : i32"})
-
-
 class _Writer:
     def __init__(self, model: Model, assignment: Assignment) -> None:
         self.model, self.assignment = model, assignment
@@ -65,7 +52,7 @@ class _Writer:
 
     def write(self) -> list[Edit]:
         model = self.model
-        self.edits += _stated_facts(model)
+        self.edits += stated_facts(model)
         self._clone()
         for value, variable in model.values.items():
             if (layout := self.assignment[variable]) is not layout_of(value):
@@ -77,11 +64,10 @@ class _Writer:
             model.uses, key=lambda t: (t[0].name not in FORWARDING, t[0].index)
         ):
             self._feed(op, position, self.assignment[model.uses[op, position].variable])
-        for load in sorted(model.computed_others, key=lambda op: op.index):
-            self._compute_other(load)
         if not model.gluon:
             self.barriers = needed_barriers(model, self.assignment, self._exchanges)
             self.edits += [_barrier_before(op, model.release) for op in self.barriers]
+        self.edits += Rewriter(model, self._access_layout, self._operand, self._ids).edits()
         self._dead.sort(key=lambda op: -op.index)
         return [*self.edits, *[Erase(op.index) for op in self._dead]]
 
@@ -142,16 +128,14 @@ class _Writer:
         if fed != value.id:
             self.edits.append(SetOperand(op.index, position, fed))
 
-    def _compute_other(self, load: Op) -> None:
-        """As a selection that no pass folds, and that is the constant where the mask is off."""
-        at, zero, other = load.index, next(self._ids), next(self._ids)
-        kind = with_layout(load.result.type, self.assignment[self.model.values[load.result]])
-        choices = [self._fed[load, 1], zero, self._fed[load, 2]]
-        self.edits += [
-            Insert(at, at, "arith.constant", [], {zero: kind}, {"value": f"dense<0> : {kind}"}),
-            Insert(at, at, "arith.select", choices, {other: kind}),
-            SetOperand(at, 2, other),
-        ]
+    def _operand(self, op: Op, position: int) -> int:
+        return self._fed.get((op, position), op.operands[position].id)
+
+    def _access_layout(self, op: Op) -> Layout:
+        variable = self.model.accesses[op].variable
+        assert variable is not None
+        layout: Layout = self.assignment[variable]
+        return layout
 
     def _converted_before(self, user: Op, source: int, layout: Layout) -> int | None:
         earlier = self._converted[source, layout]

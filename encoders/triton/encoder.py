@@ -131,6 +131,8 @@ class TritonEncoding(Encoding):
                 origin = broken[0].origin
                 message = f"the module's own layouts are not legal: {origin.message}"
                 m.notice("illegal_input", message, graph.ops[origin.op])
+                if origin.miscompiles:
+                    m.mend(graph.ops[origin.op], origin.message)
             else:
                 self._stock = self._stated
 
@@ -173,7 +175,7 @@ class TritonEncoding(Encoding):
 
     def notices(self, assignment: Assignment | None) -> Iterator[Notice]:
         m = self.model
-        yield from m.notices.values()
+        yield from (n for n in m.notices.values() if assignment is not None or n.code != "mended")
         if assignment is not None and m.checking:
             yield from advice.bank_conflicts(m, self._space.group, assignment)
         if assignment is not None and m.wide and m.wishes.repair:
@@ -187,7 +189,7 @@ class TritonEncoding(Encoding):
             "shared": footprint.shared_bytes(m, assignment),
             "shared_limit": m.target.shared_bytes,
             "shared_allowance": footprint.allowance(m),
-            **({"questions": asked} if (asked := len(m.audit.prover.asked)) else {}),
+            **({"questions": asked} if (asked := len(m.audit.prover.answers)) else {}),
             **(launching.facts(m) if m.wishes.alternatives else {}),
         }
 

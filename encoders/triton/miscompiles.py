@@ -219,7 +219,7 @@ def require_own_other(op: Op, m: Model, variable: Variable, vectors: Shape) -> N
     if m.checking:
         _require(op, m, variable, first_bits, "load.other", fault)
     elif first_bits:
-        m.computed_others.add(op)
+        m.computed_others.append(op)
         stated = m.stated[variable]
         if stated.is_auto or not _holds(stated, _loads_singly, shape, first_bits):
             m.mend(op, blamed(m, release, fault))

@@ -121,7 +121,7 @@ class Model(Builder):
         """With shared memory: the op, the registers' variable, the buffer's, and what moves."""
         self.alignment = Alignment(Origins(graph), ordinary=True)
         self.evaluation = Evaluation(self.alignment)
-        self.computed_others: set[Op] = set()
+        self.computed_others: list[Op] = []
         """The loads whose `other` must not stay a constant."""
         self.mends = False
         """Whether the module is wrong as it stands, and its answer rights it with any layouts."""

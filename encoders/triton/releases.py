@@ -118,6 +118,7 @@ _3_9 = _3_8._replace(
     aligns_remainders=True,
     aligns_shifts=True,
     minds_other=True,
+    spreads_signs=False,
     recasts_pointers=True,
 )
 

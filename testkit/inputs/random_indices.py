@@ -7,8 +7,12 @@ from math import prod
 
 import numpy as np
 
+from tilesat.encoders.ir.mlir import Module
+from tilesat.encoders.ir.source import Limits
+
 ARGUMENTS = {"%p": "!tt.ptr<i32>", "%n": "i32", "%m": "i32"}
 """The first two are multiples of 16."""
+PROGRAM_ID = 3
 _CONSTANTS = (2, 3, 4, 8, 12, 16, 64, 256, -2, -4, -16, -24)
 _PREDICATES = ("eq", "ne", "slt", "sle", "sgt", "sge", "ult", "ule", "ugt", "uge")
 
@@ -77,7 +81,9 @@ class Program:
         self.shape = draw.choice([(16,), (64,), (512,), (8, 16), (16, 4), (2, 4, 8)])
         self.nodes, self._lines, self._block = [], [], []
         pointer, *scalars = (Node(name, (), kind) for name, kind in ARGUMENTS.items())
-        scalars.append(self._op("tt.get_program_id", (), "i32", (), lambda: 3, "axis = 0 : i32"))
+        scalars.append(
+            self._op("tt.get_program_id", (), "i32", (), lambda: PROGRAM_ID, "axis = 0 : i32")
+        )
         self._scalars, self._base = scalars, self._splat(pointer)
         self._pool = [self._range(axis) for axis in range(len(self.shape))]
         self._grow(steps)
@@ -96,6 +102,12 @@ class Program:
                 '"tt.return"() : () -> ()\n}) : () -> ()\n}) : () -> ()',
             ]
         )
+
+    def parsed(self):
+        """Its Graph, and the value of each of `nodes`."""
+        graph = Module.parse_foreign(self.text, "<random>").graph(Limits())
+        ops = sorted(graph.ops, key=lambda op: (op.end, -op.index))
+        return graph, [value for op in ops for value in op.results]
 
     def run(self, p, n, m):
         """For each node, all the arrays that it has been."""
@@ -265,9 +277,3 @@ class Program:
 
 def _reshaper(shape):
     return lambda numbers: numbers.reshape(shape)
-
-
-def results(graph):
-    """The values of a Program's nodes, in their order."""
-    ops = sorted(graph.ops, key=lambda op: (op.end, -op.index))
-    return [value for op in ops for value in op.results]

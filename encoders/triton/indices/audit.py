@@ -5,7 +5,7 @@ on, and that is false for ordinary arguments, is mended: the true facts are stat
 it. One that is not proved stays as a doubt, on which no layout may rely more than those do.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
@@ -15,7 +15,7 @@ from ..layouts import axis_mask
 from ..releases import Release
 from .alignment import Alignment
 from .beliefs import Beliefs
-from .proofs import Prover
+from .proofs import UNSETTLED, Prover
 from .runs import Axis, every, weaker
 from .sites import Site, relied_bits, run_bits, sites
 from .values import unit
@@ -66,7 +66,7 @@ class Audit:
         self._beliefs = {r: Beliefs(self._origins, r, self.stated) for r in releases}
         self._true = [site.runs(ordinary, widest) for site in self._sites]
         self._runs: dict[tuple[Site, str], tuple[int, ...]] = {}
-        while mending and self._mend_one():
+        while mending and self._mend():
             pass
         self.doubts = [doubt for release in releases for doubt in self._doubts(release)]
 
@@ -76,13 +76,21 @@ class Audit:
             self._runs[key] = site.runs(self._beliefs[release], self._widest)
         return self._runs[key]
 
-    @property
-    def weakened(self) -> list[Site]:
-        """The accesses that a stated fact bears on."""
-        accesses = [site for site in self._sites if site.is_access and self.stated]
-        behind = self._origins.behind
+    def _vector(self, site: Site, beliefs: Iterable[Beliefs]) -> int:
+        layout, shape = layout_of(site.value), site.value.type.shape
+        return max(relied_bits(layout, shape, site.runs(b, self._widest), True) for b in beliefs)
+
+    @cached_property
+    def narrowed(self) -> list[Site]:
+        """The accesses whose own layouts have shorter vectors for what is stated."""
+        if not self.stated:
+            return []
+        unmended = [Beliefs(self._origins, release, {}) for release in self._beliefs]
         return [
-            site for site in accesses if not self.stated.keys().isdisjoint(behind(*site.values))
+            site
+            for site in self._sites
+            if site.is_access
+            and self._vector(site, self._beliefs.values()) < self._vector(site, unmended)
         ]
 
     @cached_property
@@ -101,25 +109,27 @@ class Audit:
         examples = (ask(site, bits, self._ordinary) for bits in relied if bits & unproved)
         return next(filter(None, examples), None)
 
-    def _mend_one(self) -> bool:
-        for release in self._beliefs:
+    def _mend(self) -> bool:
+        """What is stated for one site may change what Triton believes at an earlier one."""
+        count = len(self.mended)
+        for release in list(self._beliefs):
             for site, true in zip(self._sites, self._true, strict=True):
-                if (runs := self.runs(site, release)) == true:
-                    continue
-                if (example := self._example(site, runs, true)) and self._state(site, release):
+                runs = self.runs(site, release)
+                example = runs != true and self._example(site, runs, true)
+                if example and self._state(site, release):
                     self.mended.append(Refutation(site, release, example))
-                    return True
-        return False
+        return len(self.mended) > count
 
     def _state(self, site: Site, release: Release) -> bool:
         """Every false fact behind the site is replaced, so that none hangs on a single hint."""
         behind = [v for v in self._origins.behind(*site.values) if not self._origins[v].merged]
-        before = dict(self.stated)
+        changed = False
         while facts := dict(self._corrections(behind, self._beliefs[release])):
             self.stated |= facts
+            changed = True
             self._beliefs = {r: Beliefs(self._origins, r, self.stated) for r in self._beliefs}
             self._runs.clear()
-        return before != self.stated
+        return changed
 
     def _corrections(
         self, values: list[Value], beliefs: Beliefs
@@ -143,4 +153,5 @@ class Audit:
                 if run > known and self.prover.proves(site, along, self._strict):
                     bits &= ~along
             if bits:
-                yield Doubt(site, release, runs, bits, self._example(site, runs, true))
+                example = self._example(site, runs, true)
+                yield Doubt(site, release, runs, bits, None if example == UNSETTLED else example)

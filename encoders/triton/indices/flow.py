@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from ...ir.control import merges
 from ...ir.graph import Graph, Op, Value
-from .values import FORWARDING, SHAPING, hints, is_integral
+from .values import FORWARDING, SHAPING, constant_integer, hints, is_integral
 
 _MOVING = FORWARDING | SHAPING | {"arith.select", "tt.load", "tt.bitcast"}
 """The ops through which a float is followed, for the runs in which it repeats."""
@@ -18,6 +18,7 @@ class Origin(NamedTuple):
     merged: bool
     """Whether it is one of its inputs. If not, its op computes it from them."""
     hints: dict[str, str]
+    constant: int | None = None
 
 
 def is_counter(value: Value) -> bool:
@@ -61,6 +62,8 @@ class Origins(dict[Value, Origin]):
         op = value.owner
         if merged := self._merged.get(value):
             origin = Origin(tuple(merged), True, {})
+        elif op.name == "arith.constant":
+            origin = Origin((), False, hints(value), constant_integer(op))
         else:
             followed = is_integral(value) or op.name in _MOVING
             computed = followed and not value.is_argument and len(op.results) == 1
@@ -105,7 +108,7 @@ class Flow[F](ABC):
             return facts
         values = self.origins.behind(wanted, known=known)
         for value in values:
-            inputs, merged, _ = self.origins[value]
+            inputs, merged, _, _ = self.origins[value]
             given = [known[source] for source in inputs if source in known]
             if merged or len(given) < len(inputs):
                 self._settle([value for value in values if value not in known])
@@ -121,7 +124,7 @@ class Flow[F](ABC):
         while changed:
             changed = False
             for value in values:
-                inputs, merged, _ = self.origins[value]
+                inputs, merged, _, _ = self.origins[value]
                 given = [known.get(source) for source in inputs]
                 if given == seen.get(value):
                     continue

@@ -13,25 +13,27 @@ from .terms import ONE, ZERO, Element, Terms, joined, number, resized
 
 type Model = dict[str, int]
 
-RLIMIT = 2_000_000
-"""For one question. Nearly all take a hundredth of it."""
-MOST_QUESTIONS = 96
-"""For one module."""
+RLIMIT, MODULE_RLIMIT = 1_000_000, 10_000_000
+"""For one question, and for all of a module's: a few seconds."""
+UNSETTLED = "relies here on a belief that Z3 could not settle, even for small arguments"
+_LEAST_WORK = 50_000
+"""What a question counts for at least, since setting it up takes as long."""
 _SMALL_BITS = (5, 9, None)
 _POINTER_BITS = 64
 
 
 @lru_cache(1 << 10)
-def _solved(question: str) -> Model | bool:
-    """A model, or whether there is proved to be none."""
+def _solved(question: str) -> tuple[Model | bool, int]:
+    """A model, or whether there is proved to be none. And the work that it took."""
     import z3
 
-    solver = z3.SolverFor("QF_UFBV", ctx=z3.Context())
+    solver, budget = z3.SolverFor("QF_UFBV", ctx=z3.Context()), Budget(rlimit=RLIMIT)
     solver.from_string(question)
-    if (answer := Budget(rlimit=RLIMIT).check(solver)) != z3.sat:
-        return bool(answer == z3.unsat)
+    answer, work = budget.check(solver), max(RLIMIT - budget.rlimit, _LEAST_WORK)
+    if answer != z3.sat:
+        return bool(answer == z3.unsat), work
     model = solver.model()
-    return {d.name(): model[d].as_signed_long() for d in model.decls() if not d.arity()}
+    return {d.name(): model[d].as_signed_long() for d in model.decls() if not d.arity()}, work
 
 
 def _address(terms: Terms, site: Site, element: Element) -> str:
@@ -108,26 +110,28 @@ def _example(site: Site, bits: int, model: Model, inputs: dict[str, Value]) -> s
 class Prover:
     def __init__(self, assumptions: list[Op]) -> None:
         self._assumptions = assumptions
-        self.asked: set[str] = set()
+        self.answers: dict[str, Model | bool] = {}
+        self._work = 0
 
     def _ask(self, terms: Terms, site: Site, bits: int) -> Model | bool:
         _deny(terms, site, bits)
         terms.reach(site.op, self._assumptions)
         question = "\n".join(terms.lines)
-        if question not in self.asked and len(self.asked) >= MOST_QUESTIONS:
-            return False
-        self.asked.add(question)
-        return _solved(question)
+        if question not in self.answers and self._work < MODULE_RLIMIT:
+            self.answers[question], work = _solved(question)
+            self._work += work
+        return self.answers.get(question, False)
 
     def proves(self, site: Site, bits: int, facts: Alignment) -> bool:
         """For every launch that `facts` allows, if nothing overflows."""
-        if isinstance(self._ask(Terms(facts, _SMALL_BITS[0]), site, bits), dict):
-            return False
-        return self._ask(Terms(facts), site, bits) is True
+        sizes = _SMALL_BITS[0], None
+        return all(self._ask(Terms(facts, small), site, bits) is True for small in sizes)
 
     def example_against(self, site: Site, bits: int, facts: Alignment) -> str | None:
-        """As the rest of a sentence that starts with the compiler's name."""
+        """As the rest of a sentence that starts with the compiler's name. Or `UNSETTLED`."""
         for small in _SMALL_BITS:
             if isinstance(model := self._ask(terms := Terms(facts, small), site, bits), dict):
                 return _example(site, bits, model, terms.inputs)
+            if not model:
+                return UNSETTLED if small == _SMALL_BITS[0] else None
         return None

@@ -1,9 +1,7 @@
 """Runs along an axis: the facts that Triton's AxisInfo keeps, and how shapes pass them on."""
 
-import operator
 import re
 from abc import abstractmethod
-from collections.abc import Callable
 from functools import lru_cache, reduce
 from math import gcd, prod
 from typing import NamedTuple
@@ -11,7 +9,8 @@ from typing import NamedTuple
 from ...ir.control import known_trips
 from ...ir.graph import Op, Value
 from .flow import Flow, is_counter
-from .values import FORWARDING, PREDICATES, constant_integer, is_pointer, unit
+from .folding import evaluated
+from .values import FORWARDING, is_pointer, unit
 
 ANY = 1 << 30
 """The divisibility of zero."""
@@ -66,47 +65,6 @@ def _unknown(rank: int, is_pointer: bool) -> Facts:
 @lru_cache(1 << 10)
 def _uniform(shape: tuple[int, ...], divisibility: int, constant: int | None) -> Facts:
     return Facts(tuple([Axis(1, divisibility, n, 0) for n in shape or (1,)]), constant)
-
-
-def _truncated(a: int, b: int) -> int:
-    return abs(a) // abs(b) * (1 if (a < 0) == (b < 0) else -1)
-
-
-_SIGNED: dict[str, Callable[[int, int], int]] = {
-    "addi": operator.add,
-    "subi": operator.sub,
-    "muli": operator.mul,
-    "andi": operator.and_,
-    "ori": operator.or_,
-    "xori": operator.xor,
-    "shli": lambda a, b: a << b % 64,
-    "shrsi": lambda a, b: a >> b % 64,
-    "divsi": lambda a, b: b and _truncated(a, b),
-    "remsi": lambda a, b: b and a - b * _truncated(a, b),
-    "minsi": min,
-    "maxsi": max,
-}
-_CASTS = ("extsi", "extui", "trunci", "index_cast")
-
-
-def _folded(value: Value, numbers: list[int]) -> int | None:
-    """Gluon's modules come before Triton has folded their constants."""
-    op, bits = value.owner, value.type.bits
-    name, source_bits = op.name.removeprefix("arith."), op.operands[0].type.bits
-    predicate = PREDICATES[op.integer("predicate")] if name == "cmpi" else ""
-    if name.endswith("ui") or predicate.startswith("u"):
-        numbers = [number % (1 << source_bits) for number in numbers]
-    elif source_bits == 1:
-        numbers = [-number for number in numbers]
-    if predicate:
-        return int(getattr(operator, predicate[-2:])(*numbers))
-    if name in _CASTS:
-        number = numbers[0]
-    elif function := _SIGNED.get(name.replace("ui", "si")):
-        number = function(*numbers)
-    else:
-        return None
-    return number & 1 if bits == 1 else (number + (1 << bits - 1)) % (1 << bits) - (1 << bits - 1)
 
 
 def reshaped(value: Value, source: Facts) -> Facts:
@@ -200,9 +158,8 @@ class Runs(Flow[Facts]):
 
     def _result(self, op: Op, value: Value, operands: list[Facts]) -> Facts | None:
         name, shape = op.name, value.type.shape
-        if name == "arith.constant":
-            number = constant_integer(op)
-            return None if number is None else _uniform(shape, power(number), number)
+        if (number := self.origins[value].constant) is not None:
+            return _uniform(shape, power(number), number)
         if name == "tt.make_range":
             return Facts((Axis(shape[0], power(op.integer("start")), 1, 1),))
         if name == "ub.poison":
@@ -230,7 +187,7 @@ class Runs(Flow[Facts]):
         if name == "arith.select" and not op.operands[0].type.shape:
             return self._join(operands[1], operands[2], unit(value))
         numbers = [facts.constant for facts in operands if facts.constant is not None]
-        if len(numbers) == len(operands) and (number := _folded(value, numbers)) is not None:
+        if len(numbers) == len(operands) and (number := evaluated(value, numbers)) is not None:
             return _uniform(shape, power(number), number)
         if (found := self.arithmetic(name.partition(".")[2], value, operands)) is None:
             return None

@@ -7,7 +7,7 @@ from math import inf
 
 from ...ir.graph import Value
 from .flow import Flow, Origins, is_counter
-from .values import FORWARDING, SHAPING, constant_integer
+from .values import FORWARDING, SHAPING
 
 _SAME = FORWARDING | SHAPING | {"arith.extsi", "arith.index_cast"}
 _WIDE, _HUGE = 32, 1 << 62
@@ -22,7 +22,7 @@ class Signs(Flow[float]):
 
     def takes_as_positive(self, divisor: Value) -> bool:
         """A scalar divisor is a count, which only a block beyond the grid would find negative."""
-        return self._ordinary and not divisor.type.shape and divisor.owner.name != "arith.constant"
+        return self._ordinary and not divisor.type.shape and self.origins[divisor].constant is None
 
     def unknown(self, value: Value) -> float:
         return -inf
@@ -35,13 +35,13 @@ class Signs(Flow[float]):
 
     def computed(self, value: Value, operands: list[float]) -> float:
         op = value.owner
+        if (number := self.origins[value].constant) is not None:
+            return number
         if value.is_argument:
             return 0 if self._ordinary and op.name == "tt.func" else -inf
         if op.name in _SAME:
             return -1 if op.name == "arith.extsi" and op.operands[0].type.bits == 1 else operands[0]
         match op.name.partition(".")[2], operands:
-            case "constant", _:
-                return -inf if (number := constant_integer(op)) is None else number
             case "make_range", _:
                 return op.integer("start")
             case "get_program_id" | "extui" | "absi", _:
@@ -60,7 +60,7 @@ class Signs(Flow[float]):
 
     def _binary(self, name: str, value: Value, a: float, b: float) -> float:
         right, wide = value.owner.operands[1], value.type.bits >= _WIDE
-        is_constant = right.owner.name == "arith.constant" and b > -inf
+        is_constant = self.origins[right].constant is not None
         match name:
             case "maxsi":
                 return max(a, b)

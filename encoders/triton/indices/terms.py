@@ -13,7 +13,7 @@ from ...ir.graph import Op, Value
 from .alignment import Alignment
 from .flow import is_counter
 from .runs import ANY, every
-from .values import FORWARDING, PREDICATES, SHAPING, constant_integer, is_integral, is_pointer, unit
+from .values import FORWARDING, PREDICATES, SHAPING, is_integral, is_pointer, unit
 
 type Element = tuple[str, ...]
 """The bits of an index, highest first."""
@@ -165,14 +165,13 @@ class Terms:
 
     def _computed(self, value: Value, element: Element) -> str | None:
         op, bits = value.owner, value.type.bits
-        inputs, merged, _ = self._facts.origins[value]
+        inputs, merged, _, constant = self._facts.origins[value]
+        if constant is not None:
+            return number(constant, bits)
         if merged:
             return self._merged(value, inputs, element)
         if value.is_argument or (self._facts.hints(value) and (value.type.shape or not inputs)):
             return None
-        if op.name == "arith.constant":
-            constant = constant_integer(op)
-            return None if constant is None else number(constant, bits)
         if op.name == "tt.make_range":
             return f"(bvadd {number(op.integer('start'), bits)} {joined(element, bits)})"
         if not inputs or op.regions or op.flag("allow_reorder"):
