@@ -32,9 +32,9 @@ _LISTED = 25
 
 def judge(seed, options, folder, lost):
     """A kernel's record. `lost` has verdicts for the modes that ended an earlier process."""
-    # Triton's C++ writes its errors there, whole modules and all.
-    with open(folder / f"{os.getpid()}.log", "w") as log:
-        os.dup2(log.fileno(), sys.stderr.fileno())
+    # Triton's C++ writes its errors there, whole modules and all. --show lets them through.
+    with open(os.devnull, "w") as sink:
+        os.dup2(sink.fileno(), sys.__stderr__.fileno())
     trial, verdicts = Trial(indexed(seed), options.capability, options.gpu), {}
     for mode in trial.modes:
         (folder / str(seed)).write_text(mode)
@@ -42,14 +42,10 @@ def judge(seed, options, folder, lost):
     return {"gluon": trial.program.gluon} | {m: found._asdict() for m, found in verdicts.items()}
 
 
-def sweep(options, folder):
+def sweep(options, folder, context):
     """Yields each seed with its record. No kernel starts after the time limit."""
     seeds, running = iter(range(options.first, options.first + options.count)), {}
-    deadline, context = (
-        time.monotonic() + options.seconds,
-        multiprocessing.get_context("forkserver"),
-    )
-    context.set_forkserver_preload(["testkit.harness.triton_verdicts", "jaxlib.mlir.ir", "z3"])
+    deadline = time.monotonic() + options.seconds
     with pebble.ProcessPool(options.jobs, context=context) as pool:
 
         def start(seed, lost):
@@ -176,9 +172,10 @@ def main(arguments=None):
         options.capability = cuda_launcher.capability()
     if options.show is not None:
         return show(options)
-    start = time.monotonic()
+    start, context = time.monotonic(), multiprocessing.get_context("forkserver")
+    context.set_forkserver_preload(["testkit.harness.triton_verdicts", "jaxlib.mlir.ir", "z3"])
     with tempfile.TemporaryDirectory() as folder:
-        records = dict(sweep(options, Path(folder)))
+        records = dict(sweep(options, Path(folder), context))
     return report(records, options, time.monotonic() - start)
 
 

@@ -205,6 +205,7 @@ _FUNCTIONS = {
     **{op.name: partial(_atomic, op.meaning) for op in operations.ATOMICS},
     "atomic_xchg": _exchange,
     "convert_layout": lambda value, layout: value,
+    "multiple_of": lambda value, factor: value,
     "set_auto_layout": lambda value, layout: value,
     "allocate_shared_memory": lambda kind, shape, _, value=0: Buffer(np.full(shape, value, kind)),
     "arange": lambda start, end, layout=None: np.arange(start, end, dtype=np.int32),

@@ -66,6 +66,8 @@ _STEPS = {
     **{histogram: 1, share: 4},
 }
 _PLAIN_STEPS = {combine: 400, select: 200, name_index: 30, normalize: 30, summarize: 30, loop: 30}
+_CHOOSY_STEPS = {sort: 10, flip: 4, split: 4, share: 14, product: 8, gather: 4, outer_product: 3}
+"""Few tiles suit these, so they are tried more often."""
 
 
 def _take(draft, steps, frame, value):
@@ -98,7 +100,7 @@ def _chain(draft, steps, length):
 
 
 def _kernel(draft):
-    steps = _STEPS | _PLAIN_STEPS if draft.plain else _STEPS
+    steps = _STEPS | (_PLAIN_STEPS if draft.plain else _CHOOSY_STEPS)
     frame, value = _chain(draft, steps, draft.pick(1, 2, 2, 3, 3, 4) + draft.plain)
     ending = draft.weighted({summarize: 12, write: 2 if draft.plain else 10, round_off: 4})
     draft.attempt(lambda: ending(draft, frame, value))

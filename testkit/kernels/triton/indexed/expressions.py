@@ -2,8 +2,6 @@
 
 from math import prod
 
-import numpy as np
-
 from ..operations import BINARY, COMPARISONS, TYPES, UNARY, is_float
 from .draft import ORIGIN
 from .frames import SCALAR, order
@@ -262,7 +260,7 @@ def load(draft, frame, name, tangle=0.35):
         mask = masking(draft, frame, TYPES[name], 0.45 if tangle else 0.1)
         value = draft.define(f"tl.load({place}{mask})")
         # The upper bytes of a wide integer that is read from narrow ones.
-        if abs(value.blocks.astype(np.float64)).max() > 1 << 16:
+        if not is_float(value.kind) and abs(value.blocks.astype(float)).max() > 1 << 16:
             value = draft.value(f"(({value} ^ ({value} >> 16)) % 1021)")
         return value
 
