@@ -10,6 +10,7 @@ from itertools import product
 
 from ...solver.problem import relation
 from ...solver.search.presolve import Network, simplify
+from ...solver.search.tables import intersection
 from ..ir.graph import Op
 from .layouts import Layout
 from .model import Model
@@ -18,31 +19,29 @@ from .rules.memory import cheapest, wish_of
 from .transfers import Site, is_proved_aligned
 
 
-def _assumed(layout: Layout, transforms: Transforms, site: Site, wish: bool | None) -> int:
-    found = cheapest(layout, transforms, site, wish)
-    return found.assumes if found else 0
-
-
 def _assumes_at_most(
     layout: Layout, transforms: Transforms, site: Site, wish: bool | None, most: int
 ) -> bool:
-    return _assumed(layout, transforms, site, wish) <= most
+    found = cheapest(layout, transforms, site, wish)
+    return found is None or found.assumes <= most
 
 
 def _dictated(m: Model, ops: list[Op]) -> dict[Op, int]:
-    """The least that each can assume, in the layouts that the other constraints leave it."""
+    """The least that each can assume, in the layouts that the other constraints leave it. If they
+    conflict already, what the author's own layouts assume: the fault then lies elsewhere."""
+    domains = dict(enumerate(m.problem.domains))
     terms = [constraint[:2] for constraint in m.problem.constraints]
-    simplified = simplify(Network(dict(enumerate(m.problem.domains)), terms)) if ops else None
-    if simplified is None:
-        return {}
-    (network, names), least = simplified, {}
+    simplified = simplify(Network(domains, terms)) if ops else None
+    if simplified:
+        domains = {variable: simplified[0].domains[n] for variable, n in simplified[1].items()}
+    allowed = {}
     for op in ops:
         layout, buffer, site = m.transfers[op]
-        buffers = (PLAIN,) if buffer is None else network.domains[names[buffer]].values
-        pairs = product(network.domains[names[layout]].values, buffers)
+        layouts = domains[layout] if simplified else intersection(domains[layout], m.pool.demanded)
+        pairs = product(layouts.values, (PLAIN,) if buffer is None else domains[buffer].values)
         ways = (cheapest(*pair, site, site.shared and wish_of(op)) for pair in pairs)
-        least[op] = min((way.assumes for way in ways if way), default=0)
-    return least
+        allowed[op] = (min if simplified else max)((w.assumes for w in ways if w), default=0)
+    return allowed
 
 
 def require_alignment(m: Model, is_tied: Callable[[Op], bool]) -> None:

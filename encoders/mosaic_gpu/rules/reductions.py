@@ -70,6 +70,8 @@ class _Reduction(NamedTuple):
 
 def _needs_exchange(layout: Layout, reduction: _Reduction) -> bool:
     type, axis, scratch_bytes, _ = reduction
+    if axis is not None and not isinstance(layout, Tiled):  # Another rule refuses it.
+        return False
     if not crosses_warps(layout, tuple(range(-len(type.shape), 0)) if axis is None else (axis,)):
         return False
     if scratch_bytes is None:
