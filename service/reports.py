@@ -102,8 +102,9 @@ class KernelReport(BaseModel):
     def solved(self, result: Result) -> Self:
         """With the result's figures. Layouts that cost what stock's do are stock's."""
         cost, baseline = result.cost, result.baseline_cost
+        is_mended = any(warning.code == "mended" for warning in result.warnings)
         figures = {
-            "outcome": "kept" if cost == baseline else "changed",
+            "outcome": "kept" if cost == baseline and not is_mended else "changed",
             "reason": "; ".join(map(str, result.warnings)) or None,
             "predicted_gain": baseline / cost if cost and baseline else None,
             "solve_id": result.id,

@@ -102,7 +102,7 @@ class TritonEncoding(Encoding):
                 tie_open_accesses(m)
             m.connect()
             require_proofs(m)
-            if wishes.bitwise and not (gluon or wide):
+            if not (gluon or wide):
                 require_same_fusions(m)
         except InputError:
             raise

@@ -4,11 +4,14 @@ Layouts change rounding in two ways. A reduction or a scan combines elements in 
 threads hold them. And a product that meets a sum in one thread is fused with it, and rounded once.
 """
 
+from collections.abc import Callable
+from itertools import filterfalse
+
 from ...solver.layouts.linear import BLOCK, LANE, REGISTER, WARP
 from ...solver.problem import Variable, relation
 from ..ir.control import handed_on
 from ..ir.graph import Op, Value
-from .attributes import Layout, is_tensor
+from .attributes import Layout, is_tensor, layout_of
 from .indices.values import FORWARDING, SHAPING, is_integral
 from .layouts import Shape, axis_mask, linear
 from .model import Model
@@ -52,51 +55,93 @@ def require_order(op: Op, m: Model, variable: Variable) -> None:
         m.require(op, variable, relation(_combines_alike, *facts), "rounding.order", message)
 
 
-def _onward(user: Op, position: int) -> list[Value]:
-    """What an operand becomes with no arithmetic."""
-    if user.name in _IN_PLACE or user.name in _MOVING:
-        return list(user.results)
-    if not user.name.startswith("scf."):
-        return []
+def _received(user: Op, position: int) -> list[Value]:
+    """What a loop, or a terminator, makes of an operand."""
     owner = user if user.regions else user.parent or user
-    received = [value for at, value in handed_on(user) if at == position]
+    results = [value for at, value in handed_on(user) if at == position]
     inside = [v for region in owner.regions for block in region for v in block.arguments]
-    return received + [v for v in inside if received and v.type == received[0].type]
+    return results + [v for v in inside if v.type == user.operands[position].type and results]
 
 
-def _fusible(product: Value) -> list[Value]:
-    """The product and what it becomes, if a sum takes any of that."""
-    found, pending = {product: None}, [product]
+def _moved(user: Op, position: int) -> list[Value]:
+    """What an operand becomes with no arithmetic."""
+    if user.name.startswith("scf."):
+        return _received(user, position)
+    return list(user.results) if user.name in _IN_PLACE or user.name in _MOVING else []
+
+
+def _while_copied(user: Op, position: int) -> list[Value]:
+    """What is computed from an operand of which threads hold copies."""
+    if not _has_copies(user.operands[position]):
+        return []
+    return _received(user, position) if user.name.startswith("scf.") else list(user.results)
+
+
+def _has_copies(value: Value) -> bool:
+    form = linear(layout_of(value), value.type.shape) if is_tensor(value) else None
+    return form is None or form.copies > 1
+
+
+def _reached(start: Value, onward: Callable[[Op, int], list[Value]]) -> list[Value]:
+    found, pending = {start: None}, [start]
     while pending:
-        for user, position in pending.pop().uses:
-            later = [value for value in _onward(user, position) if value not in found]
+        for use in pending.pop().uses:
+            later = [value for value in onward(*use) if value not in found]
             found |= dict.fromkeys(later)
             pending += later
-    users = [user for value in found for user, _ in value.uses]
-    adds = any(u.name.startswith(_ADDING) and (not u.regions or _rounded(u)) for u in users)
-    return list(filter(is_tensor, found)) if adds else []
+    return list(found)
+
+
+def _adds(op: Op) -> bool:
+    return op.name.startswith(_ADDING) and (not op.regions or bool(_rounded(op)))
+
+
+def _variables(m: Model, value: Value, matters: Callable[[Op, int], object]) -> list[Variable]:
+    taken = [m.uses[use].variable for use in value.uses if use in m.uses and matters(*use)]
+    return [m.values[value], *taken] if value in m.values else taken
+
+
+def _keep_fusion(op: Op, m: Model, values: list[Value]) -> None:
+    """No conversion comes between a product and a sum, and none that is there goes."""
+    rule, message = "rounding.fusion", "a product meets its sum as in stock, to round alike"
+    # How often a thread uses a product decides which of two is fused.
+    moves = any(value.owner.name in _MOVING or value in m.clones for value in values)
+    for value in values:
+        variables = _variables(m, value, lambda user, at: _adds(user) or _moved(user, at))
+        for variable in variables:
+            if moves:
+                m.keep_layout(op, variable, rule, message)
+            else:
+                m.equal(op, variables[0], variable, rule, message)
+
+
+def _keep_copies(op: Op, m: Model) -> None:
+    """Each lane fuses its own product and is sent the other rounded, so their sums differ. Layouts
+    then decide whose is used."""
+    message = "the lanes' copies of this sum of products differ, and stock's are the ones used"
+    for start in op.results:
+        for value in _reached(start, _while_copied):
+            for variable in _variables(m, value, lambda user, at: _has_copies(user.operands[at])):
+                m.keep_layout(op, variable, "rounding.copies", message)
 
 
 def require_same_fusions(m: Model) -> None:
-    """No conversion comes between a product and a sum, and none that is there goes."""
-    message = "a product reaches its sum as it does in stock, so that the two round alike"
-    for op in m.graph.ops:
-        multiplies = op.name.startswith(_MULTIPLYING) or (op.name in _COMBINING and _rounded(op))
-        for product in op.results if multiplies else ():
-            values = [] if is_integral(product) else _fusible(product)
-            # How often a thread uses a product decides which of two is fused.
-            moves = any(value.owner.name in _MOVING or value in m.clones for value in values)
-            for value in values:
-                taken = [
-                    m.uses[use].variable for use in value.uses if use in m.uses and _fuses(*use)
-                ]
-                own = [m.values[value]] if value in m.values else []
-                for variable in own + taken:
-                    if moves:
-                        m.keep_layout(op, variable, "rounding.fusion", message)
-                    else:
-                        m.equal(op, own[0], variable, "rounding.fusion", message)
+    """Under `bitwise`, and otherwise for what is summed in 16 bits."""
+    ordered = {op: None for op in m.graph.ops if op.name == "tt.reduce" and keeps_order(op, m)}
+    if not (ordered or m.wishes.bitwise):
+        return
+    fused = {op for op in ordered if _multiplies(op)}
+    for op in filter(_multiplies, m.graph.ops):
+        for product in filterfalse(is_integral, op.results):
+            values = _reached(product, _moved)
+            sums = {user for value in values for user, _ in value.uses if _adds(user)}
+            if sums if m.wishes.bitwise else sums & ordered.keys():
+                _keep_fusion(op, m, values)
+                fused |= sums
+    for op in filter(fused.__contains__, ordered):
+        _keep_copies(op, m)
 
 
-def _fuses(user: Op, position: int) -> bool:
-    return user.name.startswith(_ADDING) or bool(_onward(user, position))
+def _multiplies(op: Op) -> bool:
+    inner = op.descendants() if op.name in _COMBINING else [op]
+    return any(each.name.startswith(_MULTIPLYING) for each in inner)

@@ -108,7 +108,6 @@ class _Answerer:
             answer.conflict = tell(
                 self.mentions, minimal_core(problem, self.run.budget), self.run.budget
             )
-            answer.status = "unsat" if answer.conflict.minimal else "unknown"
         return answer
 
     def why(self, value: Value) -> Why:

@@ -178,9 +178,9 @@ class Forms:
                     self.results[sizes] = future.result()
 
     def miscompiles(self, form: Form) -> bool:
-        """Whether it has stock's layouts, and those are among the ones that Triton gets wrong."""
+        """Whether it has stock's layouts, and Triton gets the kernel wrong with those."""
         warnings = self.solved(form.sizes).warnings if form.answer is None else ()
-        return any(warning.code == "illegal_input" for warning in warnings)
+        return any(warning.code in ("illegal_input", "mended") for warning in warnings)
 
     def fixes_order(self) -> bool:
         """Whether the bits must be stock's, and other sizes would sum in another order."""

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Container
 from typing import NamedTuple
 
-from ...ir.control import merges
+from ...ir.control import Edge, merges
 from ...ir.graph import Graph, Op, Value
 from .values import FORWARDING, SHAPING, constant_integer, hints, is_integral
 
@@ -38,7 +38,7 @@ class Origins(dict[Value, Origin]):
         for op in graph.ops:
             if op.name in ("scf.for", "scf.while", "scf.if"):
                 for values, edges in merges(op):
-                    self._merged.update({v: [edge.value for edge in edges] for v in values})
+                    self._merged.update({v: [e.value for e in _live(op, edges)] for v in values})
                 if op.name == "scf.for":
                     self._merged[op.regions[0][0].arguments[0]] = list(op.operands[0:3:2])
             elif op.name == "tt.call":
@@ -79,6 +79,14 @@ class Origins(dict[Value, Origin]):
                 found.add(value)
                 pending += self[value].inputs
         return sorted(found, key=lambda value: value.id)
+
+
+def _live(op: Op, edges: tuple[Edge, ...]) -> tuple[Edge, ...]:
+    """Gluon's passes may leave a branch that is never taken."""
+    condition = op.operands[0].owner if op.name == "scf.if" else op
+    if condition.name != "arith.constant":
+        return edges
+    return edges[:1] if constant_integer(condition) else edges[1:]
 
 
 def _is_function(op: Op) -> bool:

@@ -69,7 +69,7 @@ def _uniform(shape: tuple[int, ...], divisibility: int, constant: int | None) ->
 
 def reshaped(value: Value, source: Facts) -> Facts:
     """Each bit of an element's index does to the value what it did before."""
-    counting, repeating, step = {}, set[int](), unit(value)
+    counting, repeating, step = dict[int, Axis](), set[int](), unit(value)
     old, new = value.owner.operands[0].type.shape, value.type.shape
     for number, axis in enumerate(source.axes):
         first = prod(old[number + 1 :])

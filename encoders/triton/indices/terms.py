@@ -134,7 +134,7 @@ class Terms:
     def _opaque(self, value: Value, element: Element) -> str:
         """Any value that has the runs, the divisibility and the sign that are known of it."""
         bits, step, axes = value.type.bits, unit(value), self._facts.of(value).axes
-        kept, steps, divisor = [], [], 1
+        kept, steps, divisor = list[str](), list[str](), 1
         for axis, own in zip(axes, by_axis(element, value.type.shape) or [()], strict=True):
             run = max(min(axis.contiguity, axis.divisibility // step), 1)
             first = max(len(own) - log2(max(run, axis.constancy)), 0)
@@ -190,7 +190,7 @@ class Terms:
 
     def _merged(self, value: Value, inputs: tuple[Value, ...], element: Element) -> str | None:
         op = value.owner
-        if op.name == "scf.if":
+        if op.name == "scf.if" and len(inputs) == 2:
             choices = " ".join(self.of(source, element) for source in inputs)
             return f"(ite (= {self.of(op.operands[0])} {ONE}) {choices})"
         return self.of(inputs[0], element) if len(inputs) == 1 else None

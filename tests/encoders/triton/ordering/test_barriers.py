@@ -47,7 +47,7 @@ def test_no_alternative_of_a_generated_kernel_races_where_stock_does_not(seed):
 @triton.jit
 def centre(x, y, SHIFT: tl.constexpr):
     r, c = tl.arange(0, 4)[:, None], tl.arange(0, 256)[None, :]
-    tile = tl.load(x + tl.program_id(0) * 1024 + r * 256 + c)
+    tile = tl.load(x + tl.program_id(0) * 1024 + r * 256 + c).to(tl.float32)
     tl.store(x + tl.program_id(0) * 1024 + r * 256 + c + SHIFT, tile - tl.sum(tile, 0)[None, :])
 
 
