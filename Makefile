@@ -29,7 +29,7 @@ lint: $(VENV)/.installed
 	cd $(NAMED) && ../../$(BIN)/lint-imports --config ../../pyproject.toml
 
 requirements: | $(UV)
-	$(UV) pip compile -q --python-version 3.12 --no-header --no-annotate pyproject.toml \
+	$(UV) pip compile -q --universal --python-version 3.12 --no-header --no-annotate pyproject.toml \
 		--extra cluster --group dev -o requirements.txt
 
 $(VENV)/.installed: requirements.txt pyproject.toml | $(UV)
