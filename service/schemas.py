@@ -23,7 +23,7 @@ class Options(BaseModel):
 
     timeout_s: float | None = Field(None, gt=0, le=86_400, description="30 unless configured.")
     presolve: bool = Field(True, description="False hands Z3 the whole problem.")
-    cache: bool = Field(True, description="False neither reads nor writes the result cache.")
+    cache: bool = Field(True, description="False reads no cached result, and stores nothing.")
     repair: bool | None = Field(
         None,
         description="Allow conversions through shared memory, or forbid them. Unless given, Mosaic "
@@ -64,7 +64,7 @@ class Request(BaseModel):
 
     module: str
     encoding: Literal["text", "base64"] = "text"
-    target: str | None = Field(None, max_length=64)
+    target: str | None = Field(None, max_length=64, coerce_numbers_to_str=True)
     dialect: Dialect | None = Field(None, description="Read from the module unless given.")
     name: str = Field("<module>", max_length=4096, description="Names the module's own lines.")
     options: Options = Options()

@@ -4,7 +4,7 @@ import re
 
 from ..errors import InputError
 from ..ir.graph import Op
-from ..nvidia import Chip, chip_named
+from ..nvidia import Chip, chip_named, known
 
 LOOP_WEIGHT, HEAVIEST_LOOP_WEIGHT = 8, 8**5
 INSTRUCTION = 1
@@ -32,12 +32,12 @@ def find_target(requested: str | None, module: Op) -> Chip:
     named = None
     parts = ("mosaic_gpu.arch_major", "mosaic_gpu.arch_minor")
     if all(re.match(r"\d+ : i", module.attributes.get(part, "")) for part in parts):
-        named = Chip(*map(module.integer, parts))
+        named = known(Chip(*map(module.integer, parts)))
     if requested is None:
         return named or Chip(9, 0)
     target = chip_named(requested)
     if target is None or target.major < 8:
-        detail = f"{requested!r} is not a target of Mosaic GPU, such as sm_90a or sm_100a"
+        detail = f"{requested!r} is not a target of Mosaic GPU, such as sm_90a or B200"
         raise InputError("unknown_target", detail)
     if named not in (None, target):
         raise InputError("target_mismatch", f"the module was lowered for {named}, not for {target}")

@@ -1,5 +1,6 @@
 """The chips, and what moving a vector register costs on each."""
 
+import re
 from typing import NamedTuple
 
 from ..errors import InputError
@@ -36,12 +37,25 @@ def _plain(name: str) -> str:
     return "".join(filter(str.isalnum, name.lower())).removeprefix("tpu").removeprefix("v")
 
 
-_SPELLINGS = {_plain(name): c for c in CHIPS.values() for name in (c.name, c.device_kind)}
+_SOLD_AS = {
+    "v4": ("ct4p",),
+    "v5e": ("v5litepod", "ct5l", "ct5lp"),
+    "v5p": ("ct5p",),
+    "v6e": ("trillium", "ct6e"),
+    "v7x": ("ironwood", "v7"),
+}
+_SPELLINGS = {
+    _plain(name): chip
+    for chip in CHIPS.values()
+    for name in (chip.name, chip.device_kind, *_SOLD_AS[chip.name])
+}
+_SLICE = re.compile(r"[ _:-](\d+(x\d+)*|(pod)?slice|device|(hightpu|standard)-\d+t)\s*$", re.I)
+"""How Google Cloud's names say how many chips there are, which is nothing to a kernel."""
 
 
 def chip_named(name: str) -> Chip:
-    """Takes `v5e`, `TPU_V5E` or JAX's `TPU v5 lite`."""
-    if chip := _SPELLINGS.get(_plain(name)):
+    """Takes `v5e`, `TPU_V5E`, JAX's `TPU v5 lite` or Google Cloud's `v5litepod-8`."""
+    if chip := _SPELLINGS.get(_plain(name)) or _SPELLINGS.get(_plain(_SLICE.sub("", name))):
         return chip
     known = ", ".join(CHIPS)
     raise InputError("unknown_target", f"{name!r} is not one of the TPU targets: {known}")

@@ -91,10 +91,10 @@ def nvidia_target(chip: Chip) -> Target:
         vendor="nvidia",
         lanes=32,
         banks=NVIDIA,
-        shared_bytes=chip.shared_bytes,
+        shared_bytes=chip.oversized_shared_bytes,
         weights=Work(**fitted["weights"]),
         ranker="ranker.json",
         overlap=fitted["overlap"],
         capability=chip.capability,
-        resident_warps=64 if chip.capability in (70, 80, 90, 100, 103) else 48,
+        resident_warps=chip.resident_warps,
     )

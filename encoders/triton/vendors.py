@@ -6,13 +6,13 @@ from .targets import Target, nvidia_target
 
 
 def find_target(name: str) -> Target:
-    """By any of its names: `sm_90a`, `SM_90`, `cuda:90`, `gfx942`, `hip:gfx942`."""
+    """By any of its names: `sm_90a`, `cuda:90`, `H100`, `gfx942`, `hip:gfx942`, `MI300X`."""
     if chip := chip_named(name):
         return nvidia_target(chip)
-    if name.strip().lower().removeprefix("hip:").startswith("gfx"):
-        from . import amd  # Registers AMD's encodings and rules, which other targets do not need.
+    from . import amd  # Registers AMD's encodings and rules, which other targets do not need.
 
+    try:
         return amd.target(name)
-    raise InputError(
-        "unknown_target", f"{name!r} is not a target of Triton's: try sm_90a, sm_100a or gfx942"
-    )
+    except InputError:
+        detail = f"tilesat knows no Triton target {name!r}: try sm_90a, B200, gfx942 or MI355X"
+        raise InputError("unknown_target", detail) from None

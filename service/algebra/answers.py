@@ -8,6 +8,7 @@ from math import prod
 from typing import Any
 
 from ...encoders.errors import InputError, Location
+from ...encoders.triton.vendors import find_target
 from ...solver.budget import Budget
 from ...solver.layouts import cute, pictures, spelling
 from ...solver.layouts.access import Access, Cost, adapted
@@ -152,6 +153,13 @@ def _instead_in_pallas(tile: Tile, accesses: Sequence[Access], model: BankModel,
     return note
 
 
+def _banks(name: str) -> BankModel:
+    try:
+        return find_target(name).banks
+    except InputError:
+        return bank_model(name)
+
+
 def search(request: SwizzleRequest) -> tuple[list[Access], BankModel, Synthesis]:
     """The accesses, writes first, and the best layout for them.
 
@@ -159,7 +167,7 @@ def search(request: SwizzleRequest) -> tuple[list[Access], BankModel, Synthesis]
     """
     check_swizzle(request)
     with _refusals(""):
-        model = bank_model(request.target)
+        model = _banks(request.target)
         tile = Tile.of(
             [n & -n if n > 0 else n for n in request.shape],
             _element_bits(request.dtype),

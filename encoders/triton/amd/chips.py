@@ -33,6 +33,12 @@ def _each(shapes: str, operands: str, accumulator: str = "f32") -> tuple[Instruc
 
 
 _OCP_FP8, _FNUZ_FP8 = "f8E4M3FN f8E5M2", "f8E4M3FNUZ f8E5M2FNUZ"
+_CDNA1 = (
+    *_each("32x32x2 16x16x4 4x64x16 64x4x16", "f32"),
+    *_each("32x32x8 16x16x16 4x64x64 64x4x64", "f16"),
+    *_each("32x32x4 16x16x8", "bf16"),
+    *_each("32x32x8 16x16x16 4x64x64 64x4x64", "i8", "i32"),
+)
 _CDNA = (
     *_each("16x16x4", "f64", "f64"),
     *_each("32x32x2 16x16x4 4x64x16 64x4x16", "f32"),
@@ -97,20 +103,38 @@ class Chip:
 
 
 _FAMILIES = {
+    "gfx908": Chip("CDNA1", 64, "MFMA", 1, _CDNA1),
     "gfx90a": Chip("CDNA2", 64, "MFMA", 2, _CDNA2, copy_bytes=(4,)),
     "gfx94[0-2]": Chip("CDNA3", 64, "MFMA", 3, _CDNA3, copy_bytes=(4,)),
     "gfx950": Chip("CDNA4", 64, "MFMA", 4, _CDNA4, 160 << 10, (16, 4), ((8, 8), (16, 8))),
-    r"gfx10[13]\d": Chip("RDNA1 and RDNA2", 32),
-    r"gfx11[05]\d": Chip("RDNA3", 32, "WMMA", 1, _RDNA3),
-    r"gfx120\d": Chip("RDNA4", 32, "WMMA", 2, _RDNA4),
-    r"gfx125\d": Chip("gfx1250", 32, "WMMA", 3, _GFX1250, 320 << 10, (), ((8, 8), (16, 16))),
+    "gfx101[0-3]|gfx103[0-6]": Chip("RDNA1 and RDNA2", 32),
+    "gfx11[05][0-3]": Chip("RDNA3", 32, "WMMA", 1, _RDNA3),
+    "gfx120[01]": Chip("RDNA4", 32, "WMMA", 2, _RDNA4),
+    "gfx125[01]": Chip("gfx1250", 32, "WMMA", 3, _GFX1250, 320 << 10, (), ((8, 8), (16, 16))),
 }
+_PRODUCTS = {
+    "gfx908": "mi ?100|cdna ?1",
+    "gfx90a": "mi ?2[015]0x?|cdna ?2",
+    "gfx942": "mi ?300[ax]?|mi ?308x?|mi ?325x?|cdna ?3",
+    "gfx950": "mi ?35[05]x?|cdna ?4",
+    "gfx1030": "(rx ?6[89]00|rx ?6950)(xt)?|w6800|v620|rdna ?2",
+    "gfx1100": "(rx ?)?7900(xtx?|gre)?|w7[89]00|rdna ?3(?! 5)",
+    "gfx1101": "(rx ?)?7[78]00(xt)?|w7700|v710",
+    "gfx1102": "(rx ?)?7600(xt)?",
+    "gfx1151": "80[56]0s|strix halo",
+    "gfx1200": "(rx ?)?9060(xt)?|rdna ?4",
+    "gfx1201": "(rx ?)?9070(xt|gre)?|r9700",
+    "gfx1250": "mi ?455x?",
+}
+"""Patterns for words of a product's name, in lower case."""
 TESTED = ("gfx942", "gfx950", "gfx1100", "gfx1200", "gfx1250")
 
 
 def chip(target: str) -> Chip:
-    """Reads `gfx942`, `hip:gfx942`, or `gfx942:sramecc+:xnack-` as ROCm prints it."""
+    """Reads `gfx942`, `hip:gfx942`, `MI300X`, or `gfx942:sramecc+:xnack-` as ROCm prints it."""
     name = target.strip().lower().removeprefix("hip:").partition(":")[0]
+    words = " ".join(re.findall(r"[a-z\d]+", target.lower()))
+    name = next((n for n, sold in _PRODUCTS.items() if re.search(rf"\b({sold})\b", words)), name)
     for pattern, family in _FAMILIES.items():
         if re.fullmatch(pattern, name):
             return replace(family, name=name)

@@ -16,6 +16,7 @@ from tilesat.clients.hook import TilesatWarning
 pytestmark = pytest.mark.slow
 
 CORES = {
+    "gfx908": "mfma",
     "gfx942": "mfma",
     "gfx950": "mfma",
     "gfx1100": "wmma",
@@ -46,7 +47,12 @@ def test_a_dot_with_no_layouts_is_right_on_the_matrix_cores(chip):
 
 @pytest.mark.parametrize(
     ("chip", "operand", "result"),
-    [("gfx942", "fp64", "fp64"), ("gfx950", "fp32", "fp32"), ("gfx1100", "i8", "i32")],
+    [
+        ("gfx908", "i8", "i32"),
+        ("gfx942", "fp64", "fp64"),
+        ("gfx950", "fp32", "fp32"),
+        ("gfx1100", "i8", "i32"),
+    ],
 )
 def test_other_types_get_their_own_instructions(chip, operand, result):
     compiled = solved(kernels.direct, f"*{operand} *{operand} *{result}", chip, (32, 32, 16))
