@@ -4,24 +4,31 @@ import os
 from pathlib import Path
 from typing import Annotated
 
-from pydantic import Field, field_validator
+from pydantic import AfterValidator, Field, field_validator
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from ..encoders.ir.source import Limits
 
 
+def expanded(path: Path) -> Path:
+    """No shell has seen a path from a Dockerfile, a unit file or `--flag=~/x`."""
+    return Path(os.path.expanduser(os.path.expandvars(path))).absolute()
+
+
 def _user_cache() -> Path:
-    return Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "tilesat")
+    return Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache", "tilesat")
 
 
 class Settings(BaseSettings):
-    model_config = SettingsConfigDict(env_prefix="TILESAT_", env_ignore_empty=True)
+    model_config = SettingsConfigDict(
+        env_prefix="TILESAT_", env_ignore_empty=True, hide_input_in_errors=True
+    )
 
     workers: int = Field(min(os.cpu_count() or 1, 8), ge=1)
-    broker: str | None = Field(None, pattern="^rediss?://")
-    data_dir: Path = Field(default_factory=_user_cache)
+    broker: str | None = Field(None, pattern="^rediss?://", repr=False)
+    data_dir: Annotated[Path, AfterValidator(expanded)] = Field(default_factory=_user_cache)
 
-    token_file: Path | None = None
+    token_file: Annotated[Path, AfterValidator(expanded)] | None = None
     allow_anonymous: bool = False
     allowed_hosts: Annotated[tuple[str, ...], NoDecode] = ()
 
@@ -40,6 +47,7 @@ class Settings(BaseSettings):
     cache_bytes: int = Field(1 << 30, ge=0)
     history_bytes: int = Field(1 << 30, ge=0)
     tuning_bytes: int = Field(1 << 28, ge=0)
+    cache_days: float = Field(30.0, gt=0)
     history_days: float = Field(30.0, gt=0)
 
     max_jobs: int = Field(10_000, ge=0)

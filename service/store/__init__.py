@@ -19,7 +19,7 @@ class Store(NamedTuple):
 def open_store(settings: Settings) -> Store:
     """Touches neither the disk nor the network until it is used."""
     return Store(
-        open_shelf(settings, "cache", settings.cache_bytes),
+        open_shelf(settings, "cache", settings.cache_bytes, settings.cache_days),
         open_shelf(settings, "history", settings.history_bytes, settings.history_days),
         open_jobs(settings),
         Tunings(open_shelf(settings, "tunings", settings.tuning_bytes, durable=True)),

@@ -8,12 +8,15 @@ from typing import Protocol
 ENTRY_OVERHEAD = 256
 """Bytes that an entry is charged for its key and its place in the indexes."""
 
+FAR_FUTURE = 1e12
+"""A time before which every entry was used."""
+
 _FORMAT = b"\x01"
 _HEADER = 17
 
 
 class StoreError(OSError):
-    """The disk is full, the file is damaged, or Redis is away."""
+    """The disk is full, the file is damaged, or Redis is away. It reads `where: why`."""
 
 
 def _header(key: str, packed: bytes) -> bytes:
@@ -34,18 +37,26 @@ def unseal(key: str, sealed: object) -> bytes | None:
 
 
 class Shelf(Protocol):
-    """Values by key, bounded in bytes and in age. The least recently used go first."""
+    """Values by key, bounded in bytes and in age.
+
+    Keys that are alike up to their first colon are one token's share. Room is made in the largest
+    share, the new entry counted, so a flood pushes out only its own. There the least recently used
+    go first.
+    """
 
     def get(self, key: str, *, touch: bool) -> bytes | None:
         """A damaged entry reads as a missing one."""
 
     def put(self, key: str, value: bytes, owner: str = "", label: str | None = None) -> None:
-        """An entry with a label is listed by `recent`."""
+        """An entry with a label is listed by `recent`. One that has no room is not stored."""
 
     def touch(self, key: str) -> bool:
         """Counts as a use, and as a hit. False if there is no such entry."""
 
     def delete(self, key: str) -> bool: ...
+
+    def delete_unlisted(self) -> None:
+        """Deletes the entries that were last used before any that has a label."""
 
     def labels(self, keys: Sequence[str]) -> list[str | None]:
         """None where there is no such entry. Does not count as a use."""

@@ -11,8 +11,9 @@ class Tunings:
         self.shelf = shelf
 
     def get(self, owner: str, key: str) -> Tuning | None:
+        # Not counted as a use: each rank of a job would write to the file, and sync it.
         with suppress(ValueError):
-            return Tuning.model_validate_json(self.shelf.get(f"{owner}:1:{key}", touch=True) or "")
+            return Tuning.model_validate_json(self.shelf.get(f"{owner}:1:{key}", touch=False) or "")
         return None
 
     def put(self, owner: str, key: str, tuning: Tuning) -> None:

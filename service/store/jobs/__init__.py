@@ -42,8 +42,16 @@ class JobQueue(Protocol):
 
     def renew(self, ids: Sequence[str], lease_s: float) -> None: ...
 
-    def finish(self, job_id: str, state: str, outcome: bytes) -> None:
-        """The first outcome stands."""
+    def finish(self, job_id: str, state: str, outcome: bytes, solve: str = "") -> None:
+        """The first outcome stands. `solve` is the key under which the history has it too."""
+
+    def holding(self, solve: str) -> list[str]:
+        """The jobs that finished with that solve."""
+
+    def erase(self, job_id: str, label: str) -> None:
+        """Of a finished job, leaves only its state and this new label."""
+
+    def delete(self, ids: Sequence[str]) -> None: ...
 
     def get(self, ids: Sequence[str], *, outcomes: bool) -> list[StoredJob | None]: ...
 

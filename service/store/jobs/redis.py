@@ -12,6 +12,15 @@ _JOBS = f"""
 local due, EARLIEST_TIME = at .. 'due', {EARLIEST_TIME}
 local function of(owner) return at .. 'owner:' .. owner end
 local function job(id) return at .. 'job:' .. id end
+local function holders(solve) return at .. 'solve:' .. solve end
+local function retire(id)
+  redis.call('ZREM', of(redis.call('HGET', job(id), 'owner') or ''), id)
+  return redis.call('ZREM', due, id)
+end
+local function unlink(id)
+  redis.call('SREM', holders(redis.call('HGET', job(id), 'solve') or ''), id)
+  redis.call('HDEL', job(id), 'solve', 'outcome')
+end
 """
 _JOB_SCRIPTS = {
     "add": """
@@ -39,11 +48,21 @@ _JOB_SCRIPTS = {
           redis.call('HINCRBY', job(id), 'attempts', 1), redis.call('HGET', job(id), 'payload')}""",
     "renew": "for i = 2, #ARGV do redis.call('ZADD', due, 'XX', score(now + ARGV[1]), ARGV[i]) end",
     "finish": """
-        if redis.call('ZREM', due, ARGV[1]) == 0 then return end
-        redis.call('ZREM', of(redis.call('HGET', job(ARGV[1]), 'owner') or ''), ARGV[1])
+        if retire(ARGV[1]) == 0 then return end
         redis.call('HDEL', job(ARGV[1]), 'payload')
         redis.call('HSET', job(ARGV[1]), 'state', ARGV[2], 'outcome', ARGV[3])
+        if ARGV[5] ~= '' then
+          redis.call('HSET', job(ARGV[1]), 'solve', ARGV[5])
+          redis.call('SADD', holders(ARGV[5]), ARGV[1])
+          redis.call('PEXPIRE', holders(ARGV[5]), ARGV[4])
+        end
         redis.call('PEXPIRE', job(ARGV[1]), ARGV[4])""",
+    "holding": "return redis.call('SMEMBERS', holders(ARGV[1]))",
+    "erase": """
+        if redis.call('EXISTS', job(ARGV[1])) == 0 then return end
+        unlink(ARGV[1])
+        redis.call('HSET', job(ARGV[1]), 'label', ARGV[2])""",
+    "delete": "for _, id in ipairs(ARGV) do retire(id) unlink(id) redis.call('DEL', job(id)) end",
     "get": """
         local rows = {}
         for i = 2, #ARGV do
@@ -74,8 +93,17 @@ class RedisJobs:
     def renew(self, ids: Sequence[str], lease_s: float) -> None:
         self._run("renew", lease_s, *ids)
 
-    def finish(self, job_id: str, state: str, outcome: bytes) -> None:
-        self._run("finish", job_id, state, seal(job_id, outcome), self._max_age_ms)
+    def finish(self, job_id: str, state: str, outcome: bytes, solve: str = "") -> None:
+        self._run("finish", job_id, state, seal(job_id, outcome), self._max_age_ms, solve)
+
+    def holding(self, solve: str) -> list[str]:
+        return [job_id.decode() for job_id in self._run("holding", solve)]
+
+    def erase(self, job_id: str, label: str) -> None:
+        self._run("erase", job_id, label)
+
+    def delete(self, ids: Sequence[str]) -> None:
+        self._run("delete", *ids)
 
     def get(self, ids: Sequence[str], *, outcomes: bool) -> list[StoredJob | None]:
         rows = self._run("get", "outcome" if outcomes else "", *ids)

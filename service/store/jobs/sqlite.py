@@ -26,12 +26,16 @@ JOB_MIGRATIONS: list[Migration] = [
             WHERE json_valid(label)""",
         "CREATE INDEX jobs_by_owner ON jobs (owner, due) WHERE due IS NOT NULL",
     ),
+    (
+        "ALTER TABLE jobs ADD COLUMN solve TEXT NOT NULL DEFAULT ''",
+        "CREATE INDEX jobs_by_solve ON jobs (solve)",
+    ),
 ]
 
 
 class SqliteJobs:
     def __init__(self, path: Path, max_age_s: float) -> None:
-        self._database = Database(path, JOB_MIGRATIONS, precious=True)
+        self._database = Database(path, JOB_MIGRATIONS, precious=True, synced=True, patience_s=10)
         self._max_age_s = max_age_s
 
     def add(self, jobs: Sequence[NewJob], limit: int, owner: str = "") -> bool:
@@ -77,16 +81,32 @@ class SqliteJobs:
                 [(time.time() + lease_s, job_id) for job_id in ids],
             )
 
-    def finish(self, job_id: str, state: str, outcome: bytes) -> None:
+    def finish(self, job_id: str, state: str, outcome: bytes, solve: str = "") -> None:
         sealed = seal(job_id, outcome)
         with self._database.writing() as connection:
             changed = connection.execute(
-                "UPDATE jobs SET due = NULL, state = ?, finished = ?"
+                "UPDATE jobs SET due = NULL, state = ?, finished = ?, solve = ?"
                 " WHERE id = ? AND due IS NOT NULL",
-                (state, time.time(), job_id),
+                (state, time.time(), solve, job_id),
             )
             if changed.rowcount:
                 connection.execute("UPDATE blobs SET value = ? WHERE id = ?", (sealed, job_id))
+
+    def holding(self, solve: str) -> list[str]:
+        with self._database.reading() as connection:
+            rows = connection.execute("SELECT id FROM jobs WHERE solve = ?", (solve,))
+            return [job_id for (job_id,) in rows]
+
+    def erase(self, job_id: str, label: str) -> None:
+        with self._database.writing() as connection:
+            connection.execute(
+                "UPDATE jobs SET label = ?, solve = '' WHERE id = ?", (label, job_id)
+            )
+            connection.execute("DELETE FROM blobs WHERE id = ?", (job_id,))
+
+    def delete(self, ids: Sequence[str]) -> None:
+        with self._database.writing() as connection:
+            connection.executemany("DELETE FROM jobs WHERE id = ?", [(job_id,) for job_id in ids])
 
     def get(self, ids: Sequence[str], *, outcomes: bool) -> list[StoredJob | None]:
         query = (

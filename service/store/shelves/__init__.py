@@ -11,7 +11,7 @@ def open_shelf(
 ) -> Shelf:
     """`<name>.sqlite` in the data folder, or the keys `tilesat:1:<name>:*` of the broker.
 
-    A `durable` file is synced at each write, and is never started anew.
+    A `durable` file is synced at each write.
     """
     if settings.broker:
         from ..scripts import connect

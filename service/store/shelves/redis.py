@@ -7,30 +7,65 @@ import redis
 from ..interface import ENTRY_OVERHEAD, seal, unseal
 from ..scripts import Scripts
 
+# `shares` and `share:*` repeat what `used` and the entries say. They are made again whenever they
+# do not add up to `bytes`, as in a Redis that was filled without them.
 _SHELF = """
 local max_age, key = tonumber(ARGV[1]), ARGV[2]
 local function entry(key) return at .. 'entry:' .. key end
+local function share_of(key) return string.match(key, '^[^:]*:') or '' end
+local function total() return tonumber(redis.call('GET', at .. 'bytes') or 0) end
+local function count(key, used, size)
+  redis.call('ZADD', at .. 'share:' .. share_of(key), used, key)
+  redis.call('ZINCRBY', at .. 'shares', size, share_of(key))
+  redis.call('INCRBY', at .. 'bytes', size)
+end
 local function drop(key)
   local size, owner = unpack(redis.call('HMGET', entry(key), 'size', 'owner'))
   if owner then redis.call('ZREM', at .. 'owner:' .. owner, key) end
   redis.call('DEL', entry(key))
-  local dropped = redis.call('ZREM', at .. 'used', key)
-  if size then redis.call('DECRBY', at .. 'bytes', size) end
-  return dropped
-end
-local function trim(room)
-  while true do
-    local total = tonumber(redis.call('GET', at .. 'bytes') or 0)
-    local oldest = redis.call('ZRANGE', at .. 'used', 0, 0, 'WITHSCORES')
-    if not oldest[1] then redis.call('DEL', at .. 'bytes') return 0 end
-    if total <= room and tonumber(oldest[2]) > now - max_age then return total end
-    drop(oldest[1])
+  if redis.call('ZREM', at .. 'share:' .. share_of(key), key) == 1 and size then
+    redis.call('ZINCRBY', at .. 'shares', -size, share_of(key))
   end
+  if size then redis.call('DECRBY', at .. 'bytes', size) end
+  return redis.call('ZREM', at .. 'used', key)
+end
+local function shares()
+  local sizes, sum, found = {}, 0, redis.call('ZRANGE', at .. 'shares', 0, -1, 'WITHSCORES')
+  for i = 1, #found, 2 do sizes[found[i]], sum = tonumber(found[i + 1]), sum + found[i + 1] end
+  return sizes, sum
+end
+local function recount()
+  for share in pairs((shares())) do redis.call('DEL', at .. 'share:' .. share) end
+  redis.call('DEL', at .. 'shares', at .. 'bytes')
+  local used = redis.call('ZRANGE', at .. 'used', 0, -1, 'WITHSCORES')
+  for i = 1, #used, 2 do
+    count(used[i], used[i + 1], redis.call('HGET', entry(used[i]), 'size') or 0)
+  end
+end
+local function tidy()
+  for _, old in ipairs(redis.call('ZRANGEBYSCORE', at .. 'used', 0, score(now - max_age))) do
+    drop(old)
+  end
+  if select(2, shares()) ~= total() then recount() end
+end
+local function trim(room, growing, growth)
+  while total() > room do
+    local largest, most = '', 0
+    for share, size in pairs((shares())) do
+      local grown = size + (share == growing and growth or 0)
+      if size > 0 and grown > most then largest, most = share, grown end
+    end
+    local oldest = redis.call('ZRANGE', at .. 'share:' .. largest, 0, 0)[1]
+    if not oldest then recount() break end
+    drop(oldest)
+  end
+  return total()
 end
 local function touch()
   if redis.call('EXISTS', entry(key)) == 0 then return 0 end
   local owner = redis.call('HGET', entry(key), 'owner')
   if owner then redis.call('ZADD', at .. 'owner:' .. owner, score(now), key) end
+  redis.call('ZADD', at .. 'share:' .. share_of(key), 'XX', score(now), key)
   redis.call('ZADD', at .. 'used', score(now), key)
   return 1
 end
@@ -41,14 +76,26 @@ _SHELF_SCRIPTS = {
         if ARGV[3] == '1' then touch() end
         return redis.call('HGET', entry(key), 'value')""",
     "put": """
+        tidy()
+        local size, room, untouchable = tonumber(ARGV[4]), ARGV[3] - ARGV[4], 0
+        for share, held in pairs((shares())) do
+          if share ~= share_of(key) then untouchable = untouchable + math.min(held, size) end
+        end
+        if untouchable > room then return end
         drop(key)
-        trim(ARGV[3] - ARGV[4])
+        trim(room, share_of(key), size)
         redis.call('HSET', entry(key), 'size', ARGV[4], 'value', ARGV[5])
         if ARGV[7] then redis.call('HSET', entry(key), 'owner', ARGV[6], 'label', ARGV[7]) end
-        redis.call('INCRBY', at .. 'bytes', ARGV[4])
+        count(key, score(now), ARGV[4])
         touch()""",
     "touch": "return touch() == 1 and redis.call('HINCRBY', entry(key), 'hits', 1)",
     "delete": "return drop(key)",
+    "delete_unlisted": """
+        while true do
+          local oldest = redis.call('ZRANGE', at .. 'used', 0, 0)[1]
+          if not oldest or redis.call('HEXISTS', entry(oldest), 'label') == 1 then return end
+          drop(oldest)
+        end""",
     "labels": """
         local labels = {}
         for i = 2, #ARGV do
@@ -64,7 +111,7 @@ _SHELF_SCRIPTS = {
           rows[#rows + 1] = {found[i + 1], label, hits or 0}
         end
         return rows""",
-    "trim": "return trim(tonumber(ARGV[3]))",
+    "trim": "tidy() return trim(tonumber(ARGV[3]))",
 }
 
 
@@ -88,6 +135,9 @@ class RedisShelf:
 
     def delete(self, key: str) -> bool:
         return bool(self._run("delete", self._max_age_s, key))
+
+    def delete_unlisted(self) -> None:
+        self._run("delete_unlisted", self._max_age_s)
 
     def labels(self, keys: Sequence[str]) -> list[str | None]:
         return [label and label.decode() for label in self._run("labels", self._max_age_s, *keys)]

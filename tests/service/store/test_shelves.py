@@ -7,9 +7,9 @@ from collections import OrderedDict
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tilesat.service.store.interface import ENTRY_OVERHEAD, seal, unseal
-
-FAR_FUTURE = 1e12
+from tilesat.service.store.database import Database
+from tilesat.service.store.interface import ENTRY_OVERHEAD, FAR_FUTURE, seal, unseal
+from tilesat.service.store.shelves.sqlite import SHELF_MIGRATIONS
 
 
 @given(st.binary(), st.data())
@@ -58,6 +58,49 @@ def test_a_value_larger_than_the_shelf_pushes_nothing_out(new_store):
     shelf.put("small", b"kept")
     shelf.put("large", random.Random(0).randbytes(2000))
     assert (shelf.get("small", touch=False), shelf.get("large", touch=False)) == (b"kept", None)
+
+
+def noise(size):
+    return random.Random(size).randbytes(size)
+
+
+def test_a_tokens_flood_pushes_out_only_its_own(new_store):
+    shelf = new_store(history_bytes=10_000).history
+    shelf.put("ann:sources", noise(3000))
+    for number, size in enumerate([500] * 20 + [9000, 6000, 2000, 2000, 2000]):
+        shelf.put(f"bob:{number}", noise(size))
+        assert shelf.trim() <= 10_000
+    assert shelf.get("ann:sources", touch=False) and shelf.get("bob:24", touch=False)
+
+
+def test_a_token_that_came_first_leaves_room_for_the_next(new_store):
+    shelf = new_store(history_bytes=10_000).history
+    for token in ("ann", "bob"):
+        for number in range(20):
+            shelf.put(f"{token}:{number}", noise(700))
+    for token in ("ann", "bob"):
+        kept = [n for n in range(20) if shelf.get(f"{token}:{n}", touch=False)]
+        assert kept == [15, 16, 17, 18, 19]
+
+
+def test_entries_from_before_there_were_shares_count_in_theirs(new_store):
+    shelf = new_store(history_bytes=10_000).history
+    sizes = {"ann:sources": 3000, "bob:old": 6000}
+    if new_store.redis:
+        for key, size in sizes.items():
+            shelf.put(key, noise(size))
+        client = new_store.redis.client()
+        assert client.delete(*client.keys("*:share*")) == 3
+    else:
+        path = new_store.folder / "history.sqlite"
+        with Database(path, SHELF_MIGRATIONS[:1], precious=False).writing() as file:
+            for row, (key, size) in enumerate(sizes.items()):
+                entry = row, key, time.time(), size
+                file.execute("INSERT INTO entries VALUES (?, ?, '', NULL, ?, ?, 0)", entry)
+                file.execute("INSERT INTO blobs VALUES (?, ?)", (row, seal(key, noise(size))))
+    shelf.put("bob:new", noise(2000))
+    kept = [key for key in (*sizes, "bob:new") if shelf.get(key, touch=False)]
+    assert kept == ["ann:sources", "bob:new"] and 5000 < shelf.trim() < 6000
 
 
 def test_a_listing_has_one_owners_labels_by_last_use(new_store):
