@@ -47,6 +47,11 @@ def _digest(*parts: str | bytes) -> str:
     return digest.hexdigest()
 
 
+def module_key(owner: str, request: Request) -> str:
+    """The same for all that one owner asks about one module."""
+    return _digest(owner, request.content)[:32]
+
+
 class Call(BaseModel):
     """What a worker is sent. `owner` stands for a token, and is empty where there are none."""
 
@@ -116,8 +121,8 @@ class Call(BaseModel):
         return self._content[:16]
 
     def _key(self, *parts: str) -> str:
-        setting = repr((self.owner, self.limits, self.timeout_s))
-        return _digest(rules_version(), self.triton, setting, *parts)
+        setting = repr((self.limits, self.timeout_s))
+        return f"{self.owner}:{_digest(rules_version(), self.triton, setting, *parts)}"
 
     @cached_property
     def exact_key(self) -> str:

@@ -14,6 +14,7 @@ _STATUS_OF_CODE = {
     "unauthorized": 401,
     "foreign_host": 403,
     "cross_site": 403,
+    "other_account": 403,
     "not_found": 404,
     "method_not_allowed": 405,
     "upload_timeout": 408,
@@ -36,7 +37,7 @@ class Busy(Unavailable):
 
 
 class Unauthorized(InputError):
-    """The token, the Host or the page that asks is not let in."""
+    """The token, the account, the Host or the page that asks is not let in."""
 
 
 class LimitReached(InputError):
@@ -50,7 +51,7 @@ class InternalError(InputError):
 _KIND_OF_CODE: dict[str, type[InputError]] = {
     "unavailable": Unavailable,
     "busy": Busy,
-    **dict.fromkeys(("unauthorized", "foreign_host", "cross_site"), Unauthorized),
+    **dict.fromkeys(("unauthorized", "foreign_host", "cross_site", "other_account"), Unauthorized),
     **dict.fromkeys(("timeout", "upload_timeout", "out_of_memory"), LimitReached),
     **dict.fromkeys(("solver_failed", "failed_check", "internal_error"), InternalError),
 }

@@ -14,6 +14,7 @@ from ..calls import Call
 from ..schemas import Result
 from ..solving.run import Run
 from ..store.interface import Shelf, StoreError
+from .entries import keep
 from .relocation import Portable, keep_citations, rebuild, with_citations
 
 _log = logging.getLogger("tilesat")
@@ -26,9 +27,11 @@ def answer(call: Call, cache: Shelf) -> Result:
     options = call.request.options
     if options.cache and (stored := _get(cache, call.exact_key)):
         return Result.model_validate_json(stored)
+    made_from = []
     # A view depends on the module's own text and locations through and through.
     if options.cache and call.verb == "solve" and not (options.view or options.value):
-        result, in_time = _solve_kernel(call, cache)
+        result, in_time, kernel_key = _solve_kernel(call, cache)
+        made_from.append(kernel_key)
     else:
         deadline = time.monotonic() + call.timeout_s
         result = getattr(engine, call.verb)(call.engine_request(), call.limits)
@@ -37,7 +40,8 @@ def answer(call: Call, cache: Shelf) -> Result:
         in_time = _settled(result) and not cut_short and time.monotonic() < deadline
     result.id = call.id
     if options.cache and in_time:
-        _put(cache, call.exact_key, result.model_copy(update={"cached": True}).model_dump_json())
+        hit = result.model_copy(update={"cached": True}).model_dump_json()
+        _put(cache, call, call.exact_key, hit, *made_from)
     return result
 
 
@@ -47,8 +51,8 @@ def _settled(result: Result) -> bool:
     return whole and result.status != "unknown" and not result.stats.get("timed_out")
 
 
-def _solve_kernel(call: Call, cache: Shelf) -> tuple[Result, bool]:
-    """Also says whether the time limit left the result whole."""
+def _solve_kernel(call: Call, cache: Shelf) -> tuple[Result, bool, str]:
+    """Also whether the time limit left the result whole, and the kernel's key."""
     run = Run(call.engine_request(edits=True), call.limits)
     with run.phase("cache"):
         key = call.kernel_key(run.dialect, _COUNTER.sub("", run.given.text(locations=False)))
@@ -59,13 +63,13 @@ def _solve_kernel(call: Call, cache: Shelf) -> tuple[Result, bool]:
         keep_citations(run)
         result = engine.solve_run(run)
         if in_time := _settled(result) and not run.budget.exhausted:
-            _put(cache, key, Portable.of(result, run).model_dump_json())
+            _put(cache, call, key, Portable.of(result, run).model_dump_json())
         result = with_citations(result, run)
     if not call.request.options.edits:
         result.edits = None
         for alternative in result.alternatives:
             alternative.edits = None
-    return result, in_time
+    return result, in_time, key
 
 
 def _get(cache: Shelf, key: str) -> bytes | None:
@@ -76,8 +80,8 @@ def _get(cache: Shelf, key: str) -> bytes | None:
         return None
 
 
-def _put(cache: Shelf, key: str, value: str) -> None:
+def _put(cache: Shelf, call: Call, key: str, value: str, *made_from: str) -> None:
     try:
-        cache.put(key, value.encode())
+        keep(cache, call, key, value, *made_from)
     except StoreError as error:
         _log.info("the cache cannot be written: %s", error)

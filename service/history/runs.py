@@ -10,14 +10,24 @@ from pydantic import BaseModel
 from ...encoders.errors import InputError
 from ..calls import Call
 from ..reports import KernelReport, Outcome, RunReport
-from ..store.interface import Shelf
-from .search import FAR_FUTURE, labels
+from ..store.interface import FAR_FUTURE, Shelf
+from .search import labels
 from .summaries import FAILED, Summary
 
 type JobStates = Callable[[str], dict[str, str]]
 """Given a batch's id, the state of each of its jobs that has not expired."""
 
 _LONGEST_COMMAND = 500
+_BATCH = "batch:"
+
+
+def _key(owner: str, run_id: str) -> str:
+    return f"{owner}:run:1:{run_id}"
+
+
+def _names(kernels: list[KernelReport]) -> list[str]:
+    """What stands for a batch's kernels in its command."""
+    return [*(kernel.name for kernel in kernels[:1]), *["…"] * (len(kernels) > 1)]
 
 
 class ListedRun(BaseModel):
@@ -41,9 +51,10 @@ class Runs:
 
     def put(self, owner: str, run: RunReport) -> None:
         entry, label = run.model_dump_json().encode(), ListedRun.of(run).model_dump_json()
-        self._shelf.put(f"{owner}:run:1:{run.id}", entry, f"{owner}:runs:1", label)
+        self._shelf.put(_key(owner, run.id), entry, f"{owner}:runs:1", label)
 
     def record_batch(self, batch_id: str, calls: Sequence[Call]) -> None:
+        """Without the calls that are not to be stored."""
         kernels = [
             KernelReport(
                 key=f"{batch_id}-{number}",
@@ -53,12 +64,14 @@ class Runs:
                 solve_id=call.id,
             )
             for number, call in enumerate(calls)
+            if call.request.options.cache
         ]
-        command = ["batch:", calls[0].verb, calls[0].request.name, *["…"] * (len(calls) > 1)]
-        self.put(calls[0].owner, RunReport(id=batch_id, command=command, kernels=kernels))
+        if kernels:
+            command = [_BATCH, calls[0].verb, *_names(kernels)]
+            self.put(calls[0].owner, RunReport(id=batch_id, command=command, kernels=kernels))
 
     def get(self, owner: str, run_id: str, job_states: JobStates) -> RunReport:
-        if (entry := self._shelf.get(f"{owner}:run:1:{run_id}", touch=False)) is None:
+        if (entry := self._shelf.get(_key(owner, run_id), touch=False)) is None:
             raise _missing(run_id)
         run = RunReport.model_validate_json(entry)
         if pending := run.counts["pending"]:
@@ -67,9 +80,26 @@ class Runs:
                 self.put(owner, run)
         return run
 
-    def delete(self, owner: str, run_id: str) -> None:
-        if not self._shelf.delete(f"{owner}:run:1:{run_id}"):
+    def delete(self, owner: str, run_id: str, *, missing_ok: bool) -> None:
+        if not self._shelf.delete(_key(owner, run_id)) and not missing_ok:
             raise _missing(run_id)
+
+    def forget_solve(self, owner: str, solve_id: str) -> None:
+        """Takes its kernel out of every run."""
+        # A batch that nobody has looked at does not know yet which of its requests failed.
+        pending_id = solve_id.removesuffix(FAILED)
+        for _, label, _ in list(labels(self._shelf, f"{owner}:runs:1", FAR_FUTURE)):
+            key = _key(owner, ListedRun.model_validate_json(label).id)
+            if (entry := self._shelf.get(key, touch=False)) and pending_id.encode() in entry:
+                run = RunReport.model_validate_json(entry)
+                run.kernels = [
+                    kernel
+                    for kernel in run.kernels
+                    if kernel.solve_id != (pending_id if kernel.outcome == "pending" else solve_id)
+                ]
+                if run.command[:1] == [_BATCH]:
+                    run.command[2:] = _names(run.kernels)
+                self.put(owner, run)
 
     def recent(self, owner: str, limit: int, job_states: JobStates) -> list[ListedRun]:
         rows = islice(labels(self._shelf, f"{owner}:runs:1", FAR_FUTURE), limit)

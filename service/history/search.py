@@ -10,10 +10,9 @@ from typing import Literal
 from pydantic import BaseModel, Field
 
 from ...encoders.dialects import Dialect
-from ..store.interface import Shelf
+from ..store.interface import FAR_FUTURE, Shelf
 from .summaries import Listed
 
-FAR_FUTURE = 1e12
 _FIRST_READ, _LARGEST_READ = 64, 1024
 
 _ORDERS: dict[str, Callable[[Listed], float | None]] = {

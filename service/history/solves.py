@@ -88,8 +88,13 @@ class History:
             self._put(owner, summary, stored.request, result)
 
     def delete(self, owner: str, solve_id: str) -> None:
-        self._shelf.delete(f"{owner}:sources:{solve_id}")
-        if not self._shelf.delete(solve_key(owner, solve_id)):
+        """With the times that the same request failed, which hold the same module."""
+        self.runs.forget_solve(owner, solve_id)
+        found = False
+        for each in (solve_id + FAILED, solve_id):
+            self._shelf.delete(f"{owner}:sources:{each}")
+            found |= self._shelf.delete(solve_key(owner, each))
+        if not found:
             raise _missing(solve_id)
 
     def page(self, owner: str, search: Search) -> Page:

@@ -13,6 +13,7 @@ from ..errors import LimitReached
 from ..settings import Settings
 
 _JSON_FIELDS_BYTES = 1 << 16
+_GZIP, _PIECE_BYTES = 16 + zlib.MAX_WBITS, 1 << 14
 _SURROGATE = re.compile(rb"\\u[dD][89a-fA-F]")
 
 
@@ -21,18 +22,33 @@ def is_json(headers: Headers) -> bool:
 
 
 class _Gunzip:
+    """Of any number of members, as `cat a.gz b.gz` and bgzip write them."""
+
     def __init__(self) -> None:
-        self._stream = zlib.decompressobj(16 + zlib.MAX_WBITS)
+        self._stream = zlib.decompressobj(_GZIP)
 
     def feed(self, chunk: bytes, room: int) -> bytes:
         """Stops one byte past `room`."""
+        data = bytearray()
+        # What follows a member is copied, so a chunk of many small ones is taken in pieces.
+        for start in range(0, len(chunk), _PIECE_BYTES):
+            piece = chunk[start : start + _PIECE_BYTES]
+            while piece and len(data) <= room:
+                piece = self._inflate(piece, data, room + 1 - len(data))
+        return bytes(data)
+
+    def _inflate(self, piece: bytes, data: bytearray, most: int) -> bytes:
+        """Adds to `data`, and returns what lies past the end of the member."""
+        if self._stream.eof:
+            # gzip lets zeros pad a member out to a block.
+            if not (piece := piece.lstrip(b"\0")):
+                return b""
+            self._stream = zlib.decompressobj(_GZIP)
         try:
-            data = self._stream.decompress(chunk, room + 1)
+            data += self._stream.decompress(piece, most)
         except zlib.error as error:
             raise InputError("bad_gzip", f"the body is not gzip: {error}") from None
-        if self._stream.unused_data:
-            raise InputError("bad_gzip", "the body goes on after the end of its gzip stream")
-        return data
+        return self._stream.unused_data
 
     def finish(self) -> None:
         if not self._stream.eof:

@@ -19,12 +19,12 @@ from ..logs import request_id
 from ..metrics import Metrics
 from ..settings import Settings
 from ..store.interface import StoreError
-from .access import AccessPolicy
+from .access import PROBES, AccessPolicy
 from .bodies import read_body
+from .module_routes import forbids_storing
 
 _log = logging.getLogger("tilesat")
 _REQUEST_ID = re.compile(r"[\w.-]{1,64}", re.ASCII)
-_PROBES = ("/healthz", "/readyz", "/metrics")
 _VERBS: dict[str, Verb] = {"solve": "solve", "check": "check", "jobs": "solve", "batches": "solve"}
 
 
@@ -43,7 +43,8 @@ def _as_input_error(error: Exception) -> InputError:
         return error
     if isinstance(error, StoreError):
         _log.warning("the store is unavailable: %s", error)
-        return Unavailable("unavailable", f"the server's store is unavailable: {error.__cause__}")
+        cause = str(error).partition(": ")[2]
+        return Unavailable("unavailable", f"the server's store is unavailable: {cause}")
     _log.error("a request failed", exc_info=error)
     return InternalError(
         "internal_error", f"tilesat failed; its log has request {request_id.get()}"
@@ -54,7 +55,10 @@ async def _record_refusal(scope: Scope, path: str, error: InputError) -> None:
     """Of a known owner's module that never reached the dispatcher, which records the others."""
     state, verb = scope["state"], _VERBS.get(path.removeprefix("/v1/"))
     if verb and scope["method"] == "POST" and "owner" in state and "solve" not in state:
-        name = state.get("name") or QueryParams(scope["query_string"]).get("name", "<module>")
+        query = QueryParams(scope["query_string"])
+        if state.get("unstored", forbids_storing(query)):
+            return
+        name = state.get("name") or query.get("name", "<module>")
         history = scope["app"].state.dispatcher.history
         with suppress(StoreError):
             await asyncio.to_thread(history.record_refusal, state["owner"], verb, name, error)
@@ -77,7 +81,11 @@ class RequestGuard:
         request_id.set(
             identifier := given if _REQUEST_ID.fullmatch(given) else secrets.token_hex(8)
         )
-        state, status, code = scope.setdefault("state", {}), 0, None
+        state, method, status, code = scope.setdefault("state", {}), scope["method"], 0, None
+        state["head"] = method == "HEAD"
+        if state["head"]:
+            # A copy: uvicorn leaves the body out by what its own says.
+            scope = {**scope, "method": "GET"}
 
         async def send_with_id(message: Message) -> None:
             nonlocal status
@@ -92,8 +100,9 @@ class RequestGuard:
 
         path = scope["path"].removeprefix(scope.get("root_path", ""))
         try:
-            state["owner"] = self.access.admit(scope["method"], path, headers)
-            if scope["method"] in ("POST", "PUT", "PATCH"):
+            await self.access.check_account(path, state["peer"])
+            state["owner"] = self.access.admit(method, path, headers)
+            if method in ("POST", "PUT", "PATCH"):
                 # Nothing outside /v1 takes a body, and nothing there asks for a token.
                 if not path.startswith("/v1/"):
                     raise InputError("method_not_allowed", "only routes under /v1 take a body")
@@ -108,9 +117,9 @@ class RequestGuard:
         seconds, route = time.perf_counter() - start, getattr(scope.get("route"), "path", "other")
         self.metrics.requests.labels(route, status).inc()
         self.metrics.seconds.labels(route).observe(seconds)
-        if route not in _PROBES or status != 200:
+        if route not in PROBES or status != 200:
             fields = {
-                "method": scope["method"],
+                "method": method,
                 "path": scope["path"][:200],
                 "status": status,
                 "ms": round(1000 * seconds, 1),

@@ -1,11 +1,13 @@
 """Routes that take a module: as JSON, or as the body itself with the rest in the query string."""
 
+from collections.abc import Mapping
 from functools import cache
 from typing import Any
 
 from fastapi import APIRouter, Response
 from fastapi import Request as HttpRequest
 from pydantic import ValidationError
+from starlette.datastructures import QueryParams
 
 from ...encoders.triton.releases import lowering_setup
 from ..calls import Call, Verb
@@ -16,11 +18,26 @@ from .bodies import is_json
 from .waiting import while_connected
 
 _QUERY_FIELDS = ("target", "dialect", "name")
+_LIST_SEPARATORS = {"force": ";", "set_aside": ","}
 _lowering_setup = cache(lowering_setup)
 
 
+def forbids_storing(options: Mapping[str, Any]) -> bool:
+    """Whatever is wrong with the other options. A `cache` that cannot be read may mean no."""
+    try:
+        return not Options(cache=options.get("cache", True)).cache
+    except ValidationError:
+        return True
+
+
+def _query_options(query: QueryParams) -> dict[str, str]:
+    """A list may come in several parts. Of anything else, the last prevails."""
+    lists = {name: mark.join(query.getlist(name)) for name, mark in _LIST_SEPARATORS.items()}
+    return {name: lists.get(name, value) for name, value in query.items()}
+
+
 def _read_request(body: bytes, http: HttpRequest) -> Request:
-    options = dict(http.query_params)
+    options = _query_options(http.query_params)
     fields = {name: options.pop(name) for name in _QUERY_FIELDS if name in options}
     if not is_json(http.headers):
         return request_of(body, options=options, **fields)
@@ -42,7 +59,7 @@ async def read_call(verb: Verb, http: HttpRequest) -> Call:
         request = _read_request(await http.body(), http)
     except ValidationError as error:
         raise invalid(error.errors()) from None
-    http.state.name = request.name
+    http.state.name, http.state.unstored = request.name, not request.options.cache
     return call_of(verb, request, http)
 
 

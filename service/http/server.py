@@ -11,6 +11,7 @@ from ...encoders.errors import InputError
 from ..logs import log_as_json
 from ..settings import Settings
 from .app import create_app
+from .peers import HttpWithPeer
 
 
 def serve(
@@ -27,6 +28,7 @@ def serve(
         log_config=None,
         access_log=False,
         server_header=False,
+        http=HttpWithPeer,
         ws="none",
         timeout_keep_alive=75,
         timeout_graceful_shutdown=int(settings.drain_s),

@@ -4,10 +4,11 @@ import asyncio
 import logging
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 
 from ...encoders.errors import InputError
+from ..cache import entries
 from ..calls import Call
 from ..history.solves import History
 from ..history.summaries import Outcome
@@ -16,7 +17,6 @@ from ..store import Store
 from ..store.interface import StoreError
 from .scheduling import Pool
 
-_INLINE_BYTES = 1 << 19
 _LINGER_S = 0.4
 """A client that hangs up may be back at once, with more patience."""
 
@@ -31,12 +31,12 @@ class _Flight:
 
 def _is_recorded(call: Call) -> bool:
     """Questions about a solve would bury the solves themselves."""
-    return call.verb in ("solve", "check") and not call.request.options.view
+    options = call.request.options
+    return options.cache and call.verb in ("solve", "check") and not options.view
 
 
 class Dispatcher:
-    def __init__(self, pool: Pool, store: Store, metrics: Metrics, *, on_disk: bool) -> None:
-        self._on_disk = on_disk
+    def __init__(self, pool: Pool, store: Store, metrics: Metrics) -> None:
         self.pool, self.history = pool, History(store.history)
         self._cache, self._metrics = store.cache, metrics
         self._flights: dict[str, _Flight] = {}
@@ -48,7 +48,7 @@ class Dispatcher:
     async def cached(self, call: Call, record: bool = True) -> str | None:
         if not call.request.options.cache or call.exact_key in self._flights:
             return None
-        if hit := await self._look_up(call, record and _is_recorded(call)):
+        if hit := await asyncio.to_thread(self._hit, call, record and _is_recorded(call)):
             self._metrics.cache.labels("hit").inc()
         return hit
 
@@ -77,11 +77,12 @@ class Dispatcher:
         if not flight.waiters and self._flights.get(key) is flight:
             self._flights.pop(key).task.cancel()
 
-    async def _look_up(self, call: Call, record: bool) -> str | None:
-        # Threads that trade the GIL at each of SQLite's steps cost more than the look-up itself.
-        if self._on_disk and len(call.request.module) <= _INLINE_BYTES:
-            return self._hit(call, record)
-        return await asyncio.to_thread(self._hit, call, record)
+    def forget(self, owner: str, solve_id: str) -> None:
+        """The history goes last, so that a deletion which fails half-way can be asked for again."""
+        with suppress(InputError):
+            if request := self.history.get(owner, solve_id).request:
+                entries.forget(self._cache, owner, request)
+        self.history.delete(owner, solve_id)
 
     @contextmanager
     def _optional(self, store: str) -> Iterator[None]:

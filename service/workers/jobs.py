@@ -14,6 +14,7 @@ from pydantic import BaseModel, Field, ValidationError
 from ...encoders.errors import InputError
 from ..calls import Call, Verb
 from ..errors import Busy, Problem, Unavailable
+from ..history.summaries import FAILED, solve_key
 from ..logs import request_id
 from ..schemas import Result
 from ..settings import Settings
@@ -55,10 +56,27 @@ class _Label(BaseModel):
     name: str
     created: datetime
     batch_size: int
+    once: bool = False
+    """Of `cache=false`: the outcome is kept only until it is fetched."""
+    erased: bool = False
+
+
+def _missing() -> InputError:
+    detail = "there is no such job or batch; it may have expired, or been fetched or deleted"
+    return InputError("not_found", detail)
 
 
 def _damaged(what: str) -> InputError:
     return InputError("job_damaged", f"the job's stored {what} is damaged: submit it again")
+
+
+def _call_of(claim: Claim) -> Call:
+    if claim.attempts > MAX_ATTEMPTS:
+        raise InputError("job_abandoned", f"{MAX_ATTEMPTS} servers stopped while running it")
+    try:
+        return Call.model_validate_json(claim.payload or b"")
+    except ValidationError:
+        raise _damaged("request") from None
 
 
 def _job(job_id: str, stored: StoredJob, outcomes: bool) -> Job:
@@ -93,6 +111,7 @@ class Jobs:
                 name=call.request.name,
                 created=now,
                 batch_size=len(calls),
+                once=not call.request.options.cache,
             ).model_dump_json()
             jobs.append(NewJob(f"{batch}-{number}", label, call.model_dump_json().encode()))
         if not await asyncio.to_thread(self._queue.add, jobs, limit, calls[0].owner):
@@ -101,26 +120,56 @@ class Jobs:
         queued = [_job(job.id, StoredJob(job.label, 0, "queued", None), False) for job in jobs]
         return Batch(id=batch, finished=False, jobs=queued)
 
-    def _own(self, owner: str, job_id: str, outcomes: bool) -> StoredJob:
+    def _own(self, owner: str, job_id: str, outcomes: bool = False) -> tuple[StoredJob, _Label]:
         (stored,) = self._queue.get([job_id], outcomes=outcomes)
-        if stored is None or _Label.model_validate_json(stored.label).owner != owner:
-            raise InputError("not_found", "there is no such job or batch; it may have expired")
-        return stored
+        if stored is None or (label := _Label.model_validate_json(stored.label)).owner != owner:
+            raise _missing()
+        return stored, label
+
+    def _ids(self, owner: str, batch: str) -> list[str]:
+        size = self._own(owner, f"{batch}-0")[1].batch_size
+        return [f"{batch}-{number}" for number in range(size)]
 
     def job(self, owner: str, job_id: str) -> Job:
-        return _job(job_id, self._own(owner, job_id, True), True)
+        stored, label = self._own(owner, job_id, outcomes=True)
+        if label.erased:
+            raise _missing()
+        return _job(job_id, stored, True)
 
     def batch(self, owner: str, batch: str) -> Batch:
-        size = _Label.model_validate_json(self._own(owner, f"{batch}-0", False).label).batch_size
-        ids = [f"{batch}-{number}" for number in range(size)]
+        ids = self._ids(owner, batch)
         rows = zip(ids, self._queue.get(ids, outcomes=False), strict=True)
         jobs = [_job(job_id, stored, False) for job_id, stored in rows if stored]
         return Batch(id=batch, finished=all(job.finished for job in jobs), jobs=jobs)
 
     def cancel(self, owner: str, job_id: str) -> Job:
-        self._own(owner, job_id, False)
+        self._own(owner, job_id)
         self._queue.finish(job_id, "cancelled", b"")
         return self.job(owner, job_id)
+
+    def _erase(self, job_id: str, label: _Label) -> None:
+        """Its batch goes on listing its state, in its place."""
+        bare = label.model_copy(update={"name": "", "erased": True})
+        self._queue.erase(job_id, bare.model_dump_json())
+
+    def fetched(self, owner: str, job_id: str) -> None:
+        """Its owner has been given a finished job. Should this fail, the job still expires."""
+        with suppress(InputError, StoreError):
+            if (label := self._own(owner, job_id)[1]).once:
+                self._erase(job_id, label)
+
+    def forget_solve(self, owner: str, solve_id: str) -> None:
+        for job_id in self._queue.holding(solve_key(owner, solve_id)):
+            with suppress(InputError):
+                self._erase(job_id, self._own(owner, job_id)[1])
+
+    def forget_batch(self, owner: str, batch: str) -> bool:
+        """Its unfinished jobs stop. False if there is no such batch."""
+        try:
+            self._queue.delete(self._ids(owner, batch))
+        except InputError:
+            return False
+        return True
 
     async def work(self) -> None:
         """Takes on jobs and keeps their leases, until `drain`."""
@@ -150,7 +199,7 @@ class Jobs:
         if running:
             stored = await asyncio.to_thread(self._queue.get, list(running), outcomes=False)
             for task, job in zip(running.values(), stored, strict=True):
-                if job and job.state == "cancelled":
+                if job is None or job.state == "cancelled":
                     task.cancel()
 
     def drain(self) -> None:
@@ -174,13 +223,19 @@ class Jobs:
 
     async def _run(self, claim: Claim) -> None:
         request_id.set(claim.id)
+        call, solve = None, ""
         try:
-            state, outcome = "done", await self._answer(claim)
+            call = _call_of(claim)
+            state, outcome = "done", await self._answer(call)
         except InputError as error:
             state, outcome = "failed", Problem.of(error).model_dump_json()
+        if call and call.request.options.cache:
+            solve = solve_key(call.owner, call.id + FAILED * (state == "failed"))
         while True:
             try:
-                await asyncio.to_thread(self._queue.finish, claim.id, state, outcome.encode())
+                await asyncio.to_thread(
+                    self._queue.finish, claim.id, state, outcome.encode(), solve
+                )
             except StoreError as error:
                 _log.warning("the job's outcome cannot be stored yet: %s", error)
                 await asyncio.sleep(1)
@@ -188,13 +243,7 @@ class Jobs:
                 _log.info("job %s", state)
                 return
 
-    async def _answer(self, claim: Claim) -> str:
-        if claim.attempts > MAX_ATTEMPTS:
-            raise InputError("job_abandoned", f"{MAX_ATTEMPTS} servers stopped while running it")
-        try:
-            call = Call.model_validate_json(claim.payload or b"")
-        except ValidationError:
-            raise _damaged("request") from None
+    async def _answer(self, call: Call) -> str:
         deadline = time.monotonic() + self._settings.job_deadline_s
         while True:
             try:

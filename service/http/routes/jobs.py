@@ -38,6 +38,12 @@ async def _awaited[T: (Job, Batch)](read: Callable[[], T], wait_s: float) -> T:
     return found
 
 
+async def _handed_over(http: HttpRequest, job: Job) -> Job:
+    if job.finished and not http.state.head and not await http.is_disconnected():
+        await asyncio.to_thread(_jobs(http).fetched, http.state.owner, job.id)
+    return job
+
+
 @router.post("/jobs", status_code=202, openapi_extra=module_body())
 async def submit_job(http: HttpRequest, response: Response) -> Job:
     """Takes what `/v1/solve` takes, and answers as soon as it is safely stored."""
@@ -48,19 +54,25 @@ async def submit_job(http: HttpRequest, response: Response) -> Job:
 
 @router.get("/jobs/{job_id}")
 async def get_job(http: HttpRequest, job_id: str, wait_s: Wait = 0) -> Job:
-    """The job's state and, once it is finished, its result or its error."""
-    return await _awaited(lambda: _jobs(http).job(http.state.owner, job_id), wait_s)
+    """The job's state and, once it is finished, its result or its error.
+
+    With `cache=false` those are given once, and are then gone.
+    """
+    job = await _awaited(lambda: _jobs(http).job(http.state.owner, job_id), wait_s)
+    return await _handed_over(http, job)
 
 
 @router.delete("/jobs/{job_id}")
-def cancel_job(http: HttpRequest, job_id: str) -> Job:
+async def cancel_job(http: HttpRequest, job_id: str) -> Job:
     """Cancels the job unless it is finished."""
-    return _jobs(http).cancel(http.state.owner, job_id)
+    job = await asyncio.to_thread(_jobs(http).cancel, http.state.owner, job_id)
+    return await _handed_over(http, job)
 
 
 @router.post("/batches", status_code=202)
 async def submit_batch(http: HttpRequest, batch: BatchRequest, response: Response) -> Batch:
     """Accepts a job for every request, or for none."""
+    http.state.unstored = not all(request.options.cache for request in batch.requests)
     calls = []
     for number, request in enumerate(batch.requests):
         try:

@@ -53,5 +53,6 @@ def put_run(http: Request, run_id: str, run: RunReport) -> None:
 
 @router.delete("/{run_id}", status_code=204)
 def delete_run(http: Request, run_id: str) -> None:
-    """Forgets the run. Its solves stay in the history."""
-    _runs(http).delete(http.state.owner, run_id)
+    """Forgets the run and, of a batch, its jobs. Its solves stay: other runs may share them."""
+    had_jobs = http.app.state.jobs.forget_batch(http.state.owner, run_id)
+    _runs(http).delete(http.state.owner, run_id, missing_ok=had_jobs)

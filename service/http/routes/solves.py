@@ -43,8 +43,9 @@ def get_solve(http: Request, solve_id: str) -> StoredSolve:
 
 @router.delete("/{solve_id}", status_code=204)
 def delete_solve(http: Request, solve_id: str) -> None:
-    """Forgets the stored solve and its source files. The cache keeps its own copy of the result."""
-    _history(http).delete(http.state.owner, solve_id)
+    """Forgets the solve and its source files: in the history, the cache, the jobs and the runs."""
+    http.app.state.jobs.forget_solve(http.state.owner, solve_id)
+    http.app.state.dispatcher.forget(http.state.owner, solve_id)
 
 
 @router.put("/{solve_id}/sources", status_code=204)

@@ -31,6 +31,28 @@ def test_probes_and_the_schema_need_none(server, path):
     assert server.http.get(path).status_code == 200
 
 
+@pytest.mark.parametrize(
+    ("path", "host", "status"),
+    [
+        ("/healthz", "192.0.2.7:8471", 200),
+        ("/readyz", "[2001:db8::7]:8471", 200),
+        ("/readyz", "tilesat.default.svc", 200),
+        ("/metrics", "192.0.2.7:8471", 200),
+        ("/metrics", "other.test", 403),
+        ("/v1/solves", "192.0.2.7:8471", 403),
+    ],
+)
+def test_a_probe_may_name_the_server_by_its_address(server, path, host, status):
+    assert server.http.get(path, headers=ANN | {"host": host}).status_code == status
+
+
+@pytest.mark.parametrize("path", ["/healthz", "/readyz", "/", "/v1/limits", "/v1/solves/none"])
+def test_head_is_get_without_the_body(server, path):
+    head, get = (server.http.request(method, path, headers=ANN) for method in ("HEAD", "GET"))
+    assert (head.status_code, head.content) == (get.status_code, b"")
+    assert int(head.headers["content-length"]) == len(get.content)
+
+
 def test_one_tokens_solves_cache_and_jobs_are_invisible_to_another(server):
     solved = server.solve(squares(), headers=ANN)
     job = server.post(squares(), "/v1/jobs", ANN).json()["id"]

@@ -70,6 +70,8 @@ def test_bytecode_that_doubles_is_refused_without_waiting_for_the_time_limit(ser
 
 BODIES = {
     "gzip bomb": (gzip.compress(bytes(64 * LIMIT)), GZIP, "too_large", "limit"),
+    "bomb in parts": (gzip.compress(bytes(LIMIT // 2)) * 3, GZIP, "too_large", "limit"),
+    "gzip and more": (gzip.compress(b"module {}") + b"more", GZIP, "bad_gzip", "not gzip"),
     "not gzip": (b"module {}", GZIP, "bad_gzip", "not gzip"),
     "cut gzip": (gzip.compress(squares().encode())[:-9], GZIP, "bad_gzip", "cut short"),
     "brotli": (b"x", {"content-encoding": "br"}, "unsupported_encoding", "gzip"),

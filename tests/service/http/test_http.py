@@ -39,6 +39,25 @@ def test_every_form_of_body_gives_the_answer_that_this_process_gives(server):
     assert server.solve(bytecode(text), **query)["cached"]
 
 
+def test_a_gzip_body_may_have_several_members_cut_anywhere(server):
+    text = squares("members").encode()
+    body = b"".join(gzip.compress(text[at : at + 200]) for at in range(0, len(text), 200))
+    padded, headers = body + bytes(512), {"content-encoding": "gzip"}
+    for content in (body, (padded[at : at + 7] for at in range(0, len(padded), 7))):
+        assert server.solve(content, headers=headers)["id"] == server.solve(text)["id"]
+
+
+def test_a_list_in_a_query_may_be_given_in_parts(server):
+    def stored(**query):
+        server.post(conflict("parts"), **query)
+        (row,) = server.http.get("/v1/solves?limit=1").json()["solves"]
+        return server.http.get(f"/v1/solves/{row['id']}").json()["request"]["options"]
+
+    options = stored(force=["1=A;2=B", "3=C"], set_aside=["4", "5,6"], alternatives=[1, 2])
+    assert [force["value"] for force in options["force"]] == [1, 2, 3]
+    assert (options["set_aside"], options["alternatives"]) == ([4, 5, 6], 2)
+
+
 def test_a_conflict_is_a_result_and_the_client_links_to_it(server):
     assert server.solve(conflict())["status"] == "unsat"
     with pytest.raises(LayoutConflict) as caught:
