@@ -2,6 +2,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
+from typer.core import TyperCommand
 
 from ..errors import InputError
 
@@ -14,6 +15,28 @@ Workers = Annotated[
 Broker = Annotated[
     str | None, typer.Option(metavar="URL", help="A Redis that servers and workers share.")
 ]
+
+
+def _file(given: str) -> Path:
+    from ...service.settings import expanded
+
+    if not (path := expanded(Path(given))).is_file():
+        raise typer.BadParameter(f"{path} is not a file")
+    return path
+
+
+Pem = Annotated[Path | None, typer.Option(metavar="PEM", parser=_file)]
+
+
+class _Discreet(TyperCommand):
+    """A stray argument is not quoted: it may be a token, or a URL with a password."""
+
+    allow_extra_args = True
+
+    def invoke(self, ctx: Any) -> Any:
+        if ctx.args:
+            ctx.fail("it takes only options: is a --broker or a --token-file missing?")
+        return super().invoke(ctx)
 
 
 def _settings(**flags: Any) -> "Settings":
@@ -42,13 +65,13 @@ def serve(
         Path | None, typer.Option(metavar="FILE", help="One bearer token a line.")
     ] = None,
     allow_anonymous: Annotated[
-        bool, typer.Option("--allow-anonymous", help="Listen beyond loopback with no tokens.")
+        bool, typer.Option("--allow-anonymous", help="Let every account and machine in.")
     ] = False,
     allow_host: Annotated[
         list[str] | None, typer.Option(metavar="NAME", help="A name that clients reach it by.")
     ] = None,
-    tls_cert: Annotated[Path | None, typer.Option(metavar="PEM", exists=True)] = None,
-    tls_key: Annotated[Path | None, typer.Option(metavar="PEM", exists=True)] = None,
+    tls_cert: Pem = None,
+    tls_key: Pem = None,
 ) -> None:
     """Serve the REST API and the dashboard."""
     from ...service.http import server
@@ -77,5 +100,5 @@ def worker(broker: Broker = None, workers: Workers = None) -> None:
 
 
 def register(app: typer.Typer) -> None:
-    app.command()(serve)
-    app.command()(worker)
+    app.command(cls=_Discreet)(serve)
+    app.command(cls=_Discreet)(worker)

@@ -125,7 +125,7 @@ class Tasks:
         """The task whose turn it is, and its payload. With none, waits for word of one."""
         if found := self._run("take", node, self._lease_s):
             return found[0].decode(), found[1]
-        with as_store_error():
+        with as_store_error(self._client):
             self._client.blpop([f"{NAMESPACE}{_NAME}:bell"], wait_s)
         return None
 

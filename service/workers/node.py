@@ -90,7 +90,13 @@ class _Node:
         await self._workers.warm()
         for number in (signal.SIGTERM, signal.SIGINT):
             asyncio.get_running_loop().add_signal_handler(number, self._drain)
-        heart = asyncio.create_task(self._keep_beating())
+        # A node whose heart has failed ends with the error, for its supervisor to start it again.
+        async with asyncio.TaskGroup() as group:
+            heart = group.create_task(self._keep_beating())
+            await self._take_until_drained()
+            heart.cancel()
+
+    async def _take_until_drained(self) -> None:
         while await self._free.acquire() and not self._draining:
             if taken := await self._take():
                 running = asyncio.create_task(self._perform(*taken))
@@ -99,7 +105,6 @@ class _Node:
             else:
                 self._free.release()
         await asyncio.gather(*self._running, return_exceptions=True)
-        heart.cancel()
 
 
 def work(settings: Settings) -> None:

@@ -161,13 +161,14 @@ class Node(Process):
 
 
 class Redis(Process):
-    def __init__(self, folder):
+    def __init__(self, folder, *more):
         if not shutil.which("redis-server"):
             missing_program("redis-server is missing: run .ci/setup/service.sh")
         self.port = free_port()
         self.url = f"redis://127.0.0.1:{self.port}"
         flags = f"--bind 127.0.0.1 --port {self.port} --appendonly yes --appendfsync always"
-        super().__init__(folder, ["redis-server", *flags.split(), "--dir", folder, "--save", ""])
+        command = ["redis-server", *flags.split(), "--dir", folder, "--save", "", *more]
+        super().__init__(folder, command)
 
     def client(self):
         import redis
