@@ -90,6 +90,13 @@ class TimeLimits(BaseModel):
     queue_timeout_s: float = Field(0.0, description="Of the wait for a worker.")
 
 
+class About(TimeLimits):
+    """What a server says of itself."""
+
+    rules: str = Field("", description="Changes with any upgrade that may change an answer.")
+    max_module_bytes: int | None = None
+
+
 class Place(BaseModel):
     """An op, and where it was written."""
 

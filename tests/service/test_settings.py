@@ -25,8 +25,9 @@ def test_a_path_means_what_a_shell_would_make_of_it(home, monkeypatch, typed):
     assert settings.data_dir == settings.token_file == home / "x"
 
 
-def test_so_does_that_of_a_certificate():
-    run = run_tilesat("serve", "--tls-cert=~/absent.pem", env={"HOME": "/h"}, timeout=120)
+def test_so_does_that_of_a_certificate(monkeypatch):
+    monkeypatch.setenv("HOME", "/h")
+    run = run_tilesat("serve", "--tls-cert=~/absent.pem", timeout=120)
     assert run.returncode == 2 and "/h/absent.pem" in run.stderr
 
 

@@ -4,8 +4,9 @@ from fastapi import APIRouter, Request, Response
 from fastapi.responses import PlainTextResponse
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 
+from ...calls import rules_version
 from ...errors import Unavailable
-from ...schemas import TimeLimits
+from ...schemas import About
 
 router = APIRouter()
 
@@ -33,7 +34,12 @@ async def metrics(http: Request) -> Response:
 
 
 @router.get("/v1/limits")
-async def limits(http: Request) -> TimeLimits:
-    """How long a request may take here."""
+async def limits(http: Request) -> About:
+    """How long and how large a request may be here, and the version of the rules."""
     settings = http.app.state.settings
-    return TimeLimits(timeout_s=settings.timeout_s, queue_timeout_s=settings.queue_timeout_s)
+    return About(
+        timeout_s=settings.timeout_s,
+        queue_timeout_s=settings.queue_timeout_s,
+        rules=rules_version(),
+        max_module_bytes=settings.max_module_bytes,
+    )

@@ -5,6 +5,7 @@ from testkit.harness.farm import Server
 from testkit.harness.servers import run_tilesat
 from testkit.inputs.small_modules import squares
 from tilesat.clients import Client, InputError
+from tilesat.service.calls import rules_version
 from tilesat.service.http.access import AccessPolicy
 from tilesat.service.settings import Settings
 
@@ -51,6 +52,11 @@ def test_head_is_get_without_the_body(server, path):
     head, get = (server.http.request(method, path, headers=ANN) for method in ("HEAD", "GET"))
     assert (head.status_code, head.content) == (get.status_code, b"")
     assert int(head.headers["content-length"]) == len(get.content)
+
+
+def test_a_server_says_which_rules_it_has_and_how_large_a_module_may_be(server):
+    about = server.http.get("/v1/limits", headers=ANN).json()
+    assert (about["rules"], about["max_module_bytes"]) == (rules_version(), 32 << 20)
 
 
 def test_one_tokens_solves_cache_and_jobs_are_invisible_to_another(server):
