@@ -2,33 +2,25 @@
 
 import asyncio
 import logging
-import math
-import multiprocessing
-import os
-import signal
+import threading
 from collections import deque
 from collections.abc import Callable
-from concurrent.futures import Future, ThreadPoolExecutor
-from concurrent.futures.process import BrokenProcessPool
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from contextlib import suppress
-from dataclasses import dataclass
-from importlib import import_module
-from typing import Any, cast
-
-import pebble
+from dataclasses import dataclass, field
+from typing import Any
 
 from ...encoders.errors import InputError
 from ..calls import Call
 from ..errors import LimitReached, Unavailable
-from ..logs import log_as_json
 from ..settings import Settings
+from .process import Ended, Process
 from .scheduling import Turns
 
 GRACE_S = 2.0
 """Past its own deadline the engine still has to print its best answer."""
 TASKS_PER_PROCESS = 2000
 """Native libraries leak."""
-_LOST_S = 10.0
 
 _log = logging.getLogger("tilesat")
 
@@ -42,30 +34,8 @@ def crashed(how: str) -> InputError:
     return InputError("worker_crashed", detail)
 
 
-def _function(name: str) -> Callable[..., Any]:
-    """`module:function`. A module that starts with a dot is the service's."""
-    module, _, function = name.partition(":")
-    service = __name__.removesuffix(".workers.pool")
-    return cast(Callable[..., Any], getattr(import_module(module, service), function))
-
-
-def _start(settings: Settings, logs: bool) -> None:
-    # pebble's own handler is Python, which cannot run while MLIR does.
-    signal.signal(signal.SIGTERM, signal.SIG_DFL)
-    if logs:
-        log_as_json()
-    else:
-        _log.addHandler(logging.NullHandler())
-    _function(".workers.tasks:start")(settings)
-
-
-def _call(name: str, timeout_s: float, *arguments: Any) -> Any:
-    # Ends a stuck worker whose server is no longer there to do so.
-    signal.alarm(math.ceil(timeout_s + _LOST_S))
-    try:
-        return _function(name)(*arguments)
-    finally:
-        signal.alarm(0)
+class _CannotStart(Exception):
+    pass
 
 
 @dataclass
@@ -75,68 +45,67 @@ class _Task:
     timeout_s: float
     on_retry: Callable[[], None]
     stopped: bool = False
-    running: Future[Any] | None = None
+    _process: Process | None = None
+    _lock: threading.Lock = field(default_factory=threading.Lock)
+
+    def run_in(self, process: Process) -> Any:
+        with self._lock:
+            if self.stopped:
+                raise CancelledError
+            self._process = process
+        try:
+            return process.call(self.name, self.arguments, self.timeout_s + GRACE_S)
+        finally:
+            with self._lock:
+                self._process = None
+                if self.stopped:
+                    process.close()
+                    raise CancelledError
 
     def stop(self) -> None:
         """Ends its process, if it has one by now."""
-        self.stopped = True
-        if running := self.running:
-            running.cancel()
+        with self._lock:
+            self.stopped = True
+            if self._process:
+                self._process.kill()
 
 
 class _Slot:
-    """A pool of one process.
-
-    In a larger pool the workers share a lock, and one that is killed while it holds the lock, or
-    while all are idle, takes the others' tasks with it. Processes are spawned: a fork server would
-    need a socket in a temporary folder, whose path can be too long, and which can be cleaned.
-    """
+    """A place for one process, which is replaced when it has ended or is worn."""
 
     def __init__(self, settings: Settings, logs: bool) -> None:
-        self._arguments = [settings, logs]
-        self._pool: pebble.ProcessPool | None = None
-        self._aborted = False
-        self._task: _Task | None = None
+        self._arguments = settings, logs
+        self._process: Process | None = None
+        self._closed, self._lock = False, threading.Lock()
 
-    def start(self) -> pebble.ProcessPool:
-        if self._aborted:
-            raise Unavailable("unavailable", "the workers are shutting down")
-        if self._pool is None or not self._pool.active:
-            self.close()
-            context = multiprocessing.get_context("spawn")
-            self._pool = pebble.ProcessPool(1, TASKS_PER_PROCESS, _start, self._arguments, context)
-            if not self._pool.active:  # Asking starts its process.
-                raise BrokenProcessPool("it ended at once")
-        return self._pool
+    def start(self) -> Process:
+        """Does not wait for it."""
+        with self._lock:
+            if self._closed:
+                raise Unavailable("unavailable", "the workers are shutting down")
+            if process := self._process:
+                if process.is_alive and process.tasks < TASKS_PER_PROCESS:
+                    return process
+                process.close()
+            self._process = Process(*self._arguments)
+            return self._process
 
     def call(self, task: _Task) -> Any:
-        self._task, timeout_s = task, task.timeout_s + GRACE_S
-        arguments = [task.name, timeout_s, *task.arguments]
         try:
-            task.running = running = self.start().schedule(_call, arguments, timeout=timeout_s)
-        except OSError as error:
-            raise BrokenProcessPool(str(error)) from error
-        if task.stopped:
-            running.cancel()
+            (process := self.start()).await_start()
+        except (OSError, Ended) as error:
+            raise _CannotStart(str(error)) from None
         try:
-            # pebble's own time limit starts only once a process has taken the task.
-            return running.result(timeout_s + 6 * _LOST_S)
+            return task.run_in(process)
         finally:
-            if not running.done():
-                self.close()
+            with suppress(OSError, Unavailable):  # The next task will say so.
+                self.start()
 
     def close(self) -> None:
-        pool, self._pool = self._pool, None
-        if pool is not None:
-            pool.stop()
-            pool.join()
-
-    def abort(self) -> None:
-        self._aborted = True
-        if task := self._task:
-            task.stop()
-        if (pool := self._pool) is not None:
-            pool.stop()
+        with self._lock:
+            self._closed = True
+            if self._process:
+                self._process.close()
 
 
 class Workers:
@@ -146,8 +115,6 @@ class Workers:
     def __init__(
         self, settings: Settings, *, logs: bool = False, on_retry: Callable[[], None] = lambda: None
     ) -> None:
-        # numpy's thread pool would only reserve memory: nothing here multiplies matrices.
-        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
         self._settings, self._on_retry, self._turns = settings, on_retry, Turns(settings)
         self._slots = [_Slot(settings, logs) for _ in range(settings.workers + 1)]
         self._idle = deque(self._slots)
@@ -191,7 +158,7 @@ class Workers:
         return 0 if self._closed or self._broken else self._settings.workers
 
     async def warm(self) -> None:
-        with suppress(OSError, BrokenProcessPool):  # The first task will say so.
+        with suppress(OSError):  # The first task will say so.
             self._idle[-2].start()
         await self.run("os:getpid", timeout_s=self._settings.timeout_s)
 
@@ -210,21 +177,18 @@ class Workers:
                 except MemoryError:
                     detail = "the request needs more memory than a worker may use"
                     raise LimitReached("out_of_memory", detail) from None
-                except pebble.ProcessExpired as error:
-                    failure = crashed(f"exit status {error.exitcode}")
-                    _log.info("a worker died with exit status %s", error.exitcode)
-                except BrokenProcessPool as error:
+                except Ended as error:
+                    failure = crashed(str(error))
+                    _log.info("a worker died with %s", error)
+                except _CannotStart as error:
                     self._broken = True
                     failure = Unavailable("unavailable", f"a worker process cannot start: {error}")
             raise failure
         finally:
-            ended = task.running is not None and task.running.cancelled()
-            self._idle.insert(max(len(self._idle) - ended, 0), slot)
+            self._idle.insert(max(len(self._idle) - task.stopped, 0), slot)
 
     def close(self) -> None:
         self._closed = True
         self._threads.shutdown(wait=False, cancel_futures=True)
-        for slot in self._slots:
-            slot.abort()
         for slot in self._slots:
             slot.close()
