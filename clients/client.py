@@ -13,7 +13,7 @@ from pydantic import ValidationError
 from ..encoders.dialects import Dialect
 from ..service.reports import RunReport, Tuning
 from ..service.requests import request_of
-from ..service.schemas import Request, Result
+from ..service.schemas import About, Request, Result
 from .errors import InputError, LayoutConflict, NoAnswer
 
 if TYPE_CHECKING:
@@ -115,6 +115,15 @@ class Client:
             return None
         return f"{self._remote.url}/#/solves/{result.id}"
 
+    @property
+    def server(self) -> str | None:
+        """`url` in one spelling, and without its password."""
+        return self._remote.url if self._remote else None
+
+    def about_server(self) -> About | None:
+        """Asks once, briefly. None with no server, or one that does not say."""
+        return self._remote.about() if self._remote else None
+
     def send_run(self, run: RunReport) -> str:
         """Stores a run's report on the server, and returns its page in the dashboard."""
         if self._remote is None:
@@ -181,9 +190,8 @@ class Client:
     def _ask_server(self, server: "Remote", verb: "Verb", request: Request) -> Result:
         from .transport.remote import Unreachable
 
-        body = request.model_dump_json(exclude_defaults=True).encode()
         try:
-            reply = server.ask(verb, body, request.options.timeout_s, PATIENCE_S)
+            result = server.ask(verb, request, PATIENCE_S)
         except Unreachable as error:
             if not self._fallback:
                 raise
@@ -191,10 +199,9 @@ class Client:
             result = self._ask_here(verb, request)
             self._not_on_server.add(result.id)
             return result
-        try:
-            result = Result.model_validate_json(reply)
-        except ValidationError:
-            raise NoAnswer(f"{server.url} did not answer as a tilesat server does") from None
+        if not request.options.cache:  # The server keeps nothing of it, and gets no sources.
+            self._not_on_server.add(result.id)
+            return result
         self._not_on_server.discard(result.id)
         if self._send_sources:
             from .transport.uploads import read_sources

@@ -17,6 +17,7 @@ from ..service.schemas import Options, Result
 from . import journal, versions
 from .client import Client
 from .errors import InputError, LayoutConflict, NoAnswer, Unauthorized, drop_frames
+from .redaction import redacted
 
 type OnError = Literal["stock", "raise"]
 
@@ -58,7 +59,7 @@ class Installed:
 
     def __init__(self) -> None:
         self.undo = ExitStack()
-        self._run = RunReport(command=sys.orig_argv)
+        self._run = RunReport(command=redacted(sys.orig_argv))
 
     @property
     def kernels(self) -> Iterable[KernelReport]:

@@ -77,7 +77,7 @@ def test_tls_works_with_a_private_authority_and_only_with_it(tmp_path, monkeypat
     server.http = httpx.Client(base_url=url, verify=trust, trust_env=False)
     monkeypatch.setattr(remote, "RETRIES", 0)
     with server:
-        with pytest.raises(NoAnswer, match="CERTIFICATE_VERIFY_FAILED"):
+        with pytest.raises(NoAnswer, match="self-signed certificate"):
             Client(url).solve(squares())
         monkeypatch.setenv("SSL_CERT_FILE", str(certificate))
         assert Client(url).solve(squares()).status == "optimal"

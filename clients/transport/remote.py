@@ -1,23 +1,26 @@
 """A server as the Client sees it: retries with back-off, and a deadline that no fault can pass."""
 
 import gzip
-import os
 import random
+from contextlib import suppress
+from http.client import responses
 from time import monotonic, sleep
-from urllib.parse import urlsplit
 
-import httpx
 from pydantic import ValidationError
 
+from ...encoders.ir.source import Limits
+from ...service.calls import Call, Verb
 from ...service.errors import NO_ANSWER, Problem
-from ...service.schemas import TimeLimits
-from ..errors import InputError, NoAnswer, drop_frames
+from ...service.schemas import About, Request, Result, TimeLimits
+from ..errors import NoAnswer
+from .address import Address
+from .curl import Connections, Failure, Reply
+from .outage import Outage
 
-CONNECT_TIMEOUT_S = 3.0
 RETRIES = 3
 FIRST_PAUSE_S = 0.1
-COOL_OFF_S = 30.0
-"""A build has thousands of kernels: a server that is down may hold up only the first."""
+BRIEF_S = 3.0
+"""For a question that needs no worker."""
 _GZIP_FROM_BYTES = 1 << 16
 
 
@@ -29,114 +32,124 @@ class _Slow(Unreachable):
     """It may still be at work."""
 
 
+def _problem(reply: Reply) -> Problem | None:
+    with suppress(ValidationError):
+        return Problem.model_validate_json(reply.body)
+    return None
+
+
+def _about(reply: Reply | Failure) -> About | None:
+    if isinstance(reply, Failure):
+        return None
+    if reply.status == 200:
+        with suppress(ValidationError):
+            about = About.model_validate_json(reply.body)
+            return about if about.model_fields_set else None
+    problem = _problem(reply)
+    return About() if problem and problem.code == "not_found" else None
+
+
 class Remote:
     def __init__(self, url: str, token: str | None) -> None:
-        try:
-            parts = urlsplit(url)
-            if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
-                raise ValueError("it must be like http://127.0.0.1:8471")
-            self._local = parts.hostname in ("127.0.0.1", "localhost", "::1")
-            self._base, self._token = httpx.URL(url), (token or "").strip()
-        except (ValueError, httpx.InvalidURL) as error:
-            raise InputError("bad_url", f"{url!r} is not a server's URL: {error}") from None
-        self.url = parts._replace(netloc=parts.netloc.rpartition("@")[2]).geturl().rstrip("/")
-        self._refusing_until = self._silent_until = 0.0
+        self._address = Address(url, token)
+        self.url = self._address.url
+        self._connections, self._outage = Connections(self._address), Outage(self.url)
         self._limits = TimeLimits()
-        if not all("!" <= character <= "~" for character in self._token):
-            raise InputError("bad_token", "a token is printable ASCII with no spaces")
-        self._by_process: dict[int, httpx.Client] = {}
-
-    @property
-    def _http(self) -> httpx.Client:
-        """Two processes on one inherited connection could each read the other's layouts."""
-        if (pid := os.getpid()) not in self._by_process:
-            http = httpx.Client(
-                base_url=self._base,
-                headers={"authorization": f"Bearer {self._token}"} if self._token else {},
-                # A proxy that is meant for the outside has no business with this machine's modules.
-                mounts={f"all://{self._base.netloc.decode()}": None} if self._local else None,
-                limits=httpx.Limits(max_connections=None, keepalive_expiry=30),
-            )
-            self._by_process.setdefault(pid, http)
-        return self._by_process[pid]
 
     def close(self) -> None:
-        if http := self._by_process.pop(os.getpid(), None):
-            http.close()
+        self._connections.close()
 
-    def ask(self, verb: str, body: bytes, timeout_s: float | None, spare_s: float) -> bytes:
+    def _unreachable(self, cause: str, kind: type[Unreachable] = Unreachable) -> Unreachable:
+        return kind(f"no answer from {self.url}: {cause}")
+
+    def _probe(self) -> Reply | Failure:
+        reply = self._connections.exchange("GET", "/v1/limits", b"", {}, BRIEF_S)
+        if self._outage.is_suspect and isinstance(reply, Failure) and reply.kind != "broken":
+            self._outage.stayed_silent()
+        return reply
+
+    def about(self) -> About | None:
+        """One brief try. None if the server does not say."""
+        return None if self._outage.is_silent else _about(self._probe())
+
+    def ask(self, verb: Verb, request: Request, spare_s: float) -> Result:
+        body = request.model_dump_json(exclude_defaults=True).encode()
+        reply = self._await(f"/v1/{verb}", body, request.options.timeout_s, spare_s)
+        try:
+            result = Result.model_validate_json(reply)
+        except ValidationError:
+            result = None
+        if result is None:
+            raise self._unreachable("it did not answer as a tilesat server does")
+        call = Call(verb=verb, request=request, owner="", limits=Limits(), timeout_s=0, triton="")
+        if result.id != call.id:
+            raise self._unreachable("the reply was for another request")
+        return result
+
+    def _await(self, path: str, body: bytes, timeout_s: float | None, spare_s: float) -> bytes:
         """Waits as long as the server's limits allow. It asks for those only once the defaults
         have run out: the server keeps a solve going for long enough to be asked again."""
 
         def patience_s() -> float:
             return (timeout_s or self._limits.timeout_s) + self._limits.queue_timeout_s + spare_s
 
-        try:
-            return self.send("POST", f"/v1/{verb}", body, waited_s := patience_s())
-        except _Slow as slow:
-            try:
-                reply = self.send("GET", "/v1/limits", b"", min(spare_s, CONNECT_TIMEOUT_S))
-                self._limits = TimeLimits.model_validate_json(reply)
-            except (InputError, NoAnswer, ValidationError):
-                self._silent_until = monotonic() + COOL_OFF_S
-            if patience_s() <= waited_s:
-                raise slow from None
-        return self.send("POST", f"/v1/{verb}", body, patience_s())
+        for may_wait_again in (True, False):
+            with suppress(_Slow):
+                return self.send("POST", path, body, waited_s := patience_s())
+            probed = self._probe()
+            self._limits = _about(probed) or self._limits
+            if not may_wait_again or patience_s() <= waited_s:
+                break
+        self._outage.timed_out(stalled=isinstance(probed, Reply))
+        raise self._unreachable("it timed out")
 
     def send(self, method: str, path: str, body: bytes, patience_s: float) -> bytes:
         """The body of a successful response. Every request may safely be sent twice."""
-        now = monotonic()
-        if now < self._silent_until:
-            raise Unreachable(f"no answer from {self.url}, which timed out a moment ago")
-        deadline, retries = now + patience_s, RETRIES if now >= self._refusing_until else 0
+        outage = self._outage
+        if outage.is_suspect:
+            self.about()
+        if outage.is_silent:
+            raise self._unreachable("it timed out a moment ago")
+        deadline, retries = monotonic() + patience_s, 0 if outage.is_refusing else RETRIES
         headers = {"content-type": "application/json"}
-        if len(body) >= _GZIP_FROM_BYTES and not self._local:
+        if len(body) >= _GZIP_FROM_BYTES and not self._address.is_local:
             body, headers["content-encoding"] = gzip.compress(body, 1), "gzip"
         attempt = 0
         while True:
             pause = min(FIRST_PAUSE_S * 2**attempt, 5.0) * random.SystemRandom().uniform(1, 2)
-            left = max(deadline - monotonic(), 0.1)
-            timeout = httpx.Timeout(left, connect=min(left, CONNECT_TIMEOUT_S))
-            try:
-                response = self._http.request(
-                    method, path, content=body, headers=headers, timeout=timeout
-                )
-            except httpx.TimeoutException as error:
-                drop_frames(error)
-                if method == "POST" and isinstance(error, httpx.ReadTimeout):
-                    raise _Slow(f"no answer from {self.url}: it timed out") from error
-                self._silent_until = monotonic() + COOL_OFF_S
-                raise Unreachable(f"no answer from {self.url}: it timed out") from error
-            except httpx.HTTPError as error:
-                drop_frames(error)
-                cause, again = str(error) or type(error).__name__, attempt < retries
-            else:
-                if response.is_success:
-                    self._refusing_until = 0.0
-                    return response.content
-                cause = self._transient_cause(response)
-                # A full queue is a server at work, and is worth the whole wait.
-                again = attempt < retries or (response.status_code == 429 and retries > 0)
-                asked = response.headers.get("retry-after", "")
-                pause += int(asked) if asked.isdecimal() else 0
+            left, again = max(deadline - monotonic(), 0.1), attempt < retries
+            match self._connections.exchange(method, path, body, headers, left):
+                case Failure("broken", cause):
+                    pass
+                case Failure("slow", cause) if method == "POST":
+                    raise self._unreachable(cause, _Slow)
+                case Failure(_, cause):
+                    outage.timed_out()
+                    raise self._unreachable(cause)
+                case Reply(status, content) if 200 <= status < 300:
+                    if content.lstrip()[:1] not in (b"", b"{"):
+                        raise self._unreachable("it did not answer as a tilesat server does")
+                    outage.end()
+                    return content
+                case Reply(status) as reply:
+                    cause = self._transient_cause(reply)
+                    # A full queue is a server at work, and is worth the whole wait.
+                    again |= status == 429 and retries > 0
+                    pause += reply.retry_after_s
             if not again or monotonic() + pause > deadline:
-                self._refusing_until = monotonic() + COOL_OFF_S
-                raise Unreachable(f"no answer from {self.url}: {cause}")
+                outage.refused()
+                raise self._unreachable(cause)
             sleep(pause)
             attempt += 1
 
-    def _transient_cause(self, response: httpx.Response) -> str:
+    def _transient_cause(self, reply: Reply) -> str:
         """Raises if another try would meet the same."""
-        status = response.status_code
-        try:
-            problem = Problem.model_validate_json(response.content)
-        except ValidationError:
-            problem = None
-        cause = f"{status} {problem.detail if problem else response.reason_phrase}"
-        if status in (408, 429, 502, 503, 504):
+        problem = _problem(reply)
+        cause = f"{reply.status} {problem.detail if problem else responses.get(reply.status, '')}"
+        if reply.status in (408, 429, 502, 503, 504):
             return cause
         if problem is None:
-            raise Unreachable(f"no answer from {self.url}: {cause}")
+            raise self._unreachable(cause)
         try:
             raise problem.error()
         except NO_ANSWER as error:

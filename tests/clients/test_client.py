@@ -1,54 +1,18 @@
 """The Client against servers that misbehave."""
 
 import contextlib
-import gzip
-import json
-import threading
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
 from testkit.harness.farm import free_port
 from testkit.harness.lifetimes import leaving_no_frames
+from testkit.harness.scripted import DROP, HANG, SIGN_IN, problem, result, scripted
 from testkit.inputs.small_modules import conflict, squares
 from tilesat.clients import Client, InputError, LayoutConflict, NoAnswer
-from tilesat.clients import client as client_module
 from tilesat.clients.hook import Hook, TilesatWarning
 from tilesat.clients.transport import remote
-
-RESULT = (200, {}, {"id": "a", "status": "optimal", "dialect": "triton", "target": "sm_90"})
-HANG, DROP = "hang", "drop"
-
-
-def problem(status, code, **headers):
-    return status, headers, {"status": status, "title": "", "code": code, "detail": f"it is {code}"}
-
-
-@contextlib.contextmanager
-def scripted(*replies):
-    """Yields the URL of a server that gives these replies in turn, and the bodies it was sent."""
-    bodies, over = [], threading.Event()
-
-    class Handler(BaseHTTPRequestHandler):
-        def do_POST(self):
-            bodies.append(self.rfile.read(int(self.headers["content-length"])))
-            reply = replies[min(len(bodies), len(replies)) - 1]
-            if reply == HANG:
-                over.wait()
-            elif reply != DROP:
-                self.send_response(reply[0])
-                for name, value in reply[1].items():
-                    self.send_header(name.replace("_", "-"), value)
-                self.end_headers()
-                self.wfile.write(json.dumps(reply[2]).encode())
-
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-        threading.Thread(target=server.serve_forever, args=[0.01]).start()
-        try:
-            yield f"http://127.0.0.1:{server.server_port}", bodies
-        finally:
-            over.set()
-            server.shutdown()
+from tilesat.service.calls import rules_version
+from tilesat.service.reports import RunReport
 
 
 @pytest.fixture(autouse=True)
@@ -58,30 +22,20 @@ def pauses(monkeypatch):
 
 
 def test_it_backs_off_and_honours_retry_after(pauses):
-    replies = DROP, (502, {}, "a proxy"), problem(429, "busy", retry_after="7"), RESULT
-    with scripted(*replies) as (url, _):
-        assert Client(url).solve("module").status == "optimal"
+    replies = DROP, (502, {}, "a proxy"), problem(429, "busy", retry_after="7"), result
+    with scripted(*replies) as server:
+        assert Client(server.url).solve("module").status == "optimal"
     assert pauses[0] <= pauses[1] < 7 < pauses[2]
 
 
 def test_a_server_that_is_down_holds_up_only_the_first_request():
-    with scripted(*[problem(503, "unavailable")] * 5, RESULT) as (url, bodies):
-        client = Client(url)
+    with scripted(*[problem(503, "unavailable")] * 5, result) as server:
+        client = Client(server.url)
         for tries in (4, 5):
             with pytest.raises(NoAnswer, match="it is unavailable"):
                 client.solve("module")
-            assert len(bodies) == tries
+            assert len(server.bodies) == tries
         assert client.solve("module").status == "optimal"
-
-
-def test_a_server_that_hangs_is_given_up_on_and_then_left_alone(monkeypatch):
-    monkeypatch.setattr(client_module, "PATIENCE_S", 0.1)
-    with scripted(HANG) as (url, bodies):
-        client = Client(url)
-        for _ in range(3):
-            with pytest.raises(NoAnswer, match="timed out"):
-                client.solve("module", timeout_s=0.1)
-    assert len(bodies) <= 1
 
 
 @pytest.mark.parametrize(
@@ -95,30 +49,29 @@ def test_a_server_that_hangs_is_given_up_on_and_then_left_alone(monkeypatch):
     ],
 )
 def test_what_would_fail_again_is_not_retried(reply, error):
-    with scripted(reply) as (url, bodies), pytest.raises(error):
-        Client(url).solve("module")
-    assert len(bodies) == 1
+    with scripted(reply) as server, pytest.raises(error):
+        Client(server.url).solve("module")
+    assert len(server.bodies) == 1
 
 
 @pytest.mark.parametrize(
     "reply", [HANG, DROP, problem(422, "parse_error"), problem(500, "failed_check"), (200, {}, "")]
 )
-def test_a_failed_request_keeps_none_of_the_programs_tensors(reply, monkeypatch):
+def test_a_failed_request_keeps_none_of_the_programs_tensors(reply, impatient):
     def ask():
         with contextlib.suppress(InputError, NoAnswer):
-            return Client(url).solve("module", timeout_s=0.1)
+            return Client(server.url).solve("module", timeout_s=0.1)
 
-    monkeypatch.setattr(client_module, "PATIENCE_S", 0.1)
-    with scripted(reply) as (url, _):
+    with scripted(reply) as server:
         assert leaving_no_frames(ask) is None
 
 
 def test_an_error_that_the_program_is_handling_keeps_its_traceback():
-    with scripted(DROP) as (url, _), pytest.warns(TilesatWarning, match="no answer from"):
+    with scripted(DROP) as server, pytest.warns(TilesatWarning, match="no answer from"):
         try:
             raise MemoryError
         except MemoryError as error:
-            assert Hook("mosaic_gpu", url, "stock").solve(squares()) is None
+            assert Hook("mosaic_gpu", server.url, "stock").solve(squares()) is None
             assert error.__traceback__ is not None
 
 
@@ -126,37 +79,57 @@ def test_with_no_server_a_client_can_solve_here_and_a_hook_leaves_it_to_the_comp
     url = f"http://127.0.0.1:{free_port()}"
     client = Client(url, fallback=True)
     with pytest.warns(UserWarning, match="solving on this machine"):
-        result = client.solve(squares())
-    assert result.status == "optimal" and client.link(result) is None
+        solved = client.solve(squares())
+    assert solved.status == "optimal" and client.link(solved) is None
     with pytest.warns(TilesatWarning, match="no answer from"):
         assert leaving_no_frames(lambda: Hook("mosaic_gpu", url, "stock").solve(squares())) is None
     with pytest.raises(NoAnswer):
         Hook("mosaic_gpu", url, "raise").solve(squares())
 
 
-def test_a_large_module_is_compressed_for_another_machine():
-    with scripted(RESULT) as (url, bodies):
-        server = remote.Remote(url, None)
-        server._local = False
-        server.send("POST", "/v1/solve", body := b" " * 100_000, 60)
-    assert len(bodies[0]) < 1000 and gzip.decompress(bodies[0]) == body
+ANOTHERS = 200, {}, {"id": "a", "status": "unsat", "dialect": "triton", "target": "sm_90"}
 
 
-def test_a_forked_process_never_shares_its_parents_connections(monkeypatch):
-    server = remote.Remote(f"http://127.0.0.1:{free_port()}", None)
-    parents = server._http
-    assert server._http is parents
-    monkeypatch.setattr("os.getpid", lambda: -1)
-    assert server._http is not parents
+@pytest.mark.parametrize(
+    "reply", [SIGN_IN, (302, {"location": "/login"}, ""), (200, {}, {"login": 1}), ANOTHERS]
+)
+def test_a_reply_that_is_not_for_this_request_is_no_answer_and_falls_back(reply):
+    with scripted(reply) as server:
+        with pytest.raises(NoAnswer):
+            Client(server.url).solve(squares())
+        with pytest.warns(UserWarning, match="solving on this machine"):
+            assert Client(server.url, fallback=True).solve(squares()).module
 
 
-def test_a_proxy_never_sees_modules_for_this_machine(monkeypatch):
-    with scripted(RESULT) as (url, _), scripted(RESULT) as (proxy, proxied):
-        monkeypatch.setenv("http_proxy", proxy)
-        for name in ("no_proxy", "NO_PROXY"):
-            monkeypatch.delenv(name, raising=False)
-        assert Client(url).solve("module").status == "optimal"
-    assert not proxied
+def test_a_solve_that_is_not_stored_has_no_link_and_sends_no_sources():
+    with scripted(result, (204, {}, "")) as server:
+        client = Client(server.url, send_sources=True)
+        assert client.link(client.solve(squares(file=__file__), cache=False)) is None
+    assert len(server.bodies) == 1
+
+
+def test_a_server_says_that_its_rules_are_ours(server_url):
+    assert Client(server_url).about_server().rules == rules_version()
+
+
+def test_a_sign_in_page_has_not_stored_a_run():
+    with scripted(SIGN_IN) as server, pytest.raises(NoAnswer):
+        Client(server.url).send_run(RunReport())
+
+
+def test_a_request_has_the_id_that_the_released_server_gives_it():
+    released = 200, {}, ANOTHERS[2] | {"id": "e504b47e5476589f", "status": "optimal"}
+    options = {"timeout_s": 5, "repair": True, "edits": True, "force": "1=A", "cache": False}
+    with scripted(released) as server:
+        assert Client(server.url).solve(b"\xff", "H100", name="k", **options).id
+
+
+@pytest.mark.parametrize("ending", ["/", "/v1", "/v1/", "/#/solves/a", " \n"])
+def test_a_url_is_taken_as_people_copy_it(ending):
+    with scripted(result) as server:
+        Client(f"{server.url}/farm{ending}", "token").solve("module")
+    ((path, headers),) = server.heads
+    assert (path, headers["authorization"]) == ("/farm/v1/solve", "Bearer token")
 
 
 @pytest.mark.parametrize("url", ["localhost:8471", "ftp://localhost", "http://", "http://[:1"])
