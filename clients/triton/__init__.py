@@ -6,7 +6,6 @@
 For Triton it re-solves the final TTGIR. For Gluon it resolves AutoLayout, before stock would.
 """
 
-from functools import partial
 from typing import Any
 
 from ..hook import Hook, OnError
@@ -30,7 +29,7 @@ def install(
     hook = TritonHook(url, on_error, options)
 
     def attach() -> None:
-        inductor.follow(hook.attach(), partial(install, url, on_error, **options))
+        inductor.follow(hook.attach())
         if tune:
             tuner = Tuner(hook)
             tuned_jit.attach(tuner)

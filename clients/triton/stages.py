@@ -18,6 +18,7 @@ from ...service.reports import Compiler, KernelReport
 from ...service.schemas import Choice, Result
 from ..errors import NoAnswer
 from ..hook import Hook, OnError
+from . import caches
 from .ahead import Build, Stage
 
 type Exchange = Callable[[str], str | None]
@@ -40,6 +41,10 @@ def standing_aside() -> Iterator[None]:
         yield
     finally:
         _aside.reset(token)
+
+
+def attached_tag() -> str:
+    return _attached[-1].tag if _attached else ""
 
 
 def torch_is_deterministic() -> bool:
@@ -71,9 +76,10 @@ class TritonHook(Hook):
     ) -> None:
         super().__init__("triton", url, on_error, **options)
         fixed = {option: value for option, value in self.options.items() if option != "bitwise"}
-        settings = [_sources_digest(), self.client.url, on_error, fixed, name]
+        settings = [_sources_digest(), self.client.server, fixed, name]
         digest = hashlib.sha256(json.dumps(settings, sort_keys=True).encode())
         self._key = f"tilesat-{digest.hexdigest()[:24]}"
+        self._fallbacks_before = len(caches.fallen_back)
         self.exchange = exchange
         self.stock_text = ""
         """The module for which `exchange` last returned None, even in an earlier process."""
@@ -83,9 +89,23 @@ class TritonHook(Hook):
         """Unless the options say, it follows torch, which a program may switch at any time."""
         return bool(self.options.get("bitwise", torch_is_deterministic()))
 
+    @cached_property
+    def rules(self) -> caches.Rules:
+        """Asked for at the first kernel. What an `exchange` makes of one depends on no solver."""
+        return caches.Rules("") if self.exchange else caches.rules_of(self.client)
+
+    @property
+    def tag(self) -> str:
+        """The part of `key` that needs no server."""
+        return self._key + "-bitwise" * self.bitwise
+
     @property
     def key(self) -> str:
-        return self._key + "-bitwise" * self.bitwise
+        return f"{self.tag}-{self.rules.version}"
+
+    def takes(self, key: str) -> bool:
+        """Whether a kernel that was compiled under `key` will do."""
+        return key.rpartition("-")[0] == self.tag if self.rules.is_guess else key == self.key
 
     def ask(self, module: str | bytes, target: str | None = None, **options: Any) -> Result:
         return super().ask(module, target, **{"bitwise": self.bitwise} | options)
@@ -103,9 +123,11 @@ class TritonHook(Hook):
                 return self
         self.patch(knobs.runtime, "add_stages_inspection_hook", self._inspect)
         self.patch(knobs.compilation, "listener", self._listen)
+        caches.allow_diversions(self)
         if not nearest(triton.__version__).keys_hook:
-            self.patch(import_module("triton.compiler.compiler"), "get_cache_key", self._keyed)
-            self.patch(import_module("triton.runtime.jit"), "compute_cache_key", self._keyed)
+            on_disk, in_memory = partial(self._keyed, 0), partial(self._keyed, 1)
+            self.patch(import_module("triton.compiler.compiler"), "get_cache_key", on_disk)
+            self.patch(import_module("triton.runtime.jit"), "compute_cache_key", in_memory)
         return self
 
     @property
@@ -119,17 +141,21 @@ class TritonHook(Hook):
         return private or self if _attached[-1] is self else None
 
     @property
-    def _acting_key(self) -> str:
-        return hook.key if (hook := self.acting) else ""
+    def _acting_keys(self) -> tuple[str, str]:
+        """On disk, and in memory, where a fallback is kept for its own hook and no later one."""
+        if hook := self.acting:
+            return (key := hook.key), f"{key}-{hook._fallbacks_before}"
+        return "", ""
 
-    def _keyed(self, original: Callable[..., str], *arguments: Any, **named: Any) -> str:
-        return original(*arguments, **named) + self._acting_key
+    def _keyed(self, which: int, original: Callable[..., str], *given: Any, **named: Any) -> str:
+        return original(*given, **named) + self._acting_keys[which]
 
     def _inspect(self, earlier: Any, *arguments: Any) -> tuple[str, str] | None:
         """Triton passes a compilation's stages or, from 3.7, nothing, to ask for a cache key."""
         if not arguments:
             key, digest = earlier() if earlier else ("", "")
-            return key + self._acting_key, digest + self._acting_key
+            on_disk, in_memory = self._acting_keys
+            return key + on_disk, digest + in_memory
         if earlier:
             earlier(*arguments)
         _, stages, _, language, _ = arguments
@@ -156,7 +182,7 @@ class _Compilation:
         names = list(stages)
         self._later = {name: stages[name] for name in names[names.index("ttgir") + 1 :]}
         self._build: Build | None = None
-        self._text = ""
+        self._text, self._destination = "", caches.Destination.latest.get()
         stages["ttgir"] = self._lay_out
         stages.update({name: partial(self._go_on, name) for name in self._later})
 
@@ -208,6 +234,13 @@ class _Compilation:
         return self._built(self._text)
 
     def _ours(self) -> tuple[Any, Result]:
+        try:
+            return self._solved()
+        except Exception:
+            self._destination.divert(self._metadata)
+            raise
+
+    def _solved(self) -> tuple[Any, Result]:
         result = self._hook.ask(self._read())
         if result.choice and result.choice.stock:
             return self._given, result

@@ -2,7 +2,6 @@
 sm_90, and loads it through its own launchers. Launches are recorded, and compute nothing."""
 
 from contextlib import ExitStack, contextmanager
-from types import SimpleNamespace
 from unittest import mock
 
 import torch
@@ -17,15 +16,28 @@ from testkit.harness.fake_gpu import fake_gpu
 H100 = DeviceProperties("cuda", 0, 132, 90, 9, 1 << 16, 2048, 1024, 32)
 
 
+class StaticLauncher:
+    """A class, since Inductor caches a graph only if its kernels' launchers pickle."""
+
+    warps: list
+
+    @staticmethod
+    def _load_kernel(*given):
+        return (1, 1, 32, 0) if torch.__version__ >= "2.13" else (1, 32, 0)
+
+    @staticmethod
+    def _unload_kernel(module):
+        pass
+
+    @classmethod
+    def _launch_kernel(cls, function, x, y, z, count, *rest):
+        cls.warps.append(count)
+
+
 @contextmanager
 def fake_inductor():
     """Yields the list of the launches' warps."""
-    warps, handles = [], (1, 1) if torch.__version__ >= "2.13" else (1,)
-    static = SimpleNamespace(
-        _load_kernel=lambda *given: (*handles, 32, 0),
-        _unload_kernel=lambda module: None,
-        _launch_kernel=lambda function, x, y, z, count, *rest: warps.append(count),
-    )
+    warps = StaticLauncher.warps = []
 
     def fast_launcher(function, count, *rest):
         return lambda *given: warps.append(count)
@@ -36,7 +48,7 @@ def fake_inductor():
         (triton_helpers, "set_driver_to_cpu", lambda: None),
         (CpuInterface, "raise_if_triton_unavailable", staticmethod(lambda *given: None)),
         (CachingAutotuner, "bench", lambda *given, **named: 1.0),
-        (torch._C, "_StaticCudaLauncher", static),
+        (torch._C, "_StaticCudaLauncher", StaticLauncher),
         (torch._C, "_FastCudaLauncher", fast_launcher),
         (torch.utils._triton, "has_triton", lambda *given, **named: True),
         *(

@@ -10,6 +10,8 @@ from pathlib import Path
 
 import pytest
 
+from testkit.harness.scripted import DROP, scripted, solved
+
 pytestmark = pytest.mark.skipif(not find_spec("torch"), reason="needs torch, but no GPU")
 
 PROGRAM = """
@@ -56,7 +58,8 @@ with fake_inductor() as warps, ExitStack() as stack:
         AsyncCompile.wait_pool_ready()
         assert AsyncCompile.use_process_pool()
     if mode != "stock":
-        hook = stack.enter_context(triton.install(on_error="raise", tune=mode == "tuned"))
+        on_error = "stock" if mode == "lenient" else "raise"
+        hook = stack.enter_context(triton.install(on_error=on_error, tune=mode == "tuned"))
     compiled = torch.compile(written if "LAUNCHES" in os.environ else generated)
     arguments = torch.randn(1024, 256), torch.randn(256)
     for step in range(3):
@@ -67,6 +70,7 @@ with fake_inductor() as warps, ExitStack() as stack:
     if mode != "stock":
         kernels = [kernel.model_dump() for kernel in hook.report().kernels]
 found = {"warps": warps, "timed": len(timed), "held": held, "built": built, "kernels": kernels}
+found["cached"] = torch._dynamo.utils.counters["inductor"]["fxgraph_cache_hit"]
 print(json.dumps(found))
 """
 
@@ -116,6 +120,21 @@ def test_inductors_workers_compile_every_form_while_the_graph_runs_on(run):
 def test_a_written_kernel_keeps_other_warps_only_while_it_is_not_launched_in_place(run):
     assert run("tuned", LAUNCHES="1")["warps"] == [2]
     assert run("tuned", LAUNCHES="2")["warps"] == [4, 4]
+
+
+def test_a_graph_that_was_cached_in_an_outage_is_solved_by_the_next_good_run(run):
+    def outcomes(mode):
+        found = run(mode, TILESAT_URL=server.url)
+        assert found["cached"] == next(hits)
+        return {kernel["outcome"] for kernel in found["kernels"]}
+
+    hits = iter([0, 1, 1])
+    with scripted(DROP) as server:
+        assert outcomes("lenient") == {"fallen_back"}
+        server.replies = [solved]
+        assert "changed" in outcomes("hooked")
+        server.replies = [DROP]
+        assert "fallen_back" not in outcomes("lenient")
 
 
 def test_batch_invariant_reductions_keep_stocks_layouts(run):
