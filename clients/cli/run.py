@@ -16,6 +16,7 @@ from ...service.schemas import Options
 from .. import journal, startup
 from ..client import Client
 from ..errors import InputError, NoAnswer
+from ..redaction import redacted
 from ..report_page import as_html
 from ..summary import summary
 from .arguments import (
@@ -29,6 +30,7 @@ from .arguments import (
     Timeout,
     write_whole,
 )
+from .unhooked import watching
 
 _PASSED_ON = ("SIGHUP", "SIGINT", "SIGQUIT", "SIGTERM", "SIGUSR1", "SIGUSR2")
 
@@ -43,7 +45,8 @@ def _wait_for(command: list[str], environment: dict[str, str]) -> int:
     try:
         child = subprocess.Popen(command, env=environment, close_fds=False)
     except (OSError, ValueError) as error:
-        raise InputError("cannot_run", f"cannot run {command[0]!r}: {error}") from None
+        detail = f"cannot run {redacted(command)[0]!r}: {getattr(error, 'strerror', error)}"
+        raise InputError("cannot_run", detail) from None
 
     def pass_on(number: int, _: object) -> None:
         # A terminal sends these two to the program itself.
@@ -58,9 +61,9 @@ def _wait_for(command: list[str], environment: dict[str, str]) -> int:
             signal.signal(signal.Signals[name], handler)
 
 
-def _tell(run: RunReport, client: Client, path: Path | None) -> None:
+def _tell(run: RunReport, unhooked: list[str], client: Client, path: Path | None) -> None:
     """Nothing here may change the program's exit status."""
-    lines = [summary(run)]
+    lines = [summary(run, unhooked)]
     try:
         if client.url and run.kernels:
             lines.append(f"tilesat: details: {client.send_run(run)}")
@@ -112,13 +115,13 @@ def run(
     added = {"TILESAT_RUN": json.dumps(arguments), "PYTHONPATH": os.pathsep.join(folders)}
     switches = {"TILESAT_FALLBACK": fallback, "TILESAT_SEND_SOURCES": send_sources}
     added |= {name: "1" for name, wanted in switches.items() if wanted}
-    words = [os.fsencode(word).decode(errors="replace") for word in command]
-    outcome = RunReport(command=words)
+    outcome = RunReport(command=redacted(command))
     with client, tempfile.NamedTemporaryFile(prefix="tilesat-run-") as notes:
-        status = _wait_for(command, os.environ | added | {journal.VARIABLE: notes.name})
+        with watching() as unhooked:
+            status = _wait_for(command, os.environ | added | {journal.VARIABLE: notes.name})
         outcome.exit_status, outcome.kernels = status, journal.read(notes.read())
         outcome.seconds = (datetime.now(UTC) - outcome.started).total_seconds()
-        _tell(outcome, client, report)
+        _tell(outcome, list(unhooked), client, report)
     if status < 0:  # The caller sees the signal that ended the program.
         with suppress(OSError):
             signal.signal(-status, signal.SIG_DFL)

@@ -7,8 +7,10 @@ A compiler is hooked just after the program imports it. Importing it any sooner 
 from __future__ import annotations
 
 import json
+import mmap
 import os
 import sys
+from contextlib import suppress
 from importlib import import_module
 from importlib.machinery import PathFinder
 from importlib.util import find_spec, module_from_spec
@@ -39,15 +41,33 @@ def _watch() -> None:
                 _unhooked(package, error)
 
 
-def _run_shadowed() -> None:
-    """The environment may have a sitecustomize of its own."""
+def _mark() -> mmap.mmap:
+    """By this `tilesat run` tells a hooked process, or a fork of one, from any other."""
+    with open(__file__, "rb") as file:
+        return mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+
+
+def _later_folders() -> list[str]:
     here = os.path.dirname(os.path.realpath(__file__))
-    elsewhere = [folder for folder in sys.path if os.path.realpath(folder) != here]
-    if (spec := PathFinder.find_spec("sitecustomize", elsewhere)) and spec.loader:
-        spec.loader.exec_module(module_from_spec(spec))
+    folders = list(dict.fromkeys(map(os.path.realpath, sys.path)))
+    return folders[folders.index(here) + 1 :]
+
+
+def _start() -> None:
+    """The environment may have a sitecustomize of its own, which may hand over to this one in
+    turn. Each time, the next that has not yet run is run."""
+    state = vars(sys)
+    if "_tilesat_folders" not in state:
+        state["_tilesat_folders"] = iter(_later_folders())
+        if "TILESAT_RUN" in os.environ:
+            _watch()
+            with suppress(OSError):
+                state["_tilesat_mark"] = _mark()
+    for folder in state["_tilesat_folders"]:
+        if (spec := PathFinder.find_spec("sitecustomize", [folder])) and spec.loader:
+            spec.loader.exec_module(module_from_spec(spec))
+            break
 
 
 if __name__ == "sitecustomize":
-    if "TILESAT_RUN" in os.environ:
-        _watch()
-    _run_shadowed()
+    _start()

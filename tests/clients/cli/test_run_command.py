@@ -1,10 +1,16 @@
 import os
+import subprocess
 import sys
 from pathlib import Path
 
 import httpx
 
+from testkit.harness.farm import until
 from testkit.harness.servers import run_tilesat
+from tilesat.clients import startup
+from tilesat.clients.cli.unhooked import watching
+from tilesat.clients.summary import summary
+from tilesat.service.reports import RunReport
 
 ROOT = Path(__file__).parents[3]
 
@@ -54,3 +60,41 @@ def test_a_compiler_that_cannot_be_hooked_runs_as_it_is_and_says_so(tmp_path):
 def test_a_missing_program_is_a_usage_error():
     done = run("--", "./no-such-program")
     assert done.returncode == 2 and "cannot run './no-such-program'" in done.stderr
+
+
+def test_a_sitecustomize_that_hands_over_runs_once_and_so_does_the_one_behind_it(tmp_path):
+    agent = """
+import importlib.machinery, importlib.util, os, sys
+print("agent")
+rest = [folder for folder in sys.path if folder != os.path.dirname(__file__)]
+hidden = importlib.machinery.PathFinder.find_spec("sitecustomize", rest)
+hidden.loader.exec_module(importlib.util.module_from_spec(hidden))
+"""
+    for name, text in (("agent", agent), ("site", "print('site')")):
+        (tmp_path / name).mkdir()
+        (tmp_path / name / "sitecustomize.py").write_text(text)
+    script = f'PYTHONPATH=$PYTHONPATH:{tmp_path}/agent:{tmp_path}/site "$0" -c ""'
+    assert run("sh", "-c", script, sys.executable).stdout.split() == ["agent", "site"]
+
+
+def test_a_python_that_has_a_compiler_and_no_hook_is_named(tmp_path):
+    (tmp_path / "train.py").write_text("import sys, triton; print(flush=True); sys.stdin.read()")
+    paths = {"hooked": startup.__path__[0], "passed": "."}
+    children = [
+        subprocess.Popen(
+            [sys.executable, "train.py", name, "--token", "s3cret"],
+            env=os.environ | {"PYTHONPATH": path, "TILESAT_RUN": '{"on_error": "raise"}'},
+            cwd=tmp_path,
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+        )
+        for name, path in paths.items()
+    ]
+    with children[0], children[1]:
+        for child in children:
+            child.stdout.readline()
+        with watching() as found:
+            until(lambda: any("train.py" in line for line in list(found)))
+    (line,) = [line for line in found if "train.py" in line]
+    assert line.endswith("passed --token ***")
+    assert f"ran unhooked: {line}" in summary(RunReport(), [line])
