@@ -4,13 +4,15 @@ import os
 import secrets
 import shutil
 import sys
+from collections.abc import Iterable
 from pathlib import Path
-from typing import Annotated, NamedTuple
+from typing import Annotated, BinaryIO, NamedTuple
 
 import typer
 
-from ...encoders.ir.containers import parts_of, unzipped
+from ...encoders.ir.containers import may_hold_several, parts_of, unzipped
 from ...service.schemas import Result
+from ...service.settings import Settings
 from ..client import Client
 from ..errors import InputError
 from . import EXIT_NO_ANSWER, EXIT_UNSAT
@@ -47,7 +49,8 @@ SendSources = Annotated[
 
 _STATUSES = {"unsat": EXIT_UNSAT, "invalid": EXIT_UNSAT, "unknown": EXIT_NO_ANSWER}
 _MOST_BYTES = 1 << 30
-"""Far past any module limit, but short of what would exhaust the machine to read."""
+"""For a file of several modules: short of what would exhaust the machine to read."""
+_START_BYTES = 1 << 20
 
 
 def exit_status(result: Result) -> int:
@@ -63,15 +66,35 @@ def open_client(
     )
 
 
-def read_module(path: Path) -> tuple[bytes, str]:
+def _read_within_limit(file: BinaryIO, size: int, name: str, server: str | None) -> bytes:
+    """A pipe has no size, and is read as far as the limit."""
+    content = file.read(_START_BYTES)
+
+    def fits(limit: int) -> bool:
+        nonlocal content
+        if max(size, len(content)) <= limit and len(content) >= _START_BYTES:
+            content += file.read(limit + 1 - len(content))
+        return max(size, len(content)) <= limit
+
+    several = may_hold_several(content)
+    if fits(limit := _MOST_BYTES if several else Settings(broker=None).max_module_bytes):
+        return content
+    if server and not several:
+        with Client(server) as client:
+            about = client.about_server()
+        if fits(limit := (about and about.max_module_bytes) or _MOST_BYTES):
+            return content
+    raise InputError("too_large", f"{name} is over the limit of {limit} bytes")
+
+
+def read_module(path: Path, server: str | None) -> tuple[bytes, str]:
     """A file's bytes and its name. `-` is standard input."""
     if str(path) == "-":
-        return sys.stdin.buffer.read(), "<stdin>"
+        return _read_within_limit(sys.stdin.buffer, 0, "<stdin>", server), "<stdin>"
     name = os.fsencode(path).decode(errors="replace")
     try:
-        if path.stat().st_size > _MOST_BYTES:
-            raise InputError("too_large", f"{name} is far over the limit on a module's size")
-        return path.read_bytes(), name
+        with path.open("rb") as file:
+            return _read_within_limit(file, path.stat().st_size, name, server), name
     except OSError as error:
         raise InputError("unreadable", f"cannot read {name}: {error.strerror}") from None
 
@@ -91,11 +114,11 @@ class Input(NamedTuple):
         return b"\n" * self.lines_before + self.content
 
 
-def read_modules(path: Path) -> list[Input]:
+def read_modules(path: Path, server: str | None = None) -> list[Input]:
     """Each module of a dump, or kernel of a JAX program. A file that fails is one that has none."""
     name = str(path)
     try:
-        content, name = read_module(path)
+        content, name = read_module(path, server)
         parts = parts_of(unzipped(content, _MOST_BYTES))
     except InputError as error:
         return [Input(name, error)]
@@ -105,6 +128,24 @@ def read_modules(path: Path) -> list[Input]:
         Input(f"{name} ({part.label})", part.content, number, part.lines_before)
         for number, part in enumerate(parts, 1)
     ]
+
+
+def alternative_name(destination: Path, rank: int) -> Path:
+    return destination.with_stem(f"{destination.stem}.{rank}")
+
+
+def refuse_clashes(sources: dict[Path, Path], inputs: Iterable[Path], alternatives: int) -> None:
+    """`sources` has the file of each destination, which is the only input that it may replace."""
+    given = {os.path.realpath(file): file for file in inputs}
+    taken = {os.path.realpath(destination): file for destination, file in sources.items()} | given
+    for destination, file in sources.items():
+        other = given.get(os.path.realpath(destination), file)
+        if os.path.realpath(other) != os.path.realpath(file):
+            raise InputError("bad_request", f"the result of {file} would overwrite {other}")
+        for rank in range(1, alternatives + 1):
+            if owner := taken.get(os.path.realpath(path := alternative_name(destination, rank))):
+                detail = f"an alternative of {file} would go to {path}, which is taken by {owner}"
+                raise InputError("bad_request", detail)
 
 
 def write_whole(path: Path, text: str) -> None:

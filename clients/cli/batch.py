@@ -10,7 +10,7 @@ from pathlib import Path
 
 from ..errors import InputError
 from ..render import show
-from .arguments import Input, read_modules, write_whole
+from .arguments import Input, refuse_clashes, write_whole
 from .outcomes import Outcome, result_name
 
 SUFFIXES = (
@@ -46,21 +46,27 @@ def _modules(given: Path, output: Path | None) -> Iterator[tuple[Path, Path]]:
 
 
 def _plan(
-    given: list[Path], read: list[Input], output: Path | None, as_json: bool
+    given: list[Path],
+    read: Callable[[Path], list[Input]],
+    output: Path | None,
+    as_json: bool,
+    alternatives: int,
 ) -> list[tuple[Input, Path | None]]:
-    """`read` has the modules of the only file, if that was read already: it may be a pipe."""
     files = dict(pair for path in given for pair in _modules(path, output))
-    modules = [(one, path) for file, path in files.items() for one in read or read_modules(file)]
+    modules = [(one, file) for file in files for one in read(file)]
     if output is None:
         return [(one, None) for one, _ in modules]
     if output.exists() and not output.is_dir():
         raise InputError("bad_request", f"for several modules -o takes a folder, unlike {output}")
     sources: dict[Path, Input] = {}
-    for one, relative in modules:
-        destination = output / result_name(relative, as_json, one.number)
+    origins: dict[Path, Path] = {}
+    for one, file in modules:
+        destination = output / result_name(files[file], as_json, one.number)
         if (first := sources.setdefault(destination, one)) is not one:
             detail = f"{first.name} and {one.name} would both be written to {destination}"
             raise InputError("bad_request", detail)
+        origins[destination] = file
+    refuse_clashes(origins, files, alternatives)
     for folder in dict.fromkeys(destination.parent for destination in sources):
         os.makedirs(folder, exist_ok=True)
     return [(one, destination) for destination, one in sources.items()]
@@ -77,9 +83,10 @@ def _print(outcome: Outcome, as_json: bool) -> None:
 def solve_many(
     solve: Callable[[Input, Path | None], Outcome],
     given: list[Path],
-    read: list[Input],
+    read: Callable[[Path], list[Input]],
     output: Path | None,
     as_json: bool,
+    alternatives: int,
     jobs: int,
 ) -> int:
     """Reports in the order of the files, and returns the highest of their exit statuses."""
@@ -87,7 +94,7 @@ def solve_many(
     from rich.progress import MofNCompleteColumn, Progress
 
     output = None if str(output) == "-" else output
-    plan, start = _plan(given, read, output, as_json), time.monotonic()
+    plan, start = _plan(given, read, output, as_json, alternatives), time.monotonic()
     statuses, cached = Counter[int](), 0
     progress = Progress(
         *Progress.get_default_columns(),

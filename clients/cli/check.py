@@ -49,7 +49,7 @@ def check(
 
     Exit status, the highest of all the files': 0 valid, 1 invalid, 2 bad input, 3 no answer.
     """
-    inputs = [given for file in files for given in read_modules(file)]
+    inputs = [given for file in files for given in read_modules(file, server)]
     statuses, many, found = [], len(inputs) > 1, list[Finding]()
     with open_client(server) as client:
         for given in inputs:

@@ -30,7 +30,7 @@ def hints(
 
     Exit status: 0 listed, 1 no hints can do it, 2 bad input, 3 no answer.
     """
-    module, name = read_module(file)
+    module, name = read_module(file, server)
     with open_client(server) as client:
         try:
             result = client.hints(module, target, name=name, timeout_s=timeout, cache=not no_cache)

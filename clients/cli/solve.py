@@ -21,6 +21,7 @@ from .arguments import (
     Timeout,
     open_client,
     read_modules,
+    refuse_clashes,
     write_whole,
 )
 from .outcomes import Outcome, result_name, solve_file
@@ -80,10 +81,11 @@ def solve(
         "set_aside": set_aside or (),
     }
     Options(**options)
-    inputs = [] if len(files) > 1 or files[0].is_dir() else read_modules(files[0])
+    inputs = [] if len(files) > 1 or files[0].is_dir() else read_modules(files[0], server)
     many = len(inputs) != 1
     if many and (smt2 or force or set_aside):
         raise InputError("bad_request", "--smt2, --force and --set-aside take a single module")
+    extra_files = 0 if json else alternatives
     jobs = jobs or (8 if server else min(os.cpu_count() or 1, 8))
     with open_client(
         server, workers=jobs if many else 1, fallback=fallback, send_sources=send_sources
@@ -92,12 +94,18 @@ def solve(
         def solve_one(given: Input, destination: Path | None) -> Outcome:
             return solve_file(client, given, destination, json, target, options)
 
+        def read(file: Path) -> list[Input]:
+            """The only file was read already, and may be a pipe."""
+            return inputs or read_modules(file, server)
+
         if many:
             from .batch import solve_many
 
-            raise typer.Exit(solve_many(solve_one, files, inputs, output, json, jobs))
+            raise typer.Exit(solve_many(solve_one, files, read, output, json, extra_files, jobs))
         if output is not None and output.is_dir():
             output /= result_name(Path(files[0].name), json)
+        if output is not None:
+            refuse_clashes({output: files[0]}, files, extra_files)
         outcome = solve_one(inputs[0], output or Path("-"))
     if smt2 is not None and outcome.result and outcome.result.smt2:
         write_whole(smt2, outcome.result.smt2)

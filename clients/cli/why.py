@@ -42,7 +42,7 @@ def why(
 
     Exit status: 0 answered, 1 the module has no legal layouts, 2 bad input or usage, 3 no answer.
     """
-    module, name = read_module(file)
+    module, name = read_module(file, server)
     try:
         with open_client(server) as client:
             result = client.why(

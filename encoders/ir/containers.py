@@ -24,6 +24,8 @@ _SEPARATOR = re.compile(rb"^[ \t]*// -----.*$", re.M)
 _CODE = re.compile(rb"^[ \t]*[^\s/\xef]", re.M)
 _TPU_FIELD = re.compile(rb'(body|debug_locations)(?:\\22|\\?"): ?(?:\\22|\\?")(TUzvU[\w+/]*=*)')
 _ANY_PROGRAM = re.compile(rb"\AHloModule |= \"?stablehlo\.|\0(?:vhlo|stablehlo)\0")
+_PROGRAM_START = re.compile(rb"mhlo\.num_|ML\xefR|\A\n.{1,2}(?:jit|pmap)_", re.S)
+"""A program's first bytes: as text, as bytecode, and as a protocol buffer."""
 _PAST_INFERENCE = {
     rb"mosaic_gpu(?:_v\d+)?(?![a-z_.<])": (
         "this Mosaic GPU kernel is already past layout inference: send the "
@@ -100,6 +102,11 @@ def is_dump(content: bytes) -> bool:
     if _is_binary(content) or b"// -----" not in content:
         return False
     return len(list(islice(_dumped(content), 2))) > 1
+
+
+def may_hold_several(start: bytes) -> bool:
+    """Whether a file that starts so may be a dump or a program, and so larger than any module."""
+    return any(sign.search(start) for sign in (_SEPARATOR, _ANY_PROGRAM, _PROGRAM_START))
 
 
 def parts_of(content: bytes) -> list[Part]:

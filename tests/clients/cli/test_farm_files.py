@@ -17,6 +17,7 @@ from tilesat.clients import Client, InputError
 from tilesat.clients.cli.arguments import read_modules
 from tilesat.clients.cli.sarif import Finding, as_sarif
 from tilesat.encoders.errors import Location
+from tilesat.encoders.ir.containers import may_hold_several
 from tilesat.encoders.ir.source import Limits, read_source
 
 TILE = jax.ShapeDtypeStruct((64, 128), "float32")
@@ -86,9 +87,16 @@ def test_a_program_with_no_kernel_or_with_several_says_so():
         Client().solve(saved("tpu")["stablehlo"])
 
 
+@pytest.mark.parametrize("form", FORMS[:-1])
+def test_a_program_may_be_larger_than_a_module(form):
+    assert may_hold_several(saved("tpu")[form][:500]) and not may_hold_several(squares().encode())
+
+
 def test_gzip_is_read_whole_and_within_the_limit():
     packed = gzip.compress(squares().encode())
     assert Client().solve(packed).module == Client().solve(squares()).module
+    members = [gzip.compress(line.encode()) for line in squares().splitlines(keepends=True)]
+    assert Client().solve(b"".join(members)).module == Client().solve(squares()).module
     for content, code in (
         (packed[:-9], "bad_gzip"),
         (gzip.compress(b" " * (33 << 20)), "too_large"),

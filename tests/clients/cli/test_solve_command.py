@@ -3,12 +3,14 @@ import json
 import os
 import random
 import sys
+import tracemalloc
 import warnings
 from types import SimpleNamespace
 
 import pytest
 
 from testkit.harness.farm import free_port
+from testkit.harness.scripted import request_in, result, scripted
 from testkit.inputs.small_modules import bytecode, conflict, doubling_aliases, nested, squares
 from tilesat.clients import Client
 from tilesat.clients.cli import main
@@ -16,7 +18,7 @@ from tilesat.clients.cli import main
 
 @pytest.fixture
 def tilesat(tmp_path, monkeypatch, capfd):
-    """`tilesat solve`, in this process, whose workers then share one fork server."""
+    """`tilesat solve`, in this process."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr("warnings.formatwarning", warnings.formatwarning)
     (tmp_path / "k.mlir").write_text(squares())
@@ -156,3 +158,43 @@ def test_two_results_are_never_written_to_one_file(tilesat, tmp_path):
     (tmp_path / "other" / "k.mlir").write_text(squares("other"))
     run = tilesat("k.mlir", "other/k.mlir", "-o", "out")
     assert run.status == 2 and "would both be written" in run.err
+
+
+@pytest.mark.parametrize(
+    "arguments", [(".", "-o", "."), (".", "-o", "out"), ("k.1.mlir", "-o", "k.mlir")]
+)
+def test_an_alternative_never_takes_the_place_of_an_input_or_its_result(
+    tilesat, tmp_path, arguments
+):
+    (tmp_path / "k.1.mlir").write_text(squares("other"))
+    before = {file: file.read_text() for file in tmp_path.iterdir()}
+    done = tilesat(*arguments, "--alternatives", "2")
+    assert done.status == 2 and "taken by k.1.mlir" in done.err
+    assert {file: file.read_text() for file in tmp_path.iterdir()} == before
+
+
+def test_a_file_over_the_limit_is_refused_unread(tilesat, tmp_path):
+    with (tmp_path / "huge.mlir").open("wb") as file:
+        file.truncate(500 << 20)
+    tracemalloc.start()
+    try:
+        done = tilesat("huge.mlir")
+        _, peak = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+    assert done.status == 2 and f"huge.mlir is over the limit of {32 << 20} bytes" in done.err
+    assert peak < 16 << 20
+
+
+def test_the_limit_is_that_of_whatever_solves_and_is_for_one_module(tilesat, tmp_path, monkeypatch):
+    monkeypatch.setenv("TILESAT_MAX_MODULE_BYTES", str(limit := 2 << 20))
+    padded = f"// {'x' * (limit * 3 // 4)}\n{squares()}"
+    assert f"limit of {limit}" in tilesat("-", stdin=2 * padded.encode()).err
+    (tmp_path / "dump.mlir").write_text(f"// -----\n{padded}" * 2)
+    assert tilesat("dump.mlir", "-j", "1").status == 0
+    (tmp_path / "big.mlir").write_text(2 * padded)
+    with scripted(result) as server:
+        for most, status in ((limit + 1, 2), (2 * limit, 0)):
+            server.limits = 200, {}, {"max_module_bytes": most}
+            assert tilesat("big.mlir", "--server", server.url).status == status
+    assert [request_in(body).module for body in server.bodies] == [2 * padded]
