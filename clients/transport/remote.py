@@ -32,6 +32,10 @@ class _Slow(Unreachable):
     """It may still be at work."""
 
 
+def _id(verb: Verb, request: Request) -> str:
+    return Call(verb=verb, request=request, owner="", limits=Limits(), timeout_s=0, triton="").id
+
+
 def _problem(reply: Reply) -> Problem | None:
     with suppress(ValidationError):
         return Problem.model_validate_json(reply.body)
@@ -81,10 +85,17 @@ class Remote:
             result = None
         if result is None:
             raise self._unreachable("it did not answer as a tilesat server does")
-        call = Call(verb=verb, request=request, owner="", limits=Limits(), timeout_s=0, triton="")
-        if result.id != call.id:
+        if not self._is_for(result, verb, request):
             raise self._unreachable("the reply was for another request")
         return result
+
+    def _is_for(self, result: Result, verb: Verb, request: Request) -> bool:
+        if result.id == _id(verb, request):
+            return True
+        # To a server that names no rules, `repair=False` is the default, and no part of an id.
+        options = request.options.model_copy(update={"repair": request.options.repair or None})
+        alike = result.id == _id(verb, request.model_copy(update={"options": options}))
+        return alike and (about := self.about()) is not None and not about.rules
 
     def _await(self, path: str, body: bytes, timeout_s: float | None, spare_s: float) -> bytes:
         """Waits as long as the server's limits allow. It asks for those only once the defaults

@@ -124,6 +124,16 @@ def test_a_request_has_the_id_that_the_released_server_gives_it():
         assert Client(server.url).solve(b"\xff", "H100", name="k", **options).id
 
 
+def test_only_to_the_released_server_is_no_repair_the_same_request_as_the_default():
+    with scripted(result) as server:
+        default = 200, {}, Client(server.url).solve("module").model_dump()
+        server.replies, server.limits = [default], problem(404, "not_found")
+        assert Client(server.url).solve("module", repair=False).status == "optimal"
+        server.limits = 200, {}, {"rules": "new"}
+        with pytest.raises(NoAnswer, match="another request"):
+            Client(server.url).solve("module", repair=False)
+
+
 @pytest.mark.parametrize("ending", ["/", "/v1", "/v1/", "/#/solves/a", " \n"])
 def test_a_url_is_taken_as_people_copy_it(ending):
     with scripted(result) as server:
