@@ -94,6 +94,8 @@ class Hook(Installed):
         self.options = Options(**options).model_dump(exclude_unset=True)
         self.results: list[Result] = []
         self._kernels: dict[str, KernelReport] = {}
+        self._causes: set[str] = set()
+        """Warned of already. Python forgets what it has shown at each of Triton's compiles."""
 
     @property
     def kernels(self) -> Iterable[KernelReport]:
@@ -232,7 +234,9 @@ class Hook(Installed):
             raise error
         cause = cause_of(error)
         joint = "" if cause.endswith("\n") else "; "
-        warn(f"{cause}{joint}the compiler infers this module's layouts itself")
+        if cause not in self._causes:
+            self._causes.add(cause)
+            warn(f"{cause}{joint}the compiler infers this module's layouts itself")
         drop_frames(error)
 
 

@@ -31,6 +31,12 @@ def detect(source: str | bytes) -> Dialect | None:
     return next((name for name, mark in _TEXT_MARKS.items() if mark.search(text)), None)
 
 
+def is_ttgir(source: str | bytes) -> bool:
+    """As against TTIR, which Triton has yet to lower for a target."""
+    code = code_of(source) if isinstance(source, str) else ""
+    return any(mark in code for mark in ("#ttg.", "#gluon.", "ttg.target"))
+
+
 def refuse_if_lowered(source: str | bytes) -> None:
     """Of a module that is for no compiler. The last passes of Triton's dumps are such."""
     code = code_of(source) if isinstance(source, str) else ""

@@ -26,6 +26,8 @@ class Wishes:
     alternatives: int = 0
     checking: bool = False
     """The layouts already in the module must be candidates, so that `stated` can name them."""
+    lowered: bool = False
+    """The module came as TTGIR, too late for a target's `num_warps` and `num_stages`."""
 
 
 class Subject(NamedTuple):

@@ -11,6 +11,7 @@ from typing import Annotated, BinaryIO, NamedTuple
 import typer
 
 from ...encoders.ir.containers import may_hold_several, parts_of, unzipped
+from ...encoders.triton.authorship import with_origin
 from ...service.schemas import Result
 from ...service.settings import Settings
 from ..client import Client
@@ -94,7 +95,8 @@ def read_module(path: Path, server: str | None) -> tuple[bytes, str]:
     name = os.fsencode(path).decode(errors="replace")
     try:
         with path.open("rb") as file:
-            return _read_within_limit(file, path.stat().st_size, name, server), name
+            content = _read_within_limit(file, path.stat().st_size, name, server)
+        return with_origin(content, path), name
     except OSError as error:
         raise InputError("unreadable", f"cannot read {name}: {error.strerror}") from None
 

@@ -5,14 +5,13 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from ...encoders.triton.authorship import with_language
 from ...service.errors import Problem
 from ...service.schemas import Result
 from ..client import Client
 from ..errors import InputError, LayoutConflict, NoAnswer
 from ..render import render_conflict
 from . import EXIT_BAD_INPUT, EXIT_NO_ANSWER
-from .arguments import Input, exit_status, write_whole
+from .arguments import Input, alternative_name, exit_status, write_whole
 
 NOT_TEXT = (".mlirbc", ".stablehlo", ".hlo", ".pb", ".jaxexport")
 """Or not a kernel's: their results get another suffix."""
@@ -75,7 +74,7 @@ def _write(result: Result, destination: Path, as_json: bool) -> None:
     elif result.module is not None:
         write_whole(destination, result.module)
         for rank, other in enumerate(result.alternatives if destination.is_file() else (), 1):
-            write_whole(destination.with_stem(f"{destination.stem}.{rank}"), other.module)
+            write_whole(alternative_name(destination, rank), other.module)
 
 
 def solve_file(
@@ -88,7 +87,7 @@ def solve_file(
 ) -> Outcome:
     outcome = Outcome(given.name)
     try:
-        module = with_language(given.module, Path(given.name))
+        module = given.module
         try:
             result = client.solve(module, target, name=outcome.name, **options)
         except LayoutConflict as conflict:

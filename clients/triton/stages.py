@@ -15,7 +15,7 @@ from ...encoders.triton import bridge
 from ...encoders.triton.releases import nearest
 from ...service.calls import rules_version
 from ...service.reports import Compiler, KernelReport
-from ...service.schemas import Choice, Result
+from ...service.schemas import Choice, Options, Result
 from ..errors import NoAnswer
 from ..hook import Hook, OnError
 from . import caches
@@ -27,6 +27,8 @@ type Exchange = Callable[[str], str | None]
 METADATA = "tilesat"
 """The entry of a compiled kernel's metadata with its report, or under an `exchange` stock's
 module, for whoever finds it cached."""
+
+_NO_WISHES = Options().model_dump(exclude={"timeout_s", "cache"})
 
 _attached: list["TritonHook"] = []
 _private: ContextVar["TritonHook | None"] = ContextVar("private", default=None)
@@ -226,12 +228,9 @@ class _Compilation:
         module = bridge.load(text, self._context)
         return self._stock_stage(module, self._metadata) if self._gluon else module
 
-    def _built(self, text: str) -> Build:
-        return Build(self._loaded(text), self._later, self._metadata)
-
     @cached_property
     def _stock_build(self) -> Build:
-        return self._built(self._text)
+        return Build(self._loaded(self._text), self._later, self._metadata)
 
     def _ours(self) -> tuple[Any, Result]:
         try:
@@ -245,16 +244,39 @@ class _Compilation:
         if result.choice and result.choice.stock:
             return self._given, result
         assert result.module is not None
-        try:
-            module, build = self._loaded(result.module), self._built(result.module)
-        except Exception as error:
-            self._build_stock_instead()
-            raise NoAnswer(f"Triton rejects the layouts that were found: {error}") from error
+        with self._unless_rejected():
+            text = self._after_gluons_passes(result.module) if self._gluon else result.module
+        if self._gluon:
+            text, result = self._audited(text, result)
+        with self._unless_rejected():
+            module, spare = (bridge.load(text, self._context) for _ in range(2))
+            build = Build(spare, self._later, self._metadata)
         if result.choice and (objection := self._objection(build, result)):
             self._build = self._stock_build
             return self._given, _vetoed(result, result.choice, self._text, objection)
         self._build = build
         return module, result
+
+    def _after_gluons_passes(self, text: str) -> str:
+        module = self._loaded(text)
+        module.context = self._context
+        return bridge.generic_form(module, gluon=True)
+
+    def _audited(self, text: str, first: Result) -> tuple[str, Result]:
+        """Those passes fold index arithmetic, and Triton may believe more of what is left."""
+        second = self._hook.ask(text, **_NO_WISHES)
+        mends = [warning for warning in second.warnings if warning.code == "mended"]
+        if not mends or second.module is None:
+            return text, first
+        return second.module, first.model_copy(update={"warnings": first.warnings + mends})
+
+    @contextmanager
+    def _unless_rejected(self) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:
+            self._build_stock_instead()
+            raise NoAnswer(f"Triton rejects the layouts that were found: {error}") from error
 
     def _build_stock_instead(self) -> None:
         """A kernel that stock cannot compile either fails with stock's own error: here under

@@ -10,27 +10,31 @@ from pathlib import Path
 from typing import Any
 
 from ..ir.strings import code_of
-from .bridge import LANGUAGE
+from .bridge import LANGUAGE, RELEASE
 
 _HEADER = re.compile(rb"^[ \t]*module attributes \{(?=.*ttg\.)", re.M)
+_VERSION = re.compile(rb'"triton_version": "([\w.+]+)"')
 _WRITES = ("tt.store", "tt.atomic_rmw")
 _NEEDS_BUFFERS = re.compile(r"\b(scf\.(for|while)|ttng\.|amdg\.|ttg\.async|tt\.dot|tt\.descriptor)")
 """Triton stages values in shared memory only for these."""
 _LOCATION = re.compile(r" loc\((#loc\d*)\)$")
 
 
-def with_language(content: bytes, file: Path) -> bytes:
-    """Marks a file in Triton's cache by its neighbours: Gluon's pipeline has no TTIR."""
+def with_origin(content: bytes, file: Path) -> bytes:
+    """Marks a file in Triton's cache by its neighbours. Gluon's pipeline has no TTIR, and the
+    kernel's metadata names the release."""
 
     def beside(suffix: str) -> bool:
         return file.with_suffix(suffix).is_file()
 
-    if file.suffix not in (".ttgir", ".glir") or LANGUAGE.encode() in _header(content):
+    if file.suffix not in (".ttgir", ".glir") or not (beside(".source") or beside(".glir")):
         return content
-    if not (beside(".source") or beside(".glir")):
-        return content
-    mark = f'{LANGUAGE} = "{"triton" if beside(".ttir") else "gluon"}", '
-    return _HEADER.sub(lambda found: found[0] + mark.encode(), content, count=1)
+    marks = {LANGUAGE: "triton" if beside(".ttir") else "gluon"}
+    if version := beside(".json") and _VERSION.search(file.with_suffix(".json").read_bytes()):
+        marks[RELEASE] = version[1].decode()
+    said = _header(content).decode(errors="replace")
+    new = "".join(f'{name} = "{text}", ' for name, text in marks.items() if name not in said)
+    return _HEADER.sub(lambda found: found[0] + new.encode(), content, count=1)
 
 
 def _header(content: bytes) -> bytes:

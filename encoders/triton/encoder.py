@@ -55,6 +55,19 @@ def _target(module: Op, asked: str | None) -> Target:
     return target
 
 
+def _unapplied_settings(m: Model) -> Iterator[Notice]:
+    if not (m.wishes.lowered and m.wishes.target):
+        return
+    warps = m.warps(m.graph.ops[0])
+    for name, value in split_target(m.wishes.target)[1].items():
+        if (name, value) != ("num_warps", warps):
+            message = (
+                f"{name}={value} cannot apply: the module is already lowered, for {warps} warps. "
+                "Send the kernel's .ttir"
+            )
+            yield Notice("setting_ignored", message)
+
+
 def _apply_rule(op: Op, m: Model) -> None:
     if op.results and op.results[0] in m.clones:
         return
@@ -102,8 +115,7 @@ class TritonEncoding(Encoding):
                 tie_open_accesses(m)
             m.connect()
             require_proofs(m)
-            if not (gluon or wide):
-                require_same_fusions(m)
+            unsteady = None if gluon or wide else require_same_fusions(m)
         except InputError:
             raise
         except (LookupError, ValueError, TypeError, StopIteration) as error:
@@ -116,6 +128,8 @@ class TritonEncoding(Encoding):
         elif graph.ops[0].attributes.get("ttg.num-ctas", "1 :").partition(" ")[0] != "1":
             m.families.clear()
             self._freeze(graph.ops[0], "the kernel runs on a cluster of blocks")
+        elif unsteady:
+            self._freeze(unsteady, "a sum of products must round as stock's does")
         self._space = Space(m)
         if wishes.reswizzle:
             advice.offer_swizzles(m, self._space.group)
@@ -175,6 +189,7 @@ class TritonEncoding(Encoding):
 
     def notices(self, assignment: Assignment | None) -> Iterator[Notice]:
         m = self.model
+        yield from _unapplied_settings(m)
         yield from (n for n in m.notices.values() if assignment is not None or n.code != "mended")
         if assignment is not None and m.checking:
             yield from advice.bank_conflicts(m, self._space.group, assignment)

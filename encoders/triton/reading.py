@@ -7,6 +7,7 @@ import sys
 from functools import lru_cache
 from importlib.util import find_spec
 
+from ..dialects import is_ttgir
 from ..errors import InputError, Location
 from ..ir.strings import code_of
 from .bridge import inline_aliases
@@ -48,7 +49,7 @@ def generic_ttgir(text: str, name: str, target: str | None) -> str:
             f"call `ttg`: compile the kernel again with Triton {RELEASES[0].name} or newer"
         )
         raise InputError("unknown_dialect", detail)
-    lowered = any(mark in code for mark in ("#ttg.", "#gluon.", "ttg.target"))
+    lowered = is_ttgir(text)
     if lowered and '"tt.func"' in code:
         return inline_aliases(text)
     if not lowered and target is None:

@@ -4,14 +4,14 @@ Layouts change rounding in two ways. A reduction or a scan combines elements in 
 threads hold them. And a product that meets a sum in one thread is fused with it, and rounded once.
 """
 
-from collections.abc import Callable
+from collections import defaultdict
 from itertools import filterfalse
 
 from ...solver.layouts.linear import BLOCK, LANE, REGISTER, WARP
 from ...solver.problem import Variable, relation
 from ..ir.control import handed_on
 from ..ir.graph import Op, Value
-from .attributes import Layout, is_tensor, layout_of
+from .attributes import Layout
 from .indices.values import FORWARDING, SHAPING, is_integral
 from .layouts import Shape, axis_mask, linear
 from .model import Model
@@ -21,7 +21,7 @@ _FOREIGN = ("math.", "tt.extern_elementwise", "tt.elementwise_inline_asm", "tt.m
 _MULTIPLYING = ("arith.mulf", "arith.divf", "arith.remf", "tt.precise_", "tt.approx_", *_FOREIGN)
 _ADDING = ("arith.addf", "arith.subf", "tt.dot", *_COMBINING, *_FOREIGN)
 _IN_PLACE = frozenset(["arith.select", "arith.negf", "arith.extf", "arith.truncf"])
-_MOVING = FORWARDING | SHAPING | {"tt.join", "tt.split", "tt.cat"}
+_MOVING = FORWARDING | SHAPING | {"tt.join", "tt.split", "tt.cat", "tt.gather"}
 
 
 def _order(layout: Layout, shape: Shape, axis: int) -> object:
@@ -55,38 +55,21 @@ def require_order(op: Op, m: Model, variable: Variable) -> None:
         m.require(op, variable, relation(_combines_alike, *facts), "rounding.order", message)
 
 
-def _received(user: Op, position: int) -> list[Value]:
-    """What a loop, or a terminator, makes of an operand."""
+def _moved(user: Op, position: int) -> list[Value]:
+    """What an operand becomes with no arithmetic."""
+    if not user.name.startswith("scf."):
+        return list(user.results) if user.name in _IN_PLACE or user.name in _MOVING else []
     owner = user if user.regions else user.parent or user
     results = [value for at, value in handed_on(user) if at == position]
     inside = [v for region in owner.regions for block in region for v in block.arguments]
     return results + [v for v in inside if v.type == user.operands[position].type and results]
 
 
-def _moved(user: Op, position: int) -> list[Value]:
-    """What an operand becomes with no arithmetic."""
-    if user.name.startswith("scf."):
-        return _received(user, position)
-    return list(user.results) if user.name in _IN_PLACE or user.name in _MOVING else []
-
-
-def _while_copied(user: Op, position: int) -> list[Value]:
-    """What is computed from an operand of which threads hold copies."""
-    if not _has_copies(user.operands[position]):
-        return []
-    return _received(user, position) if user.name.startswith("scf.") else list(user.results)
-
-
-def _has_copies(value: Value) -> bool:
-    form = linear(layout_of(value), value.type.shape) if is_tensor(value) else None
-    return form is None or form.copies > 1
-
-
-def _reached(start: Value, onward: Callable[[Op, int], list[Value]]) -> list[Value]:
-    found, pending = {start: None}, [start]
+def _reached(product: Value) -> list[Value]:
+    found, pending = {product: None}, [product]
     while pending:
         for use in pending.pop().uses:
-            later = [value for value in onward(*use) if value not in found]
+            later = [value for value in _moved(*use) if value not in found]
             found |= dict.fromkeys(later)
             pending += later
     return list(found)
@@ -96,52 +79,43 @@ def _adds(op: Op) -> bool:
     return op.name.startswith(_ADDING) and (not op.regions or bool(_rounded(op)))
 
 
-def _variables(m: Model, value: Value, matters: Callable[[Op, int], object]) -> list[Variable]:
-    taken = [m.uses[use].variable for use in value.uses if use in m.uses and matters(*use)]
-    return [m.values[value], *taken] if value in m.values else taken
+def _multiplies(op: Op) -> bool:
+    inner = op.descendants() if op.name in _COMBINING else [op]
+    return any(each.name.startswith(_MULTIPLYING) for each in inner)
 
 
 def _keep_fusion(op: Op, m: Model, values: list[Value]) -> None:
     """No conversion comes between a product and a sum, and none that is there goes."""
     rule, message = "rounding.fusion", "a product meets its sum as in stock, to round alike"
-    # How often a thread uses a product decides which of two is fused.
     moves = any(value.owner.name in _MOVING or value in m.clones for value in values)
     for value in values:
-        variables = _variables(m, value, lambda user, at: _adds(user) or _moved(user, at))
-        for variable in variables:
+        uses = [use for use in value.uses if use in m.uses and (_adds(use[0]) or _moved(*use))]
+        own = [m.values[value]] if value in m.values else []
+        for variable in own + [m.uses[use].variable for use in uses]:
             if moves:
                 m.keep_layout(op, variable, rule, message)
             else:
-                m.equal(op, variables[0], variable, rule, message)
+                m.equal(op, own[0], variable, rule, message)
 
 
-def _keep_copies(op: Op, m: Model) -> None:
-    """Each lane fuses its own product and is sent the other rounded, so their sums differ. Layouts
-    then decide whose is used."""
-    message = "the lanes' copies of this sum of products differ, and stock's are the ones used"
-    for start in op.results:
-        for value in _reached(start, _while_copied):
-            for variable in _variables(m, value, lambda user, at: _has_copies(user.operands[at])):
-                m.keep_layout(op, variable, "rounding.copies", message)
+def require_same_fusions(m: Model) -> Op | None:
+    """Under `bitwise`, and otherwise for what is summed in 16 bits.
 
-
-def require_same_fusions(m: Model) -> None:
-    """Under `bitwise`, and otherwise for what is summed in 16 bits."""
-    ordered = {op: None for op in m.graph.ops if op.name == "tt.reduce" and keeps_order(op, m)}
+    Returns a sum of several products, if there is one. Which of two LLVM fuses depends on the code
+    around them, and lanes that each fuse their own end with different sums. So only stock's very
+    layouts give its bits.
+    """
+    ordered = [op for op in m.graph.ops if op.name in _COMBINING and keeps_order(op, m)]
     if not (ordered or m.wishes.bitwise):
-        return
-    fused = {op for op in ordered if _multiplies(op)}
+        return None
+    fed: defaultdict[Op, set[int]] = defaultdict(set)
     for op in filter(_multiplies, m.graph.ops):
-        for product in filterfalse(is_integral, op.results):
-            values = _reached(product, _moved)
-            sums = {user for value in values for user, _ in value.uses if _adds(user)}
-            if sums if m.wishes.bitwise else sums & ordered.keys():
+        for values in map(_reached, filterfalse(is_integral, op.results)):
+            sums = [use for value in values for use in value.uses if _adds(use[0])]
+            for user, position in sums:
+                fed[user].add(position)
+            if sums and m.wishes.bitwise:
                 _keep_fusion(op, m, values)
-                fused |= sums
-    for op in filter(fused.__contains__, ordered):
-        _keep_copies(op, m)
-
-
-def _multiplies(op: Op) -> bool:
-    inner = op.descendants() if op.name in _COMBINING else [op]
-    return any(each.name.startswith(_MULTIPLYING) for each in inner)
+    unsteady = [op for op in ordered if op in fed or _multiplies(op)]
+    unsteady += [op for op, positions in fed.items() if m.wishes.bitwise and len(positions) > 1]
+    return next(iter(unsteady), None)

@@ -55,7 +55,10 @@ def _solve_kernel(call: Call, cache: Shelf) -> tuple[Result, bool, str]:
     """Also whether the time limit left the result whole, and the kernel's key."""
     run = Run(call.engine_request(edits=True), call.limits)
     with run.phase("cache"):
-        key = call.kernel_key(run.dialect, _COUNTER.sub("", run.given.text(locations=False)))
+        printed = _COUNTER.sub("", run.given.text(locations=False))
+        # Only a target with settings tells TTIR from the TTGIR that it becomes.
+        too_late = run.wishes.lowered and "," in (call.request.target or "")
+        key = call.kernel_key(run.dialect + " lowered" * too_late, printed)
         stored = _get(cache, key)
     if stored and (result := rebuild(Portable.model_validate_json(stored), run)):
         in_time = True

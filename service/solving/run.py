@@ -53,6 +53,7 @@ class Run:
             options.bitwise,
             options.alternatives,
             self.checking,
+            lowered=self.dialect == "triton" and dialects.is_ttgir(self.source),
         )
 
     def _rewrite(self, edits: list[Edit]) -> None:

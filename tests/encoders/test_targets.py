@@ -79,13 +79,14 @@ def test_rubin_has_limits_of_its_own():
 
 
 @pytest.mark.slow
-def test_under_a_hook_an_unknown_chip_gets_stock_and_a_warning(monkeypatch, tmp_path):
+def test_under_a_hook_an_unknown_chip_gets_stock_and_one_warning(monkeypatch, tmp_path):
     from testkit.kernels.triton import Case, amd_matmuls
 
     monkeypatch.setenv("TRITON_CACHE_DIR", str(tmp_path))
     monkeypatch.delitem(nvidia._CHIPS, 90)
     warned = pytest.warns(TilesatWarning, match="does not know sm_90")
-    with warned, triton.install(cache=False) as hook:
+    with warned as said, triton.install(cache=False) as hook:
         for k in (16, 32):
             assert Case(amd_matmuls.plain, "*fp16 *fp16 *fp32", {"K": k}).compile().asm["cubin"]
     assert [kernel.outcome for kernel in hook.report().kernels] == ["fallen_back"] * 2
+    assert [warning.category for warning in said].count(TilesatWarning) == 1

@@ -1,10 +1,12 @@
 """Ops that change a tensor's shape and move nothing: each thread keeps its elements."""
 
-from ...ir.graph import Op
-from ..attributes import layout_of
+from ....solver.problem import relation
+from ...ir.graph import Op, Value
+from ..attributes import Layout, layout_of
+from ..miscompiles import blamed
 from ..model import Model, rule
 from ..rounding import keeps_order
-from ..steps import Step, step_of
+from ..steps import Step, is_sound, step_of
 
 _MESSAGES = {
     "tt.expand_dims": "adding an axis needs the operand in a slice of the result's layout",
@@ -63,12 +65,43 @@ def _only_reduced(op: Op, m: Model) -> bool:
     )
 
 
+def _reordering(value: Value) -> object:
+    """Equal for two values whose elements are permuted alike."""
+    op = value.owner
+    return (
+        op.flag("allow_reorder")
+        and not value.is_argument
+        and (op.operands[0].type.shape, layout_of(op.operands[0]), layout_of(value))
+    )
+
+
+def _is_in_order(source: Layout, result: Layout, step: Step) -> bool:
+    return is_sound(step, source, result)
+
+
+def _must_keep_order(op: Op) -> bool:
+    """Triton lets a reshape that is only reduced reorder, even if its elements go in pairs with
+    others that stay in order, as with an argmax's indices or a histogram's mask."""
+    group, pending = {op.result}, [op.result]
+    while pending:
+        for user, _ in pending.pop().uses:
+            partners = set(user.operands) if user.name in ("tt.reduce", "tt.histogram") else set()
+            pending += filter(_reordering, partners - group)
+            group |= partners
+    return len(set(map(_reordering, group))) > 1
+
+
 @rule(*_MESSAGES)
 def reshaping(op: Op, m: Model) -> None:
     if not fits(op, m):
         return
     reorders = op.flag("allow_reorder") and not layout_of(op.result).is_auto
-    if reorders and not (len(op.result.type.shape) == 1 and _only_reduced(op, m)):
+    keeps_pairs = reorders and _must_keep_order(op)
+    if (
+        reorders
+        and not keeps_pairs
+        and not (len(op.result.type.shape) == 1 and _only_reduced(op, m))
+    ):
         # Its layouts decide the order of its result, which may have to match another's.
         m.keep_layouts(op)
         return
@@ -83,6 +116,10 @@ def reshaping(op: Op, m: Model) -> None:
     for other in op.results[1:]:
         m.define(other, result)
     m.link(op, source, result, step, op.name.partition(".")[2], _MESSAGES[op.name])
+    if keeps_pairs:
+        message = blamed(m, m.release, "reorders these elements, and not those paired with them")
+        holds = relation(_is_in_order, step)
+        m.require(op, (source, result), holds, "reshape.pairs", message, miscompiles=True)
 
 
 @rule("tt.cat")

@@ -193,6 +193,13 @@ def unpacked(x, w, y, n):
     tl.store(y + m * 8 + c, tl.dot(weights, tl.load(x + k * 8 + c)))
 
 
+@triton.jit
+def flat_argmax(x, w, y, n):
+    i = tl.arange(0, 1024)
+    pairs = tl.join(tl.load(w + i), (i == 70) * 9)
+    tl.store(y, tl.argmax(tl.reshape(pairs, [2048]), 0))
+
+
 @gluon.jit
 def written_quotient(x, w, y, n):
     i = gl.arange(0, 1024, gl.BlockedLayout([4], [32], [4], [0]))
@@ -301,6 +308,7 @@ WRONG = {
     "called": Believed(called, _WORDS, lambda x, w, n: np.trunc((_1024 - n) / 4)),
     "pipelined": Believed(pipelined, "fp16 fp16 fp32", _products),
     "unpacked": Believed(unpacked, "fp16 u8 fp32", _unpacked),
+    "flat_argmax": Believed(flat_argmax, _WORDS, lambda x, w, n: 141),
     "written_quotient": Believed(
         written_quotient,
         "i32 i8 i32",

@@ -15,7 +15,7 @@ from testkit.kernels.triton.lowering import context
 from tilesat.clients import Client
 from tilesat.clients import triton as tilesat
 from tilesat.encoders.triton import bridge
-from tilesat.encoders.triton.authorship import has_authors_marks, with_language
+from tilesat.encoders.triton.authorship import has_authors_marks, with_origin
 
 UNUSUAL = gl.BlockedLayout([1, 2], [2, 16], [2, 2], [1, 0])
 AS_TRITON = gl.BlockedLayout([1, 8], [1, 32], [4, 1], [1, 0])
@@ -116,5 +116,16 @@ def test_a_file_is_marked_once_by_its_neighbours(neighbours, said, language, tmp
     for suffix in neighbours:
         (tmp_path / f"k{suffix}").touch()
     text = f'#a = 1\nmodule attributes {{{said}ttg.target = "cuda:90"}} {{\n}}'
-    marked = with_language(text.encode(), tmp_path / "k.ttgir").decode()
+    marked = with_origin(text.encode(), tmp_path / "k.ttgir").decode()
     assert re.findall(r'tilesat.language = "(\w+)"', marked) == [language] * bool(language)
+
+
+def test_check_reads_the_files_beside_it_too():
+    assert run_tilesat("check", gluon_file(AS_TRITON), "--max-ratio", "1").returncode == 0
+
+
+def test_the_metadata_beside_a_file_names_its_release(tmp_path):
+    (tmp_path / "k.source").touch()
+    (tmp_path / "k.json").write_text('{"name": "k", "triton_version": "3.8.0+git1a2b"}')
+    marked = with_origin(b'module attributes {ttg.target = "cuda:90"} {\n}', tmp_path / "k.ttgir")
+    assert b'tilesat.triton = "3.8.0+git1a2b", ' in marked

@@ -22,7 +22,7 @@ def cold_cache(tmp_path, monkeypatch):
 
 @triton.jit
 def column_sums(x, w, y, KIND: tl.constexpr):
-    r, c = tl.arange(0, 16)[:, None], tl.arange(0, 256)
+    r, c = tl.arange(0, 4)[:, None], tl.arange(0, 256)
     tl.store(y + c, tl.sum(tl.load(x + r * 256 + c[None, :]).to(KIND), 0).to(tl.float32))
 
 
@@ -41,7 +41,7 @@ def column_maxima(x, w, y, KIND: tl.constexpr):
 
 def computed(kernel, kind):
     draw = np.random.default_rng(0)
-    x = (draw.normal(size=4096) * 10 ** draw.uniform(-4, 1, 4096)).astype(np.float16)
+    x = (draw.normal(size=4096) * 10 ** draw.uniform(-4, 3, 4096)).astype(np.float16)
     arrays = x, draw.normal(size=128).astype(np.float32), np.zeros(256, np.float32)
     ptx.launch(Case(kernel, "*fp16 *fp32 *fp32", {"KIND": kind}).compile().asm["ptx"], arrays, (1,))
     return arrays[2].tobytes()

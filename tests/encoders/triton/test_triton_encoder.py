@@ -303,6 +303,19 @@ def test_files_from_tritons_cache_solve_like_the_hooks_module():
     assert raised.value.location.file == "k.ttgir"
 
 
+def test_a_targets_settings_cannot_apply_to_a_module_that_is_lowered_already():
+    files = CASES["softmax"].compile().asm
+    warps = CASES["softmax"].num_warps
+
+    def said(form, settings):
+        return [w.message for w in client.solve(files[form], f"H100,{settings}").warnings]
+
+    assert "num_warps=2 cannot apply" in said("ttgir", "num_warps=2")[0]
+    assert said("ttgir", f"num_warps={warps}") == said("ttir", "num_warps=2") == []
+    both = f"num_warps={warps},num_stages=3"
+    assert [len(said(form, both)) for form in ("ttgir", "ttir")] == [1, 0]
+
+
 def test_without_triton_a_custom_file_says_what_to_install_and_a_generic_one_solves(monkeypatch):
     monkeypatch.setattr(reading, "find_spec", lambda name: None)
     with pytest.raises(InputError, match=r"tilesat\[triton\]"):

@@ -58,6 +58,14 @@ def test_a_list_in_a_query_may_be_given_in_parts(server):
     assert (options["set_aside"], options["alternatives"]) == ([4, 5, 6], 2)
 
 
+def test_a_solve_without_the_cache_has_no_link_and_sends_no_sources(server, tmp_path):
+    (source := tmp_path / "model.py").write_text("x = 1")
+    stored = server.solve(module := squares("unlinked", file=str(source)))
+    client = Client(server.url, send_sources=True)
+    assert client.link(client.solve(module, cache=False)) is None
+    assert server.http.get(f"/v1/solves/{stored['id']}").json()["sources"] == {}
+
+
 def test_a_conflict_is_a_result_and_the_client_links_to_it(server):
     assert server.solve(conflict())["status"] == "unsat"
     with pytest.raises(LayoutConflict) as caught:
