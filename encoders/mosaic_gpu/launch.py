@@ -2,6 +2,7 @@
 
 import operator
 from collections.abc import Callable, Sequence
+from math import prod
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -41,18 +42,28 @@ class Launch(NamedTuple):
         script.set_operand(self.op, self.smem_operand, total)
 
 
+def _constants(launch: Op, segments: slice) -> list[int]:
+    """Empty if any of those operands is not one."""
+    values = [value for segment in launch.segments()[segments] for value in segment]
+    if any(v.is_argument or v.owner.name != "arith.constant" for v in values):
+        return []
+    return [value.owner.integer("value") for value in values]
+
+
+def has_one_warpgroup(launch: Op) -> bool:
+    return bool(sizes := _constants(launch, _BLOCK_SIZES)) and prod(sizes) <= THREADS
+
+
 def find_launch(ops: Sequence[Op]) -> Launch | None:
     """The module's one launch, if its sizes are constants and its warpgroups lie along x."""
     launches = [op for op in ops if op.name == "gpu.launch"]
     if len(launches) != 1:
         return None
     segments = launches[0].segments()
-    sizes = [
-        value for segment in (*segments[_BLOCK_SIZES], segments[_DYNAMIC_SMEM]) for value in segment
-    ]
-    if len(sizes) != 4 or any(v.is_argument or v.owner.name != "arith.constant" for v in sizes):
+    smem = slice(_DYNAMIC_SMEM, _DYNAMIC_SMEM + 1)
+    if len(sizes := _constants(launches[0], _BLOCK_SIZES) + _constants(launches[0], smem)) != 4:
         return None
-    x, y, z, smem_bytes = (value.owner.integer("value") for value in sizes)
+    x, y, z, smem_bytes = sizes
     if x <= 0 or x % THREADS or y * z != 1:
         return None
     return Launch(launches[0], sum(map(len, segments[:_DYNAMIC_SMEM])), smem_bytes, x // THREADS)

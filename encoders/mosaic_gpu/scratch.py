@@ -10,7 +10,7 @@ from collections.abc import Iterable, Sequence
 from ..ir.edits import SetAttributes
 from ..ir.graph import Op
 from ..nvidia import Chip
-from .launch import Runners, find_launch
+from .launch import Runners, find_launch, has_one_warpgroup
 from .layouts import Layout, Strided, Tiled
 from .relayouts import buffer_bytes
 from .script import Script
@@ -69,9 +69,8 @@ class Scratch:
         self.enlarged = launch
         """The launch, with room for the scratch that has moved."""
         if launch is None:
-            self.shared = {
-                op for op in reductions if any(a.name == "gpu.launch" for a in op.ancestors())
-            }
+            crowded = {op for op in ops if op.name == "gpu.launch" and not has_one_warpgroup(op)}
+            self.shared = {op for op in reductions if not crowded.isdisjoint(op.ancestors())}
             return
         runners = Runners(launch)
         buffers = [op for op in ops if op.name == "mosaic_gpu.slice_smem"]

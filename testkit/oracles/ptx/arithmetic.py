@@ -53,6 +53,7 @@ _FUNCTIONS = {
 
 
 def _rounded(numbers, kind, words):
+    numbers = np.maximum(numbers, 0) if "relu" in words else numbers
     numbers = np.nan_to_num(numbers).clip(0, 1) if "sat" in words else numbers
     return encoded(numbers, kind, *_ROUNDINGS.intersection(words))
 

@@ -14,7 +14,7 @@ _PIECE = re.compile(r"[\s{}]*(?:\.loc\s+\d+ (\d+).*|([$\w]+):\s|([^;]*);)")
 _DECLARED = re.compile(r"([%$\w]+)(?:<\d+>|\[\d+\])?\s*(?:,|$)")
 _KNOWN_QUALIFIERS = re.compile(
     # Those that the instructions heed.
-    r"global|shared(::cta)?|param|v[248]|lo|hi|wide|r[nzmp]i?|sat|satfinite|NaN|l|r|wrap|clamp"
+    r"global|shared(::cta)?|param|v[248]|lo|hi|wide|r[nzmp]i?|sat|satfinite|NaN|relu|l|r|wrap|clamp"
     r"|eq|ne|[lg][te]|(eq|ne|[lg][te])u|nan|num|add|min|max|and|or|xor|exch|cas|warp"
     r"|up|down|bfly|idx|ballot|x[124]|trans|m\d+n\d+(k\d+)?|row|col|mma_async"
     # Those about caches, ordering and the last bits of a result, which change nothing here.

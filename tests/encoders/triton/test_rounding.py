@@ -21,9 +21,10 @@ def cold_cache(tmp_path, monkeypatch):
 
 
 @triton.jit
-def column_sums(x, w, y, KIND: tl.constexpr):
-    r, c = tl.arange(0, 4)[:, None], tl.arange(0, 256)
-    tl.store(y + c, tl.sum(tl.load(x + r * 256 + c[None, :]).to(KIND), 0).to(tl.float32))
+def row_sums(x, w, y, KIND: tl.constexpr):
+    r, c = tl.arange(0, 4), tl.arange(0, 128)[None, :]
+    tile = tl.load(x + r[:, None] * 128 + c).to(KIND)
+    tl.store(y + r, tl.sum(tile + tl.load(w + c).to(KIND), 1).to(tl.float32))
 
 
 @triton.jit
@@ -41,7 +42,7 @@ def column_maxima(x, w, y, KIND: tl.constexpr):
 
 def computed(kernel, kind):
     draw = np.random.default_rng(0)
-    x = (draw.normal(size=4096) * 10 ** draw.uniform(-4, 3, 4096)).astype(np.float16)
+    x = (draw.normal(size=4096) * 10 ** draw.uniform(-4, 1, 4096)).astype(np.float16)
     arrays = x, draw.normal(size=128).astype(np.float32), np.zeros(256, np.float32)
     ptx.launch(Case(kernel, "*fp16 *fp32 *fp32", {"KIND": kind}).compile().asm["ptx"], arrays, (1,))
     return arrays[2].tobytes()
@@ -52,14 +53,14 @@ def under_the_hook(kernel, kind, **options):
         return computed(kernel, kind), installed.report().kernels[0].outcome
 
 
-@pytest.mark.parametrize("kernel", [column_sums, row_products])
+@pytest.mark.parametrize("kernel", [row_sums, row_products])
 def test_bitwise_gives_stocks_bits_where_the_default_does_not(kernel):
     stock = computed(kernel, tl.float32)
     assert under_the_hook(kernel, tl.float32)[0] != stock
     assert under_the_hook(kernel, tl.float32, bitwise=True)[0] == stock
 
 
-@pytest.mark.parametrize("kernel", [column_sums, row_products])
+@pytest.mark.parametrize("kernel", [row_sums, row_products])
 def test_a_sum_in_16_bits_has_stocks_bits_by_default(kernel):
     assert under_the_hook(kernel, tl.float16)[0] == computed(kernel, tl.float16)
 
@@ -70,10 +71,10 @@ def test_bitwise_leaves_an_exact_reduction_free():
 
 
 def test_torchs_deterministic_mode_turns_it_on_whenever_it_is_switched(monkeypatch):
-    stock, switch = computed(column_sums, tl.float32), {"on": False}
+    stock, switch = computed(row_sums, tl.float32), {"on": False}
     torch = SimpleNamespace(are_deterministic_algorithms_enabled=lambda: switch["on"])
     monkeypatch.setitem(sys.modules, "torch", torch)
     with hook.install(on_error="raise"):
-        assert computed(column_sums, tl.float32) != stock
+        assert computed(row_sums, tl.float32) != stock
         switch["on"] = True
-        assert computed(column_sums, tl.float32) == stock
+        assert computed(row_sums, tl.float32) == stock
