@@ -48,11 +48,18 @@ def rules_of(client: Client) -> Rules:
 class Destination:
     """Stands for the entry in which Triton stores one compilation."""
 
-    latest: ContextVar["Destination"] = ContextVar("destination")
+    _latest: ContextVar["Destination | None"] = ContextVar("destination", default=None)
 
     def __init__(self, entry: Any) -> None:
         self._entry = entry
-        self.latest.set(self)
+        self._latest.set(self)
+
+    @classmethod
+    def claim(cls) -> "Destination | None":
+        """That of the compilation which starts now. A program that runs the stages has none."""
+        latest = cls._latest.get()
+        cls._latest.set(None)
+        return latest
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._entry, name)

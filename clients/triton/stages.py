@@ -184,7 +184,7 @@ class _Compilation:
         names = list(stages)
         self._later = {name: stages[name] for name in names[names.index("ttgir") + 1 :]}
         self._build: Build | None = None
-        self._text, self._destination = "", caches.Destination.latest.get()
+        self._text, self._destination = "", caches.Destination.claim()
         stages["ttgir"] = self._lay_out
         stages.update({name: partial(self._go_on, name) for name in self._later})
 
@@ -236,7 +236,8 @@ class _Compilation:
         try:
             return self._solved()
         except Exception:
-            self._destination.divert(self._metadata)
+            if self._destination:
+                self._destination.divert(self._metadata)
             raise
 
     def _solved(self) -> tuple[Any, Result]:
