@@ -20,6 +20,7 @@ from ..errors import NoAnswer
 from ..hook import Hook, OnError
 from . import caches
 from .ahead import Build, Stage
+from .assembly import with_rewrites
 
 type Exchange = Callable[[str], str | None]
 """From a module in generic form to the one to compile instead, or to None for stock's."""
@@ -182,7 +183,7 @@ class _Compilation:
     def __init__(self, hook: TritonHook, stages: dict[str, Stage], gluon: bool) -> None:
         self._hook, self._gluon, self._stock_stage = hook, gluon, stages["ttgir"]
         names = list(stages)
-        self._later = {name: stages[name] for name in names[names.index("ttgir") + 1 :]}
+        self._later = with_rewrites({n: stages[n] for n in names[names.index("ttgir") + 1 :]})
         self._build: Build | None = None
         self._text, self._destination = "", caches.Destination.claim()
         stages["ttgir"] = self._lay_out

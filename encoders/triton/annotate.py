@@ -10,7 +10,7 @@ from ..ir.edits import Edit, Erase, Insert, SetAttributes, SetOperand, SetType
 from ..ir.graph import Op, Value
 from .attributes import Layout, is_tensor, layout_of, with_layout
 from .indices.values import FORWARDING
-from .mending import Rewriter, stated_facts
+from .mending import Rewriter, new_attributes
 from .model import CONVERT, Model
 from .ordering.barriers import exchanges_between_warps, needed_barriers
 from .releases import Release
@@ -52,7 +52,7 @@ class _Writer:
 
     def write(self) -> list[Edit]:
         model = self.model
-        self.edits += stated_facts(model)
+        self.edits += new_attributes(model)
         self._clone()
         for value, variable in model.values.items():
             if (layout := self.assignment[variable]) is not layout_of(value):

@@ -22,6 +22,7 @@ from .choice import Chooser
 from .costs import relayout
 from .effects import sees_threads
 from .layouts import linear
+from .miscompiles import require_own_memory
 from .model import RULES, Model, has_layout
 from .ordering.gluon import tie_open_accesses
 from .reading import generic_ttgir, split_target
@@ -69,6 +70,8 @@ def _unapplied_settings(m: Model) -> Iterator[Notice]:
 
 
 def _apply_rule(op: Op, m: Model) -> None:
+    if op.name == "tt.call":
+        require_own_memory(op, m)
     if op.results and op.results[0] in m.clones:
         return
     values = [*op.operands, *op.results]

@@ -13,7 +13,7 @@ _COPIES = ("ttg.async_copy_global_to_local", "amdg.buffer_load_to_local")
 _FENCES_SINCE = 90
 
 
-def stated_facts(m: Model) -> Iterator[Edit]:
+def new_attributes(m: Model) -> Iterator[Edit]:
     """They come before ops are cloned. An access may also note the vector that it had."""
     for value, axes in m.audit.stated.items():
         facts: dict[str, str | None] = {
@@ -21,6 +21,8 @@ def stated_facts(m: Model) -> Iterator[Edit]:
             for name in HINTS
         }
         yield SetAttributes(value.owner.index, facts)
+    for function in m.inlined:
+        yield SetAttributes(function.index, {"noinline": "false"})
     for site in m.audit.narrowed:
         if "contiguity" in site.op.attributes:
             yield SetAttributes(site.op.index, {"contiguity": "1 : i32"})

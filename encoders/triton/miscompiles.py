@@ -12,14 +12,16 @@ from collections.abc import Callable, Sequence
 from itertools import accumulate, takewhile
 
 from ...solver.layouts.linear import LANE, REGISTER, WARP, LinearLayout
-from ...solver.problem import Variable, relation
+from ...solver.problem import Variable, is_one_of, relation
+from ..ir.control import LOOPS
 from ..ir.graph import Op
-from .attributes import Layout
+from .attributes import Layout, is_buffer
 from .bridge import RELEASE
 from .costs import array_offsets
 from .indices.sites import run_bits
 from .layouts import Shape, is_blocked, linear, walked_axes
 from .model import Model
+from .ordering.barriers import stock_may_synchronize
 from .releases import Release
 
 type Check = Callable[[LinearLayout, Layout, int], bool]
@@ -223,3 +225,34 @@ def require_own_other(op: Op, m: Model, variable: Variable, vectors: Shape) -> N
         stated = m.stated[variable]
         if stated.is_auto or not _holds(stated, _loads_singly, shape, first_bits):
             m.mend(op, blamed(m, release, fault))
+
+
+def _holds_a_buffer(call: Op) -> bool:
+    """Whether one that was made before the call may be used after it."""
+    function = next(outer for outer in call.ancestors() if outer.name == "tt.func")
+    start = min([call.index, *[o.index for o in call.ancestors() if o.name in LOOPS]])
+    buffers = [v for op in function.descendants() if op.index < call.index for v in op.results]
+    return any(is_buffer(v) and any(user.index >= start for user, _ in v.uses) for v in buffers)
+
+
+def require_own_memory(call: Op, m: Model) -> None:
+    """A callee's scratch starts where its caller's buffers do. Inlined, it gets other bytes."""
+    release = next((r for r in (m.release, *reversed(m.releases)) if r.calls_clobber), None)
+    if release is None or not _holds_a_buffer(call):
+        return
+    reached, pending = dict[Op, None](), [call]
+    while pending:
+        if (callee := m.alignment.origins.callee(pending.pop())) and callee not in reached:
+            reached[callee] = None
+            pending += [op for op in callee.descendants() if op.name == "tt.call"]
+    m.inlined |= reached
+    if not any(stock_may_synchronize(op) for callee in reached for op in callee.descendants()):
+        return
+    fault = blamed(m, release, "lets this function overwrite its caller's shared memory")
+    if not m.checking:
+        m.mend(call, fault)
+    elif release is m.release:
+        buffer = next(v for value, v in m.values.items() if is_buffer(value))
+        m.require(call, buffer, relation(is_one_of, ()), "call.memory", fault, miscompiles=True)
+    else:
+        m.notice("assumed_release", fault, call)

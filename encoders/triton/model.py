@@ -123,6 +123,8 @@ class Model(Builder):
         self.evaluation = Evaluation(self.alignment)
         self.computed_others: list[Op] = []
         """The loads whose `other` must not stay a constant."""
+        self.inlined: dict[Op, None] = {}
+        """The functions that must not stay apart."""
         self.mends = False
         """Whether the module is wrong as it stands, and its answer rights it with any layouts."""
         self._convertible: set[Value] = set()
@@ -152,8 +154,8 @@ class Model(Builder):
 
     @cached_property
     def audit(self) -> Audit:
-        widest, mending = self.target.vector_bytes, not self.checking
-        return Audit(self.graph, self.alignment, self.releases, widest, mending)
+        on_nvidia, mending = self.target.vendor == "nvidia", not self.checking
+        return Audit(self.graph, self.alignment, self.releases, on_nvidia, mending)
 
     @cached_property
     def room(self) -> int:

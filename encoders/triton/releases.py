@@ -50,6 +50,10 @@ class Release(NamedTuple):
     """Whether a negative constant `other` spoils its neighbours in a vector of narrow integers."""
     overlaps_k: bool
     """Whether mma.sync is wrong where four lanes of `k_width` reach past K."""
+    calls_clobber: bool
+    """Whether a function that is not inlined takes its shared memory where its caller's lies."""
+    counts_addresses: bool = False
+    """Whether masked elements that move one by one get their addresses from the first of a run."""
     aligns_sums: bool = False
     """Whether its AxisInfo sees that a sum with shorter runs starts some inside its operands'."""
     aligns_selections: bool = False
@@ -87,6 +91,7 @@ _3_6 = Release(
     completes_wmma=False,
     spreads_signs=True,
     overlaps_k=True,
+    calls_clobber=True,
 )
 _3_7 = _3_6._replace(
     name="3.7",
@@ -119,6 +124,8 @@ _3_9 = _3_8._replace(
     aligns_shifts=True,
     minds_other=True,
     spreads_signs=False,
+    calls_clobber=False,
+    counts_addresses=True,
     recasts_pointers=True,
 )
 

@@ -72,13 +72,13 @@ def require_proofs(m: Model) -> None:
     for site, release, example in m.audit.mended:
         m.mend(site.op, blamed(m, release, example))
     for doubt in m.audit.doubts:
-        op, value, is_access, _, _ = doubt.site
+        op, value, is_access = doubt.site[:3]
         is_false = doubt.example is not None and (doubt.release is m.release or not m.checking)
         if doubt.example and not is_false:
             m.notice("assumed_release", blamed(m, doubt.release, doubt.example), op)
         if not (bits := _forbidden(doubt)) or (m.gluon and not is_false):
             continue
-        doing = "move these elements as a vector" if is_access else "compute these elements once"
+        doing = "take these addresses as neighbours" if is_access else "compute these elements once"
         message = doubt.example or f"would {doing}, and nothing proves that it may"
         rule, facts = (
             "belief.false" if is_false else "belief.unproved",

@@ -128,3 +128,14 @@ def verdicts(seed, modes=tuple(MODES), capability=90, gpu=False):
     """By mode, for the kernel `indexed(seed)`."""
     trial = Trial(indexed(seed), capability, gpu)
     return {mode: trial.verdict(mode) for mode in trial.modes if mode in modes}
+
+
+def faults(seed, gpu=False):
+    """What the hook does wrong. It may refuse a Gluon kernel that stock does not get right."""
+    found = verdicts(seed, gpu=gpu)
+    stock = found.pop("stock").outcome
+    excused = {"right": (), "wrong": ("refused",), "failed": ("refused", "failed")}[stock]
+    wrong = [f"{m}: {v.reason}" for m, v in found.items() if v.outcome not in ("right", *excused)]
+    if stock == "right" and "bitwise" in found and not found["bitwise"].has_stocks_bits:
+        wrong.append("bitwise: it lacks stock's bits")
+    return wrong

@@ -1,8 +1,8 @@
 """Contiguity and alignment: what is true of the integers and pointers that address memory.
 
 A run may wrap round, in a narrow type or as an unsigned number, but never inside a stretch that its
-divisibility aligns. Nothing relies on a longer one. Constant strides are followed too, which tell
-how many sectors a warp touches, and so are the kernel arguments that each pointer comes from.
+divisibility aligns. Constant strides are followed too, which tell how many sectors a warp touches,
+and so are the kernel arguments that each pointer comes from.
 """
 
 from math import gcd
@@ -11,7 +11,7 @@ from ...ir.graph import Value
 from .flow import Origins
 from .runs import ANY, Axis, Facts, Runs, every, power, reshaped, weaker
 from .signs import Signs
-from .values import PREDICATES, unit
+from .values import PREDICATES, is_pointer, unit
 
 
 def _add(a: Axis, b: Axis, unit: int = 1) -> Axis:
@@ -93,17 +93,31 @@ class Alignment(Runs):
         """Those with one quotient. Signed division rounds toward zero, which below zero puts each
         multiple of the divisor at the end of a run, and not at its start."""
         runs, dividend = [_uncrossed(x, y) for x, y in pairs], value.owner.operands[0]
-        if max(runs) == 1 or value.owner.name.endswith("ui"):
-            return runs
-        if self._certain_signs.of(dividend) >= 0:
-            return runs
-        if self.signs.of(dividend) < 0:
-            return [1] * len(runs)
-        self.assumed = True
-        return runs
+        is_even = max(runs) == 1 or value.owner.name.endswith("ui") or self._is_natural(dividend)
+        return runs if is_even else [1] * len(runs)
+
+    def _is_natural(self, value: Value) -> bool:
+        if self._certain_signs.of(value) >= 0:
+            return True
+        self.assumed |= (usually := self.signs.of(value) >= 0)
+        return usually
+
+    def _unwrapped(self, name: str, value: Value, facts: Facts) -> Facts:
+        """As an op that reads `value` as a number sees it."""
+        if all(axis.contiguity <= axis.divisibility for axis in facts.axes) or is_pointer(value):
+            return facts
+        if value.type.bits >= 32 and (not name.endswith("ui") or self._is_natural(value)):
+            return facts
+        axes = [a._replace(contiguity=min(a.contiguity, a.divisibility)) for a in facts.axes]
+        return facts._replace(axes=tuple(axes))
 
     def arithmetic(self, name: str, value: Value, operands: list[Facts]) -> list[Axis] | None:
-        op, first = value.owner, operands[0]
+        op = value.owner
+        if name.startswith(("ext", "min", "max", "addptr")):
+            operands = [
+                self._unwrapped(name, *each) for each in zip(op.operands, operands, strict=True)
+            ]
+        first = operands[0]
         match name:
             case "extsi" | "extui" | "index_cast":
                 return list(first.axes)

@@ -54,17 +54,17 @@ class Audit:
         graph: Graph,
         ordinary: Alignment,
         releases: Sequence[Release],
-        widest: int,
+        on_nvidia: bool,
         mending: bool,
     ) -> None:
-        self._ordinary, self._widest, self._origins = ordinary, widest, ordinary.origins
-        self._sites = list(sites(graph))
+        self._ordinary, self._origins = ordinary, ordinary.origins
+        self._sites = list(sites(graph, on_nvidia and any(r.counts_addresses for r in releases)))
         self.prover = Prover([op for op in graph.ops if op.name == "llvm.intr.assume"])
         self.stated: dict[Value, tuple[Axis, ...]] = {}
         """The facts to put on the op that yields each value."""
         self.mended: list[Refutation] = []
         self._beliefs = {r: Beliefs(self._origins, r, self.stated) for r in releases}
-        self._true = [site.runs(ordinary, widest) for site in self._sites]
+        self._true = [site.runs(ordinary) for site in self._sites]
         self._runs: dict[tuple[Site, str], tuple[int, ...]] = {}
         while mending and self._mend():
             pass
@@ -73,12 +73,17 @@ class Audit:
     def runs(self, site: Site, release: Release) -> tuple[int, ...]:
         """What that Triton will take as one, once the module is mended."""
         if (key := (site, release.name)) not in self._runs:
-            self._runs[key] = site.runs(self._beliefs[release], self._widest)
+            runs = site.runs(self._beliefs[release])
+            if site.singly:
+                vectors = self.runs(site._replace(singly=False), release)
+                pairs = zip(runs, vectors, strict=True)
+                runs = tuple([n if v == 1 and release.counts_addresses else 1 for n, v in pairs])
+            self._runs[key] = runs
         return self._runs[key]
 
     def _vector(self, site: Site, beliefs: Iterable[Beliefs]) -> int:
         layout, shape = layout_of(site.value), site.value.type.shape
-        return max(relied_bits(layout, shape, site.runs(b, self._widest), True) for b in beliefs)
+        return max(relied_bits(layout, shape, site.runs(b), True) for b in beliefs)
 
     @cached_property
     def narrowed(self) -> list[Site]:
@@ -90,6 +95,7 @@ class Audit:
             site
             for site in self._sites
             if site.is_access
+            and not site.singly
             and self._vector(site, self._beliefs.values()) < self._vector(site, unmended)
         ]
 
@@ -144,7 +150,7 @@ class Audit:
         certain = self._strict if self._ordinary.assumed else self._ordinary
         for site, true in zip(self._sites, self._true, strict=True):
             runs, shape = self.runs(site, release), site.value.type.shape
-            proved = true if certain is self._ordinary else site.runs(certain, self._widest)
+            proved = true if certain is self._ordinary else site.runs(certain)
             if runs == proved:
                 continue
             bits = run_bits(shape, runs) & ~run_bits(shape, proved)

@@ -34,7 +34,9 @@ class Origins(dict[Value, Origin]):
 
     def __init__(self, graph: Graph) -> None:
         self._merged: defaultdict[Value, list[Value]] = defaultdict(list)
-        functions = {op.attributes["sym_name"][1:-1]: op for op in graph.ops if _is_function(op)}
+        self._functions = {
+            op.attributes["sym_name"][1:-1]: op for op in graph.ops if _is_function(op)
+        }
         for op in graph.ops:
             if op.name in ("scf.for", "scf.while", "scf.if"):
                 for values, edges in merges(op):
@@ -42,7 +44,7 @@ class Origins(dict[Value, Origin]):
                 if op.name == "scf.for":
                     self._merged[op.regions[0][0].arguments[0]] = list(op.operands[0:3:2])
             elif op.name == "tt.call":
-                if callee := functions.get(op.attributes["callee"][1:].strip('"')):
+                if callee := self.callee(op):
                     self._pass(op.operands, callee.regions[0][0].arguments)
             elif op.name == "ttg.warp_specialize.partitions" and op.parent:
                 for region in op.regions:
@@ -52,6 +54,9 @@ class Origins(dict[Value, Origin]):
                 for block in (block for region in op.parent.regions for block in region[1:]):
                     for operands in _jumps(op):
                         self._pass(operands, block.arguments)
+
+    def callee(self, call: Op) -> Op | None:
+        return self._functions.get(call.attributes["callee"][1:].strip('"'))
 
     def _pass(self, operands: tuple[Value, ...], arguments: tuple[Value, ...]) -> None:
         if [v.type for v in operands] == [v.type for v in arguments]:

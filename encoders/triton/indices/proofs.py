@@ -64,9 +64,10 @@ def _deny(terms: Terms, site: Site, bits: int) -> None:
         site.element_bytes,
         [terms.of(site.mask, e) if site.mask else ONE for e in (first, element)],
     )
+    masks = masks[1:] * 2 if site.singly else masks
     start, own = (_address(terms, site, e) for e in (first, element))
     within = joined(tuple(f"i{place}" for place in places if bits >> place & 1), _POINTER_BITS)
-    whole = number((size << bits.bit_count()) - 1, _POINTER_BITS)
+    whole = number(0 if site.singly else (size << bits.bit_count()) - 1, _POINTER_BITS)
     terms.named("masks", f"(bvxor {' '.join(masks)})", 1)
     terms.named("distance", f"(bvsub {own} {start})", _POINTER_BITS)
     terms.named("misalignment", f"(bvand {start} {whole})", _POINTER_BITS)
@@ -102,7 +103,8 @@ def _example(site: Site, bits: int, model: Model, inputs: dict[str, Value]) -> s
     elif excess := model["misalignment"]:
         said = f"moves {vector} at once, but {first} is {excess} bytes past an aligned address"
     else:
-        said = f"moves {vector} at once, but {own} is {model['distance']} bytes from {first}"
+        doing = f"takes {vector} as neighbours" if site.singly else f"moves {vector} at once"
+        said = f"{doing}, but {own} is {model['distance']} bytes from {first}"
     given = [f"{_input(value)} is {model[name]}" for name, value in inputs.items()]
     return said + (" when " + " and ".join(given) if given else "")
 

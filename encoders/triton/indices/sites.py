@@ -23,6 +23,8 @@ _ACCESSES = (
     "amdg.buffer_",
     "amdg.async_copy_",
 )
+_WIDEST = 32
+"""The bytes of any chip's longest vector."""
 _ELEMENTWISE = ("arith.", "tt.bitcast")
 
 
@@ -47,6 +49,9 @@ class Site(NamedTuple):
     base: Value | None = None
     """The pointer from which those are offsets, in elements."""
     mask: Value | None = None
+    singly: bool = False
+    """Whether it is about masked elements that move one by one. Triton may still count their
+    addresses up from the first, aligned or not."""
 
     @property
     def values(self) -> list[Value]:
@@ -56,12 +61,14 @@ class Site(NamedTuple):
     def element_bytes(self) -> int:
         return unit(self.base or self.value)
 
-    def runs(self, facts: Runs, widest: int) -> tuple[int, ...]:
+    def runs(self, facts: Runs) -> tuple[int, ...]:
         """Along each axis, the longest that `facts` let a thread take as one."""
         shape, axes = self.value.type.shape, facts.of(self.value).axes
         if not self.is_access:
             return tuple([min(axis.constancy, n) for axis, n in zip(axes, shape, strict=True)])
-        size = self.element_bytes
+        if self.singly:
+            return tuple([min(axis.contiguity, n) for axis, n in zip(axes, shape, strict=True)])
+        size, widest = self.element_bytes, _WIDEST
         if self.base:
             widest = min(widest, facts.of(self.base).axes[0].divisibility)
         masks = [axis.constancy for axis in facts.of(self.mask).axes] if self.mask else shape
@@ -89,11 +96,13 @@ def _access(op: Op) -> Site | None:
     return Site(op, op.operands[address], True, base, None if mask is None else op.operands[mask])
 
 
-def sites(graph: Graph) -> Iterator[Site]:
+def sites(graph: Graph, singly: bool) -> Iterator[Site]:
     for op in graph.ops:
         if op.name.startswith(_ACCESSES):
             if site := _access(op):
                 yield site
+                if singly and site.mask and op.name in ("tt.load", "tt.store"):
+                    yield site._replace(singly=True)
         elif op.name.startswith(_ELEMENTWISE) and op.operands and len(op.results) == 1:
             value = op.results[0]
             moves_floats = op.name in ("arith.select", "tt.bitcast")

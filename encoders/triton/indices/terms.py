@@ -12,7 +12,7 @@ from ....solver.layouts.gf2 import log2
 from ...ir.graph import Op, Value
 from .alignment import Alignment
 from .flow import is_counter
-from .runs import ANY, every
+from .runs import ANY
 from .values import FORWARDING, PREDICATES, SHAPING, is_integral, is_pointer, unit
 
 type Element = tuple[str, ...]
@@ -136,11 +136,11 @@ class Terms:
         bits, step, axes = value.type.bits, unit(value), self._facts.of(value).axes
         kept, steps, divisor = list[str](), list[str](), 1
         for axis, own in zip(axes, by_axis(element, value.type.shape) or [()], strict=True):
-            run = max(min(axis.contiguity, axis.divisibility // step), 1)
+            run = axis.contiguity
             first = max(len(own) - log2(max(run, axis.constancy)), 0)
             kept += own[:first]
             steps += [f"(bvmul {joined(own[first:], bits)} {number(step, bits)})"] * (run > 1)
-            divisor = max(divisor, every(axis, run, step))
+            divisor = max(divisor, axis.divisibility)
         start = self._free(value, bits, joined(tuple(kept), 32) if kept else "", 32)
         scale = number(1 if divisor == ANY and bits < _WIDE else divisor, bits)
         term = f"(bvadd (bvmul {start} {scale}) {' '.join(steps) or number(0, bits)})"

@@ -58,7 +58,7 @@ def _combines_warps(op: Op, layout: Layout) -> bool | None:
     return held and any(warp & axis for warp in held.warps)
 
 
-def _stock_may_synchronize(op: Op) -> bool:
+def stock_may_synchronize(op: Op) -> bool:
     """Triton also puts barriers before whatever uses shared memory, to guard its reuse."""
     if op.name == CONVERT:
         kind, layouts = op.result.type, map(layout_of, (op.operands[0], op.result))
@@ -159,7 +159,7 @@ class _Placement:
             return self._loop(op)
         if op.name.startswith("scf.") and op.regions:
             return _any_of([self._region(region) for region in op.regions])
-        synchronizes = _stock_may_synchronize(op)
+        synchronizes = stock_may_synchronize(op)
         if op in self._writes:
             return _Stretch({op: synchronizes}, {op: synchronizes}, True, synchronizes)
         holds_barrier = op.name in BARRIERS

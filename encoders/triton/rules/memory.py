@@ -20,9 +20,10 @@ def describe(
     if base is not None:
         facts = offset(m.alignment.of(base), facts, shape, size)
     masking = None if mask is None else op.operands[mask]
-    vectors = m.audit.runs(Site(op, op.operands[address], True, base, masking), m.release)
+    runs = m.audit.runs(Site(op, op.operands[address], True, base, masking), m.release)
     # Alignment past a vector's makes no difference, and equal accesses share their tables.
     widest = m.target.vector_bytes
+    vectors = tuple([min(run, max(widest // size, 1)) for run in runs])
     axes = tuple(
         [axis._replace(divisibility=min(axis.divisibility, widest)) for axis in facts.axes]
     )

@@ -200,6 +200,25 @@ def flat_argmax(x, w, y, n):
     tl.store(y, tl.argmax(tl.reshape(pairs, [2048]), 0))
 
 
+@triton.jit(noinline=True)
+def _total(w):
+    return tl.sum(tl.load(w + tl.arange(0, 512)).to(tl.float32), 0)
+
+
+@triton.jit
+def held_across_a_call(x, w, y, n):
+    m, c, k = tl.arange(0, 16)[:, None], tl.arange(0, 16)[None, :], tl.arange(0, 32)[None, :]
+    a, pairs = tl.load(x + m * 32 + k), tl.load(w + m * 16 + c)
+    b = tl.join(pairs & 15, pairs >> 4).permute(0, 2, 1).reshape(32, 16).to(tl.float16)
+    tl.store(y + m * 16 + c, tl.dot(a, b) + _total(w))
+
+
+@gluon.jit
+def counted_addresses(x, w, y, n):
+    i = gl.arange(0, 1024, gl.BlockedLayout([4], [32], [4], [0]))
+    gl.store(y + i, gl.load(w + MIDDLE + 1 + (i - n) % 16, i != n, other=0))
+
+
 @gluon.jit
 def written_quotient(x, w, y, n):
     i = gl.arange(0, 1024, gl.BlockedLayout([4], [32], [4], [0]))
@@ -244,6 +263,12 @@ def _products(x, w, n):
 def _unpacked(x, w, n):
     weights = np.stack([w[:128] & 15, w[:128] >> 4], 1).reshape(16, 16)
     return weights @ x[:128].reshape(16, 8)
+
+
+def _held(x, w, n):
+    pairs = w[:256].reshape(16, 16)
+    b = np.stack([pairs & 15, pairs >> 4], 1).reshape(32, 16)
+    return x[:512].reshape(16, 32) @ b + w[:512].sum()
 
 
 def _ring(x, w, n):
@@ -309,6 +334,7 @@ WRONG = {
     "pipelined": Believed(pipelined, "fp16 fp16 fp32", _products),
     "unpacked": Believed(unpacked, "fp16 u8 fp32", _unpacked),
     "flat_argmax": Believed(flat_argmax, _WORDS, lambda x, w, n: 141),
+    "held_across_a_call": Believed(held_across_a_call, "fp16 u8 fp32", _held),
     "written_quotient": Believed(
         written_quotient,
         "i32 i8 i32",
@@ -325,4 +351,11 @@ TRUE = {
 }
 """Only Z3 can tell that their vectors are right."""
 
-ALL = RIGHT_BY_HABIT | WRONG | TRUE
+WRONG_LATER = {
+    "counted_addresses": Believed(
+        counted_addresses, _WORDS, lambda x, w, n: _ring(x, w[1:], n) * (n != _1024)
+    ),
+}
+"""Under Triton 3.9 alone."""
+
+ALL = RIGHT_BY_HABIT | WRONG | WRONG_LATER | TRUE

@@ -5,6 +5,7 @@ import re
 import numpy as np
 import pytest
 
+from testkit.inputs.small_modules import tangled
 from testkit.kernels.mosaic_gpu.cases import L
 from testkit.kernels.mosaic_gpu.hazards import HAZARDS, atomic_after_loops, centred, window
 from testkit.kernels.mosaic_gpu.lowering import lower_annotated, modules_of, stock_answer
@@ -101,3 +102,7 @@ def test_an_atomic_is_as_wide_as_its_offset_is_proved_aligned(stride, words):
 def test_a_promise_of_alignment_makes_a_window_cheaper():
     unknown, promised = (Client().solve(text_of(window(8, vouched=n))).cost for n in (1, 8))
     assert promised < unknown
+
+
+def test_one_warpgroup_has_its_scratch_though_its_launch_names_no_shared_memory():
+    assert Client().solve(tangled("alone", 60)).module

@@ -3,6 +3,8 @@
 import numpy as np
 import pytest
 
+from testkit.harness.triton_verdicts import faults
+from testkit.kernels.triton import believed
 from testkit.kernels.triton.emulator import emulate
 from testkit.kernels.triton.generated import as_case
 from testkit.kernels.triton.irregular import Irregular
@@ -46,3 +48,18 @@ def test_an_irregular_kernel_computes_what_its_source_does(seed):
         pytest.skip("Triton fails on it before tilesat sees it")
     with hook.install(on_error="raise"):
         assert is_exact(program, case, 2)
+
+
+@pytest.mark.filterwarnings("ignore:tilesat")
+@pytest.mark.parametrize("name", believed.ALL)
+def test_a_kernel_of_which_triton_believes_too_much_is_right(name):
+    kernel = believed.ALL[name]
+    arrays = [torch.tensor(array, device="cuda") for array in kernel.arrays()]
+    with hook.install(on_error="raise"):
+        kernel.case.compile()[1, 1, 1](*arrays, kernel.n)
+    assert kernel.is_right(arrays[2].cpu().numpy())
+
+
+@pytest.mark.parametrize("seed", [20122, 22495, 25243])
+def test_a_kernel_that_meets_a_fault_of_llvm_or_ptxas_is_right(seed):
+    assert not faults(seed, gpu=True)

@@ -9,13 +9,13 @@ from tilesat.encoders.triton.indices.flow import Origins
 from tilesat.encoders.triton.indices.values import is_pointer, unit
 
 
-def assert_holds(facts, numbers, step):
+def assert_holds(facts, numbers, step, is_narrow):
     assert facts.constant is None or (numbers == facts.constant).all()
     for number, axis in enumerate(facts.axes):
         along = np.moveaxis(np.atleast_1d(numbers), number, -1)
         assert not (along[..., :: axis.contiguity] % axis.divisibility).any()
-        aligned = max(min(axis.contiguity, axis.divisibility // step), 1)
-        assert (np.diff(along.reshape(-1, aligned)) == step).all()
+        steps = np.diff(along.reshape(-1, axis.contiguity))
+        assert ((steps % 256 if is_narrow else steps) == step).all()
         assert not np.diff(along.reshape(-1, axis.constancy)).any()
 
 
@@ -33,6 +33,6 @@ def test_every_fact_holds_of_every_value_on_every_trip(ordinary, arguments):
             facts = alignment.of(value)
             runs += any(axis.contiguity > 1 for axis in facts.axes)
             for numbers in history[node]:
-                assert_holds(facts, numbers, unit(value))
+                assert_holds(facts, numbers, unit(value), value.type.bits == 8)
                 assert is_pointer(value) or numbers.min() >= alignment.signs.of(value)
     assert runs > 500

@@ -1,0 +1,72 @@
+"""Rewrites of LLVM IR and PTX that keep clear of faults in NVIDIA's back end and its assembler.
+
+Layouts decide which instructions meet, and so whether a kernel hits one. Each rewrite computes what
+the original should, and touches only the rare instructions concerned.
+"""
+
+import re
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import Any
+
+from .ahead import Stage
+
+_PAIRED_SHIFT = re.compile(r"= shl (?:n[su]w )+(?=<2 x i32>)")
+_PAIRED_SUM = re.compile(r"^\tadd\.[su]16x2\s+(%\w+), (\S+), (\S+);", re.M)
+_CONSTANT = re.compile(r"^\tmov\.b32\s+(%\w+), -?\d+;", re.M)
+_NEGATION = re.compile(r"^\tneg\.s32\s+(%\w+), (%\w+);", re.M)
+_EXTREME = re.compile(r"^\t(?:max|min)\.[su]32\s+%\w+, (\S+), (\S+);", re.M)
+_HOPPER_OR_LATER = re.compile(r"^\.target sm_(9\d|1\d\d)", re.M)
+
+
+def without_promises_in_pairs(llvm: str) -> str:
+    """LLVM keeps two words in one register. If the unused one is shifted against its promise not
+    to overflow, its upper bits end up in the other."""
+    return _PAIRED_SHIFT.sub("= shl ", llvm) if "<2 x i32>" in llvm else llvm
+
+
+def _sums_of_halves(ptx: str) -> str:
+    """ptxas 12.8 and 12.9 may drop the constant of a packed 16-bit addition."""
+    constants = set(_CONSTANT.findall(ptx))
+
+    def split(found: re.Match[str]) -> str:
+        result, a, b = found.groups()
+        if not any(operand in constants or operand[0] != "%" for operand in (a, b)):
+            return found[0]
+        return (
+            f"\t{{ .reg .b32 w<2>; .reg .b16 h<4>; mov.b32 w0, {a}; mov.b32 w1, {b}; "
+            "mov.b32 {h0, h1}, w0; mov.b32 {h2, h3}, w1; "
+            f"add.s16 h0, h0, h2; add.s16 h1, h1, h3; mov.b32 {result}, {{h0, h1}}; }}"
+        )
+
+    return _PAIRED_SUM.sub(split, ptx)
+
+
+def _hidden_negations(ptx: str) -> str:
+    """They also drop the sign of an operand when they fuse two maxima, or two minima, into one. A
+    subtraction from a zero that they cannot see stays: no grid has 2**31 blocks along x."""
+    compared = {operand for pair in _EXTREME.findall(ptx) for operand in pair}
+
+    def hidden(found: re.Match[str]) -> str:
+        result, operand = found.groups()
+        zero = "mov.u32 z, %nctaid.x; shr.u32 z, z, 31;"
+        subtraction = f"\t{{ .reg .b32 z; {zero} sub.s32 {result}, z, {operand}; }}"
+        return subtraction if result in compared else found[0]
+
+    return _NEGATION.sub(hidden, ptx)
+
+
+def safe_to_assemble(ptx: str) -> str:
+    ptx = _sums_of_halves(ptx) if "16x2" in ptx else ptx
+    return _hidden_negations(ptx) if "neg.s32" in ptx and _HOPPER_OR_LATER.search(ptx) else ptx
+
+
+def _then(stage: Stage, rewrite: Callable[[str], str], *arguments: Any) -> str:
+    return rewrite(stage(*arguments))
+
+
+def with_rewrites(stages: Mapping[str, Stage]) -> dict[str, Stage]:
+    if "ptx" not in stages:
+        return dict(stages)
+    rewrites = {"llir": without_promises_in_pairs, "ptx": safe_to_assemble}
+    return {**stages, **{name: partial(_then, stages[name], f) for name, f in rewrites.items()}}

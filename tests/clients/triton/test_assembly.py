@@ -1,0 +1,47 @@
+"""Faults below Triton, on generated kernels that meet them in Triton 3.6."""
+
+import re
+import subprocess
+
+import pytest
+from triton import knobs
+
+from testkit.harness.triton_verdicts import Trial, faults, verdicts
+from testkit.kernels.triton.indexed import indexed
+from tilesat.clients.triton import assembly
+
+pytestmark = pytest.mark.slow
+
+PAIRED_SHIFT, PAIRED_SUM, NEGATED_MAXIMUM = 22495, 20122, 25243
+
+
+def machine_code(seed, path):
+    path.write_bytes(Trial(indexed(seed), gpu=True).compilations.compile("hook").cubin)
+    return subprocess.check_output([knobs.nvidia.nvdisasm.path, path], text=True)
+
+
+def test_a_pair_of_words_is_shifted_rightly():
+    found = verdicts(PAIRED_SHIFT)
+    assert (found["stock"].outcome, found["hook"].outcome) == ("wrong", "right")
+
+
+def test_the_assembler_is_given_no_constant_to_drop(tmp_path, monkeypatch):
+    dropped = r"VIADD\.16x2 \w+, \w+, 0x0 "
+    assert not re.search(dropped, machine_code(PAIRED_SUM, tmp_path / "ours"))
+    monkeypatch.setattr(assembly, "safe_to_assemble", str)
+    assert re.search(dropped, machine_code(PAIRED_SUM, tmp_path / "plain"))
+
+
+def test_no_maximum_takes_a_negation():
+    compilations = Trial(indexed(NEGATED_MAXIMUM)).compilations
+    assert ["neg.s32" in compilations.compile(m).ptx for m in ("stock", "hook")] == [True, False]
+
+
+@pytest.mark.parametrize("seed", [PAIRED_SUM, NEGATED_MAXIMUM])
+def test_what_is_rewritten_computes_the_same(seed):
+    assert not faults(seed)
+
+
+def test_other_code_stays_as_it_is():
+    ptx = ".target sm_90a\n\tneg.s32 \t%r1, %r2;\n\tadd.s16x2 \t%r3, %r1, %r4;\n"
+    assert assembly.safe_to_assemble(ptx) == ptx
