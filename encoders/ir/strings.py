@@ -2,12 +2,14 @@
 
 import re
 from collections.abc import Callable
+from functools import lru_cache
 
 STRING_OR_COMMENT = re.compile(r'"[^"\\\n]*+(?:\\.[^"\\\n]*+)*+"?|//[^\n]*')
 _NAME_OR_ANY = re.compile(rf'(?<!\()("[\w.$-]++"(?=\(| =))|{STRING_OR_COMMENT.pattern}')
 _HIDDEN = re.compile(r'"\0(\d+)"')
 
 
+@lru_cache(1)
 def code_of(text: str) -> str:
     """With no comments, and no strings but the quoted names of ops and attributes.
 

@@ -119,7 +119,9 @@ class Flow[F](ABC):
         known = self._known
         if (facts := known.get(wanted)) is not None:
             return facts
-        values = self.origins.behind(wanted, known=known)
+        inputs, merged, _, _ = self.origins[wanted]
+        is_next = not merged and all(map(known.__contains__, inputs))
+        values = [wanted] if is_next else self.origins.behind(wanted, known=known)
         for value in values:
             inputs, merged, _, _ = self.origins[value]
             given = [known[source] for source in inputs if source in known]

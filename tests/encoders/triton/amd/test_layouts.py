@@ -111,7 +111,7 @@ def test_a_chip_is_known_by_each_of_its_names():
     names = ["gfx942", "hip:gfx942", " GFX942", "gfx942:sramecc+:xnack-"]
     assert len({find_target(name) for name in names}) == 1
     assert [find_target(name).lanes for name in ("gfx950", "gfx1151", "gfx1201")] == [64, 32, 32]
-    with pytest.raises(InputError, match="try .*gfx942"):
+    with pytest.raises(InputError, match=r"try .*gfx942"):
         find_target("gfx803")
 
 
