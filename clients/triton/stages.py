@@ -246,26 +246,25 @@ class _Compilation:
         if result.choice and result.choice.stock:
             return self._given, result
         assert result.module is not None
-        with self._unless_rejected():
-            text = self._after_gluons_passes(result.module) if self._gluon else result.module
-        if self._gluon:
+        text = result.module
+        load: Callable[[str], Any] = self._loaded
+        if result.stats.get("misleading_ops"):
             text, result = self._audited(text, result)
+            load = partial(bridge.load, context=self._context)
         with self._unless_rejected():
-            module, spare = (bridge.load(text, self._context) for _ in range(2))
-            build = Build(spare, self._later, self._metadata)
+            module, build = load(text), Build(load(text), self._later, self._metadata)
         if result.choice and (objection := self._objection(build, result)):
             self._build = self._stock_build
             return self._given, _vetoed(result, result.choice, self._text, objection)
         self._build = build
         return module, result
 
-    def _after_gluons_passes(self, text: str) -> str:
-        module = self._loaded(text)
-        module.context = self._context
-        return bridge.generic_form(module, gluon=True)
-
     def _audited(self, text: str, first: Result) -> tuple[str, Result]:
-        """Those passes fold index arithmetic, and Triton may believe more of what is left."""
+        """Gluon's passes fold index arithmetic, and Triton may believe more of what is left."""
+        with self._unless_rejected():
+            module = self._loaded(text)
+            module.context = self._context
+            text = bridge.generic_form(module, gluon=True)
         second = self._hook.ask(text, **_NO_WISHES)
         mends = [warning for warning in second.warnings if warning.code == "mended"]
         if not mends or second.module is None:

@@ -21,6 +21,7 @@ from .candidates import Space
 from .choice import Chooser
 from .costs import relayout
 from .effects import sees_threads
+from .indices.beliefs import may_mislead
 from .layouts import linear
 from .miscompiles import require_own_memory
 from .model import RULES, Model, has_layout
@@ -208,8 +209,13 @@ class TritonEncoding(Encoding):
             "shared_limit": m.target.shared_bytes,
             "shared_allowance": footprint.allowance(m),
             **({"questions": asked} if (asked := len(m.audit.prover.answers)) else {}),
+            **({"misleading_ops": self._misleading_ops} if m.gluon else {}),
             **(launching.facts(m) if m.wishes.alternatives else {}),
         }
+
+    @property
+    def _misleading_ops(self) -> int:
+        return sum(may_mislead(op, self.model.alignment) for op in self.graph.ops)
 
     @cached_property
     def _chooser(self) -> Chooser | None:

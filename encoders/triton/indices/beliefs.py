@@ -5,11 +5,11 @@ Its lowering acts on nothing else. Some rules are false for some inputs, and eac
 
 from math import gcd
 
-from ...ir.graph import Value
+from ...ir.graph import Op, Value
 from ..releases import Release
 from .flow import Origins
 from .runs import ANY, POISON, Axis, Facts, Runs, every, power, reshaped
-from .values import PREDICATES, unit
+from .values import PREDICATES, is_integral, is_pointer, unit
 
 
 def _factor(axis: Axis) -> int:
@@ -141,3 +141,19 @@ class Beliefs(Runs):
             case "andi" | "ori" | "xori":
                 return Axis(constancy=constancy)
         return None
+
+
+_MISLEADING = tuple(f"arith.{n}" for n in ("subi", "divsi", "rem", "trunci", "shli", "select"))
+
+
+def may_mislead(op: Op, true: Runs) -> bool:
+    """Whether one of the rules for `op` can be false, however its operands are folded."""
+    if len(op.results) != 1 or not (shape := op.result.type.shape):
+        return False
+    if op.name in ("arith.addi", "tt.addptr"):
+        axes = zip(*[true.of(value).axes for value in op.operands], shape, strict=False)
+        return any(max(a.constancy, b.constancy) < size for a, b, size in axes)
+    if op.name == "tt.load":
+        return len(op.operands) > 2 and op.operands[2].owner.name != "arith.constant"
+    recasts = op.name == "tt.bitcast" and is_pointer(op.result)
+    return recasts or (op.name.startswith(_MISLEADING) and is_integral(op.result))
