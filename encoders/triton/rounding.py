@@ -101,9 +101,9 @@ def _keep_fusion(op: Op, m: Model, values: list[Value]) -> None:
 def require_same_fusions(m: Model) -> Op | None:
     """Under `bitwise`, and otherwise for what is summed in 16 bits.
 
-    Under `bitwise` it returns any sum of several products. Which of two LLVM fuses depends on the
-    code around them, and lanes that each fuse their own end with different sums. So only stock's
-    very layouts give its bits.
+    Returns a sum of several products, if there is one. Which of two LLVM fuses depends on the code
+    around them, and lanes that each fuse their own end with different sums. So only stock's very
+    layouts give its bits.
     """
     ordered = [op for op in m.graph.ops if op.name in _COMBINING and keeps_order(op, m)]
     if not (ordered or m.wishes.bitwise):
@@ -114,8 +114,8 @@ def require_same_fusions(m: Model) -> Op | None:
             sums = [use for value in values for use in value.uses if _adds(use[0])]
             for user, position in sums:
                 fed[user].add(position)
-            if any(m.wishes.bitwise or user in ordered for user, _ in sums):
+            if sums and m.wishes.bitwise:
                 _keep_fusion(op, m, values)
     unsteady = [op for op in ordered if op in fed or _multiplies(op)]
-    unsteady += [op for op, positions in fed.items() if len(positions) > 1]
-    return unsteady[0] if unsteady and m.wishes.bitwise else None
+    unsteady += [op for op, positions in fed.items() if m.wishes.bitwise and len(positions) > 1]
+    return next(iter(unsteady), None)
