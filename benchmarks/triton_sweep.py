@@ -96,7 +96,12 @@ def findings(record):
         if ours["changed"]:
             yield f"{mode} changed"
         if ours["outcome"] == stock == "right" and not ours["has_stocks_bits"]:
-            yield "BITWISE LACKS stock's bits" if mode == "bitwise" else "hook has other bits"
+            if mode == "hook":
+                yield "hook has other bits"
+            elif ours["mended"]:
+                yield "bitwise mends a value that is wrong within the tolerance"
+            else:
+                yield "BITWISE LACKS stock's bits"
 
 
 def narrow_sums(records):

@@ -11,6 +11,7 @@ from ..ir.graph import Op, Value
 from .attributes import Layout, is_tensor, layout_of, with_layout
 from .indices.values import FORWARDING
 from .mending import Rewriter, new_attributes
+from .miscompiles import stopover
 from .model import CONVERT, Model
 from .ordering.barriers import exchanges_between_warps, needed_barriers
 from .releases import Release
@@ -115,7 +116,7 @@ class _Writer:
         fed = source if has is layout else self._converted_before(op, source, layout)
         if fed is None and op.name == CONVERT:
             self._note_conversion(op, value, source, has, layout, op.result.id)
-            fed = source
+            fed = self._ready(op, op, value, source, has, layout)
         elif op.name in FORWARDING:
             self._replaced[op.result] = (
                 self._convert(op, value, source, has, layout) if fed is None else fed
@@ -146,8 +147,19 @@ class _Writer:
     def _convert(self, user: Op, value: Value, source: int, has: Layout, layout: Layout) -> int:
         place, new = hoisted(user, value), next(self._ids)
         results = {new: with_layout(value.type, layout)}
-        self.edits.append(Insert(place.index, user.index, CONVERT, [source], results))
+        ready = self._ready(place, user, value, source, has, layout)
+        self.edits.append(Insert(place.index, user.index, CONVERT, [ready], results))
         self._note_conversion(place, value, source, has, layout, new)
+        return new
+
+    def _ready(
+        self, place: Op, user: Op, value: Value, source: int, has: Layout, layout: Layout
+    ) -> int:
+        """The source of a conversion, in a layout from which Triton gets that right."""
+        if (between := stopover(self.model, has, layout, value.type)) is None:
+            return source
+        results = {(new := next(self._ids)): with_layout(value.type, between)}
+        self.edits.append(Insert(place.index, user.index, CONVERT, [source], results))
         return new
 
     def _note_conversion(

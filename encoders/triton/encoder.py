@@ -24,7 +24,7 @@ from .effects import sees_threads
 from .indices.beliefs import may_mislead
 from .layouts import linear
 from .miscompiles import require_own_memory
-from .model import RULES, Model, has_layout
+from .model import CONVERT, RULES, Model, has_layout
 from .ordering.gluon import tie_open_accesses
 from .reading import generic_ttgir, split_target
 from .reliance import require_proofs
@@ -215,7 +215,10 @@ class TritonEncoding(Encoding):
 
     @property
     def _misleading_ops(self) -> int:
-        return sum(may_mislead(op, self.model.alignment) for op in self.graph.ops)
+        """Those that Gluon's passes, by folding, may turn into one that Triton gets wrong."""
+        ops, true = self.graph.ops, self.model.alignment
+        shuffles = sum(op.name == CONVERT and op.result.type.bits <= 8 for op in ops)
+        return shuffles + sum(may_mislead(op, true) for op in ops)
 
     @cached_property
     def _chooser(self) -> Chooser | None:

@@ -14,12 +14,12 @@ from itertools import accumulate, takewhile
 from ...solver.layouts.linear import LANE, REGISTER, WARP, LinearLayout
 from ...solver.problem import Variable, is_one_of, relation
 from ..ir.control import LOOPS
-from ..ir.graph import Op
-from .attributes import Layout, is_buffer
+from ..ir.graph import Op, Type
+from .attributes import Layout, is_buffer, layout_of
 from .bridge import RELEASE
-from .costs import array_offsets
+from .costs import array_offsets, held
 from .indices.sites import run_bits
-from .layouts import Shape, is_blocked, linear, walked_axes
+from .layouts import Shape, is_blocked, linear, spell, walked_axes
 from .model import Model
 from .ordering.barriers import stock_may_synchronize
 from .releases import Release
@@ -148,14 +148,14 @@ def blamed(m: Model, release: Release, fault: str) -> str:
     return f"Triton {release.name} {fault}{advice}"
 
 
-def at_fault(m: Model, rule: str) -> Release | None:
+def at_fault(m: Model, has_fault: Callable[[Release], bool]) -> Release | None:
     """Of the releases that may compile the module: the one that read it, if that has the fault."""
-    faulty = [release for release in m.releases if _RULES[rule][1](release)]
+    faulty = list(filter(has_fault, m.releases))
     return m.release if m.release in faulty else next(reversed(faulty), None)
 
 
 def _require(op: Op, m: Model, variable: Variable, number: int, rule: str, fault: str) -> bool:
-    if (release := at_fault(m, rule)) is None:
+    if (release := at_fault(m, _RULES[rule][1])) is None:
         return True
     facts, stated = (
         (_RULES[rule][0], m.subjects[variable].value.type.shape, number),
@@ -212,7 +212,10 @@ def require_own_other(op: Op, m: Model, variable: Variable, vectors: Shape) -> N
     but one element of the word get -1. An `other` that is computed is packed rightly."""
     if len(op.operands) < 3 or m.target.vendor != "nvidia" or op.result.type.bits >= 32:
         return
-    other, release = m.alignment.of(op.operands[2]).constant, at_fault(m, "load.other")
+    other, release = (
+        m.alignment.of(op.operands[2]).constant,
+        at_fault(m, lambda its: its.spreads_signs),
+    )
     if other is None or other >= -1 or release is None:
         return
     shape = op.result.type.shape
@@ -237,7 +240,7 @@ def _holds_a_buffer(call: Op) -> bool:
 
 def require_own_memory(call: Op, m: Model) -> None:
     """A callee's scratch starts where its caller's buffers do. Inlined, it gets other bytes."""
-    release = next((r for r in (m.release, *reversed(m.releases)) if r.calls_clobber), None)
+    release = at_fault(m, lambda its: its.calls_clobber)
     if release is None or not _holds_a_buffer(call):
         return
     reached, pending = dict[Op, None](), [call]
@@ -248,11 +251,51 @@ def require_own_memory(call: Op, m: Model) -> None:
     m.inlined |= reached
     if not any(stock_may_synchronize(op) for callee in reached for op in callee.descendants()):
         return
-    fault = blamed(m, release, "lets this function overwrite its caller's shared memory")
+    buffer = next(variable for value, variable in m.values.items() if is_buffer(value))
+    fault = "lets this function overwrite its caller's shared memory"
+    _report(call, m, buffer, release, "call.memory", fault)
+
+
+def _report(op: Op, m: Model, variable: Variable, release: Release, rule: str, fault: str) -> None:
+    """A fault of the module as it stands, which an answer mends with any layouts."""
+    message = blamed(m, release, fault)
     if not m.checking:
-        m.mend(call, fault)
+        m.mend(op, message)
     elif release is m.release:
-        buffer = next(v for value, v in m.values.items() if is_buffer(value))
-        m.require(call, buffer, relation(is_one_of, ()), "call.memory", fault, miscompiles=True)
+        m.require(op, variable, relation(is_one_of, ()), rule, message, miscompiles=True)
     else:
-        m.notice("assumed_release", fault, call)
+        m.notice("assumed_release", message, op)
+
+
+def _crosses_bytes(source: Layout, result: Layout, shape: Shape) -> bool:
+    """One bit moves between registers and lanes, and the two bits within a word change places."""
+    before, after = held(source, shape), held(result, shape)
+    if before is None or after is None or before.warps != after.warps:
+        return False
+    leaving = [c for c in before.registers if c not in after.registers]
+    entering = [c for c in after.registers if c not in before.registers]
+    if max(len(leaving), len(entering)) != 1 or max(before.elements, after.elements) < 8:
+        return False
+    word = list(before.registers[:2])
+    order = [leaving[0] if leaving and c in entering else c for c in after.registers[:2]]
+    moved_lanes = sum(a != b for a, b in zip(before.lanes, after.lanes, strict=True))
+    return order == word[::-1] and (set(leaving).isdisjoint(word) or moved_lanes == 1)
+
+
+def stopover(m: Model, source: Layout, result: Layout, kind: Type) -> Layout | None:
+    """Where to convert first, within each thread, if one shuffle would mix up these bytes."""
+    if kind.bits > 8 or not _crosses_bytes(source, result, kind.shape):
+        return None
+    form = linear(source, kind.shape)
+    if form is None or not at_fault(m, lambda its: its.crosses_bytes):
+        return None
+    first, second, *others = filter(None, form.columns(REGISTER))
+    return spell(form.with_columns(register=[second, first, *others]))
+
+
+def require_shuffled_rightly(op: Op, m: Model) -> None:
+    layouts = map(layout_of, (op.operands[0], op.result))
+    release = at_fault(m, lambda its: its.crosses_bytes)
+    if release and stopover(m, next(layouts), next(layouts), op.result.type):
+        fault = "mixes up the bytes of a word in this conversion"
+        _report(op, m, m.values[op.result], release, "convert.bytes", fault)

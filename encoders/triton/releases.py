@@ -52,6 +52,8 @@ class Release(NamedTuple):
     """Whether mma.sync is wrong where four lanes of `k_width` reach past K."""
     calls_clobber: bool
     """Whether a function that is not inlined takes its shared memory where its caller's lies."""
+    crosses_bytes: bool
+    """Whether a shuffle of bytes is wrong where it also swaps the two lowest bits of registers."""
     counts_addresses: bool = False
     """Whether masked elements that move one by one get their addresses from the first of a run."""
     aligns_sums: bool = False
@@ -92,6 +94,7 @@ _3_6 = Release(
     spreads_signs=True,
     overlaps_k=True,
     calls_clobber=True,
+    crosses_bytes=True,
 )
 _3_7 = _3_6._replace(
     name="3.7",
@@ -110,6 +113,7 @@ _3_8 = _3_7._replace(
     scale_blocks=(16, 32),
     unwraps_formats=False,
     completes_wmma=True,
+    crosses_bytes=False,
     follows_reshapes=True,
     aligns_selections=True,
     reads_signs=True,

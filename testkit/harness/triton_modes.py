@@ -26,6 +26,7 @@ class Binary(NamedTuple):
     ptx: str
     cubin: bytes
     metadata: dict
+    mended: bool
 
 
 class Compilations:
@@ -83,4 +84,5 @@ class Compilations:
             module = stages["ttgir"](module, metadata)
             module.context, ttgir = home, str(module)
             ptx = stages["ptx"](stages["llir"](module, metadata), metadata)
-            return Binary(ttgir, ptx, stages["cubin"](ptx, metadata), metadata)
+            mended = bool(hook) and any(w.code == "mended" for w in hook.results[0].warnings)
+            return Binary(ttgir, ptx, stages["cubin"](ptx, metadata), metadata, mended)

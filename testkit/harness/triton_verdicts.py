@@ -33,6 +33,8 @@ class Verdict(NamedTuple):
     has_stocks_bits: bool = False
     error: float = 0.0
     """The root mean square, over its inexact results of 16 bits."""
+    mended: bool = False
+    """Whether the hook says that stock computes some value wrongly, which a tolerance may hide."""
 
 
 def on_emulator(program, binary):
@@ -121,7 +123,9 @@ class Trial:
             self._stock = code
         (verdict, bits), (_, stocks) = self._runs[code], self._runs.get(self._stock, (None, None))
         same = bits is not None and bits == stocks
-        return verdict._replace(changed=code != self._stock, has_stocks_bits=same)
+        return verdict._replace(
+            changed=code != self._stock, has_stocks_bits=same, mended=binary.mended
+        )
 
 
 def verdicts(seed, modes=tuple(MODES), capability=90, gpu=False):

@@ -2,7 +2,7 @@
 
 from ....solver.problem import Variable, relation
 from ...ir.graph import Op
-from .. import costs
+from .. import costs, miscompiles
 from ..attributes import Layout, is_buffer, is_tensor, layout_of
 from ..layouts import Shape, linear
 from ..model import CONVERT, Model, rule
@@ -119,6 +119,7 @@ def convert_layout(op: Op, m: Model) -> None:
         m.keep_layouts(op)
         return
     m.use(op, 0, m.result(op, convertible=False))
+    miscompiles.require_shuffled_rightly(op, m)
 
 
 @rule(SET_LAYOUT)

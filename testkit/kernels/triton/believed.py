@@ -220,6 +220,19 @@ def counted_addresses(x, w, y, n):
 
 
 @gluon.jit
+def shuffled_bytes(x, w, y, n):
+    rows: gl.constexpr = gl.BlockedLayout([4, 2], [1, 32], [4, 1], [1, 0])
+    columns: gl.constexpr = gl.BlockedLayout([2, 4], [2, 16], [4, 1], [0, 1])
+    r, c = gl.arange(0, 16, gl.SliceLayout(1, rows)), gl.arange(0, 64, gl.SliceLayout(0, rows))
+    tile = gl.convert_layout(gl.load(w + r[:, None] * 64 + c[None, :]), columns)
+    r, c = (
+        gl.arange(0, 16, gl.SliceLayout(1, columns)),
+        gl.arange(0, 64, gl.SliceLayout(0, columns)),
+    )
+    gl.store(y + r[:, None] * 64 + c[None, :], tile)
+
+
+@gluon.jit
 def written_quotient(x, w, y, n):
     i = gl.arange(0, 1024, gl.BlockedLayout([4], [32], [4], [0]))
     gl.store(y + i, (i - n) // 4 + gl.load(w + i, i < n, other=-100))
@@ -335,6 +348,7 @@ WRONG = {
     "unpacked": Believed(unpacked, "fp16 u8 fp32", _unpacked),
     "flat_argmax": Believed(flat_argmax, _WORDS, lambda x, w, n: 141),
     "held_across_a_call": Believed(held_across_a_call, "fp16 u8 fp32", _held),
+    "shuffled_bytes": Believed(shuffled_bytes, "i32 i8 i8", lambda x, w, n: w[:1024]),
     "written_quotient": Believed(
         written_quotient,
         "i32 i8 i32",
