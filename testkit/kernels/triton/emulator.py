@@ -63,6 +63,7 @@ def _promoted(*operands):
     kinds = [x.dtype for x in operands if isinstance(x, np.ndarray)]
     if any(isinstance(x, float) for x in operands) and not any(map(is_float, kinds)):
         kinds.append(np.dtype(np.float32))
+    kinds = kinds or [np.dtype(np.int32)]
     kind = max(kinds, key=lambda k: (is_float(k), k.kind != "b", k.itemsize, k.kind == "u"))
     return [cast(operand, kind) for operand in operands]
 

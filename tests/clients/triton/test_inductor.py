@@ -38,7 +38,7 @@ def written(x, w):
 
 def milliseconds(self, runs, samples):
     timed.extend(runs)
-    return [0.01 if (run(self._arguments), warps[-1])[1] == 2 else 0.012 for run in runs]
+    return [0.01 if (run(self.arguments), warps[-1])[1] == 2 else 0.012 for run in runs]
 
 sandbox.Sandbox.milliseconds, sandbox._bytes_a_millisecond = milliseconds, lambda device: 1e12
 sandbox.obstacle = sandbox.is_capturing = lambda *given: None
