@@ -95,7 +95,7 @@ async def _lifespan(app: FastAPI) -> AsyncIterator[None]:
         pool = Cluster(settings, on_retry=metrics.retries.inc)
     else:
         await workers.warm()
-    state.dispatcher = Dispatcher(pool, store, metrics)
+    state.dispatcher = Dispatcher(pool, store, metrics, on_disk=not settings.broker)
     state.jobs = jobs = Jobs(store.jobs, state.dispatcher, settings)
     trimming = asyncio.create_task(_keep_within_bounds(store, metrics))
     working = asyncio.create_task(jobs.work())

@@ -4,8 +4,11 @@ import asyncio
 import logging
 import time
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
+from contextvars import copy_context
 from dataclasses import dataclass
+from functools import partial
 
 from ...encoders.errors import InputError
 from ..cache import entries
@@ -17,6 +20,7 @@ from ..store import Store
 from ..store.interface import StoreError
 from .scheduling import Pool
 
+_SMALL_BYTES = 1 << 19
 _LINGER_S = 0.4
 """A client that hangs up may be back at once, with more patience."""
 
@@ -36,10 +40,12 @@ def _is_recorded(call: Call) -> bool:
 
 
 class Dispatcher:
-    def __init__(self, pool: Pool, store: Store, metrics: Metrics) -> None:
+    def __init__(self, pool: Pool, store: Store, metrics: Metrics, *, on_disk: bool) -> None:
         self.pool, self.history = pool, History(store.history)
         self._cache, self._metrics = store.cache, metrics
         self._flights: dict[str, _Flight] = {}
+        # SQLite serves one thread at a time, and several would only trade the GIL at each step.
+        self._small_look_ups = ThreadPoolExecutor(1) if on_disk else None
 
     async def answer(self, call: Call, *, record: bool = True, job: bool = False) -> str:
         """The result as JSON."""
@@ -48,7 +54,11 @@ class Dispatcher:
     async def cached(self, call: Call, record: bool = True) -> str | None:
         if not call.request.options.cache or call.exact_key in self._flights:
             return None
-        if hit := await asyncio.to_thread(self._hit, call, record and _is_recorded(call)):
+        threads = self._small_look_ups if len(call.request.module) <= _SMALL_BYTES else None
+        look_up = partial(self._hit, call, record and _is_recorded(call))
+        if hit := await asyncio.get_running_loop().run_in_executor(
+            threads, copy_context().run, look_up
+        ):
             self._metrics.cache.labels("hit").inc()
         return hit
 

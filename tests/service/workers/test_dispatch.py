@@ -22,7 +22,7 @@ def test_the_server_goes_on_while_a_look_up_waits(tmp_path):
 
     async def ask():
         asyncio.get_running_loop().call_soon(went_on.set)
-        return await Dispatcher(None, store, Metrics()).cached(call)
+        return await Dispatcher(None, store, Metrics(), on_disk=True).cached(call)
 
     assert asyncio.run(ask()) == "hit"
 
