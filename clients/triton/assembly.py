@@ -1,4 +1,4 @@
-"""Rewrites of LLVM IR and PTX that keep clear of faults in NVIDIA's back end and its assembler.
+"""Rewrites of LLVM IR and PTX that keep clear of faults in LLVM and in NVIDIA's assembler.
 
 Layouts decide which instructions meet, and so whether a kernel hits one. Each rewrite computes what
 the original should, and touches only the rare instructions concerned.
@@ -12,6 +12,7 @@ from typing import Any
 from .ahead import Stage
 
 _PAIRED_SHIFT = re.compile(r"= shl (?:n[su]w )+(?=<2 x i32>)")
+_VECTOR_SUM = re.compile(r"= (add|sub) nuw (?=(?:nsw )?<)")
 _PAIRED_SUM = re.compile(r"^\tadd\.[su]16x2\s+(%\w+), (\S+), (\S+);", re.M)
 _CONSTANT = re.compile(r"^\tmov\.b32\s+(%\w+), -?\d+;", re.M)
 _NEGATION = re.compile(r"^\tneg\.s32\s+(%\w+), (%\w+);", re.M)
@@ -19,10 +20,14 @@ _EXTREME = re.compile(r"^\t(?:max|min)\.[su]32\s+%\w+, (\S+), (\S+);", re.M)
 _HOPPER_OR_LATER = re.compile(r"^\.target sm_(9\d|1\d\d)", re.M)
 
 
-def without_promises_in_pairs(llvm: str) -> str:
-    """LLVM keeps two words in one register. If the unused one is shifted against its promise not
-    to overflow, its upper bits end up in the other."""
-    return _PAIRED_SHIFT.sub("= shl ", llvm) if "<2 x i32>" in llvm else llvm
+def without_false_promises(llvm: str) -> str:
+    """Of vector instructions, not to overflow.
+
+    To put a sum beside a difference, the vectoriser turns `x + 8` into `x - -8`, which does
+    overflow. And where the unused word of a pair is shifted too far, its upper bits end up in the
+    other.
+    """
+    return _VECTOR_SUM.sub(r"= \1 ", _PAIRED_SHIFT.sub("= shl ", llvm))
 
 
 def _sums_of_halves(ptx: str) -> str:
@@ -66,7 +71,8 @@ def _then(stage: Stage, rewrite: Callable[[str], str], *arguments: Any) -> str:
 
 
 def with_rewrites(stages: Mapping[str, Stage]) -> dict[str, Stage]:
-    if "ptx" not in stages:
-        return dict(stages)
-    rewrites = {"llir": without_promises_in_pairs, "ptx": safe_to_assemble}
-    return {**stages, **{name: partial(_then, stages[name], f) for name, f in rewrites.items()}}
+    rewrites = {"llir": without_false_promises, "ptx": safe_to_assemble}
+    return {
+        name: partial(_then, stage, rewrites[name]) if name in rewrites else stage
+        for name, stage in stages.items()
+    }

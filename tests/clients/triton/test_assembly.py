@@ -12,7 +12,7 @@ from tilesat.clients.triton import assembly
 
 pytestmark = pytest.mark.slow
 
-PAIRED_SHIFT, PAIRED_SUM, NEGATED_MAXIMUM = 22495, 20122, 25243
+PAIRED_SHIFT, PAIRED_SUM, NEGATED_MAXIMUM, SUM_AS_DIFFERENCE = 22495, 20122, 25243, 40483
 
 
 def machine_code(seed, path):
@@ -23,6 +23,12 @@ def machine_code(seed, path):
 def test_a_pair_of_words_is_shifted_rightly():
     found = verdicts(PAIRED_SHIFT)
     assert (found["stock"].outcome, found["hook"].outcome) == ("wrong", "right")
+
+
+def test_a_sum_that_llvm_writes_as_a_difference_may_overflow(monkeypatch):
+    assert verdicts(SUM_AS_DIFFERENCE)["hook"].outcome == "right"
+    monkeypatch.setattr(assembly, "without_false_promises", str)
+    assert verdicts(SUM_AS_DIFFERENCE)["hook"].outcome == "wrong"
 
 
 def test_the_assembler_is_given_no_constant_to_drop(tmp_path, monkeypatch):
@@ -45,3 +51,5 @@ def test_what_is_rewritten_computes_the_same(seed):
 def test_other_code_stays_as_it_is():
     ptx = ".target sm_90a\n\tneg.s32 \t%r1, %r2;\n\tadd.s16x2 \t%r3, %r1, %r4;\n"
     assert assembly.safe_to_assemble(ptx) == ptx
+    llvm = "%3 = sub nuw i32 %1, %2\n%6 = add nsw <4 x i32> %4, %5\n"
+    assert assembly.without_false_promises(llvm) == llvm
