@@ -59,6 +59,21 @@ def test_lanes_that_branch_around_a_call_keep_their_values():
     assert results(body) == [7] * 8 + [1996] * 24
 
 
+def test_each_lane_takes_its_own_entry_of_a_jump_table():
+    body = """and.b32 %r3, %r1, 1; mov.b32 %r2, 1;
+    table: .branchtargets
+        past,
+        more;
+    brx.idx %r3, table; more: add.s32 %r2, %r2, 4; past: """
+    assert results(body) == [1, 5] * 16
+
+
+def test_relu_makes_each_negative_half_zero():
+    one_and_minus_one, twos = 0x3C00BC00, 0x40004000
+    body = f"fma.rn.relu.f16x2 %r2, {one_and_minus_one}, {twos}, 0;"
+    assert results(body) == [0x40000000] * 32
+
+
 def test_a_half_may_be_dropped():
     body = "shl.b32 %r3, %r1, 16; setp.lt.s32 %p1, %r1, 4; mov.b16 %rs1, 9;"
     found = results(f"{body} @%p1 mov.b32 {{_, %rs1}}, %r3; cvt.u32.u16 %r2, %rs1;")
@@ -90,7 +105,7 @@ def test_a_misaligned_or_wild_access_is_a_fault(access, fault):
     "statement",
     [
         "dp4a.s32.s32 %r2, %r1, %r1, %r1;",
-        "fma.rn.relu.f16x2 %r2, %r1, %r1, %r1;",
+        "fma.rn.oob.f16x2 %r2, %r1, %r1, %r1;",
         "add.cc.u32 %r2, %r1, %r1;",
         "add.sat.s32 %r2, %r1, %r1;",
         "cvt.sat.s8.s32 %r2, %r1;",

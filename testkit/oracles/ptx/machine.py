@@ -101,10 +101,14 @@ class Block:
             statement, here = statements[position], groups.pop(position)
             guard, name = statement.guard, statement.words[0]
             self.active = here & (self.bits(guard) & 1 == 1) if guard else here
-            if name in ("bra", "ret"):
+            if name in ("bra", "brx", "ret"):
                 here = here & ~self.active
                 if name == "bra":
                     go(labels[statement.operands[0][0]], self.active)
+                elif name == "brx":
+                    [index], [table] = statement.operands
+                    for number, [label] in enumerate(statements[labels[table]].operands):
+                        go(labels[label], self.active & (self.numbers(index, "u32") == number))
             elif self.active.any():
                 self._execute(statement)
             go(position + 1, here)
@@ -156,7 +160,7 @@ def call(block, statement):
     callee.run()
 
 
-@runs("createpolicy", "fence", "membar", "nanosleep")
+@runs("branchtargets", "createpolicy", "fence", "membar", "nanosleep")
 def nothing(block, statement):
     """Asynchronous work is done as it is issued, and there are no caches."""
 

@@ -62,8 +62,8 @@ def _function(results, parameters, body):
                 raise NotImplementedError(f"two labels named {label}")
         elif text.startswith(".reg"):
             registers.update(_DECLARED.findall(text))
-        elif text and not text.startswith("."):
-            guard, name, rest = _STATEMENT.fullmatch(text).groups()
+        elif text.startswith(".branchtargets") or (text and not text.startswith(".")):
+            guard, name, rest = _STATEMENT.fullmatch(text.removeprefix(".")).groups()
             words = name.split(".")
             operands = [re.findall(r"[-!%$.\w]+", operand) for operand in _OPERAND.findall(rest)]
             types = [word for word in words if word.removesuffix("x2") in TYPES]
