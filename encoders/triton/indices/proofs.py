@@ -33,7 +33,9 @@ def _solved(question: str) -> tuple[Model | bool, int]:
     if answer != z3.sat:
         return bool(answer == z3.unsat), work
     model = solver.model()
-    return {d.name(): model[d].as_signed_long() for d in model.decls() if not d.arity()}, work
+    # It lists functions too, and abbreviations, which it may leave as terms.
+    numbers = (name for name in model.decls() if z3.is_bv_value(model[name]))
+    return {name.name(): model[name].as_signed_long() for name in numbers}, work
 
 
 def _address(terms: Terms, site: Site, element: Element) -> str:

@@ -26,7 +26,8 @@ RULES = {
     "products keep their fusions": (encoder, "require_same_fusions", None, 20184),
 }
 """What takes each out, and a kernel of the sample that then goes wrong."""
-SAMPLE = sorted({*range(40), *(seed for *_, seed in RULES.values())})
+EXAMPLE_WITH_A_FUNCTION = 53621
+SAMPLE = sorted({*range(40), EXAMPLE_WITH_A_FUNCTION, *(seed for *_, seed in RULES.values())})
 
 
 @pytest.mark.parametrize("seed", SAMPLE)
