@@ -13,6 +13,7 @@ from .ahead import Stage
 
 _PAIRED_SHIFT = re.compile(r"= shl (?:n[su]w )+(?=<2 x i32>)")
 _VECTOR_SUM = re.compile(r"= (add|sub) nuw (?=(?:nsw )?<)")
+_SIGNED_BIT = re.compile(r"= sitofp ((?:i1|<\d+ x i1>) %[\w.$-]+) to (bfloat|<\d+ x bfloat>)")
 _PAIRED_SUM = re.compile(r"^\tadd\.[su]16x2\s+(%\w+), (\S+), (\S+);", re.M)
 _CONSTANT = re.compile(r"^\tmov\.b32\s+(%\w+), -?\d+;", re.M)
 _NEGATION = re.compile(r"^\tneg\.s32\s+(%\w+), (%\w+);", re.M)
@@ -20,7 +21,7 @@ _EXTREME = re.compile(r"^\t(?:max|min)\.[su]32\s+%\w+, (\S+), (\S+);", re.M)
 _HOPPER_OR_LATER = re.compile(r"^\.target sm_(9\d|1\d\d)", re.M)
 
 
-def without_false_promises(llvm: str) -> str:
+def _without_false_promises(llvm: str) -> str:
     """Of vector instructions, not to overflow.
 
     To put a sum beside a difference, the vectoriser turns `x + 8` into `x - -8`, which does
@@ -28,6 +29,17 @@ def without_false_promises(llvm: str) -> str:
     other.
     """
     return _VECTOR_SUM.sub(r"= \1 ", _PAIRED_SHIFT.sub("= shl ", llvm))
+
+
+def _minus_one_or_zero(conversion: re.Match[str]) -> str:
+    """For Hopper and later, the back end converts a signed bit to bf16 as if it had no sign."""
+    bit, kind = conversion.groups()
+    minus_one = "-1.0" if kind == "bfloat" else "splat (bfloat -1.0)"
+    return f"= select {bit}, {kind} {minus_one}, {kind} zeroinitializer"
+
+
+def safe_to_translate(llvm: str) -> str:
+    return _SIGNED_BIT.sub(_minus_one_or_zero, _without_false_promises(llvm))
 
 
 def _sums_of_halves(ptx: str) -> str:
@@ -71,7 +83,7 @@ def _then(stage: Stage, rewrite: Callable[[str], str], *arguments: Any) -> str:
 
 
 def with_rewrites(stages: Mapping[str, Stage]) -> dict[str, Stage]:
-    rewrites = {"llir": without_false_promises, "ptx": safe_to_assemble}
+    rewrites = {"llir": safe_to_translate, "ptx": safe_to_assemble}
     return {
         name: partial(_then, stage, rewrites[name]) if name in rewrites else stage
         for name, stage in stages.items()

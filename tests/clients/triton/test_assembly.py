@@ -3,11 +3,17 @@
 import re
 import subprocess
 
+import numpy as np
 import pytest
+import triton
+import triton.language as tl
 from triton import knobs
 
 from testkit.harness.triton_verdicts import Trial, faults, verdicts
+from testkit.kernels.triton import Case
 from testkit.kernels.triton.indexed import indexed
+from testkit.oracles.ptx import launch
+from tilesat.clients import triton as hook
 from tilesat.clients.triton import assembly
 
 pytestmark = pytest.mark.slow
@@ -27,8 +33,31 @@ def test_a_pair_of_words_is_shifted_rightly():
 
 def test_a_sum_that_llvm_writes_as_a_difference_may_overflow(monkeypatch):
     assert verdicts(SUM_AS_DIFFERENCE)["hook"].outcome == "right"
-    monkeypatch.setattr(assembly, "without_false_promises", str)
+    monkeypatch.setattr(assembly, "safe_to_translate", str)
     assert verdicts(SUM_AS_DIFFERENCE)["hook"].outcome == "wrong"
+
+
+@triton.jit
+def minus_one_where_both(x, y, SIZE: tl.constexpr):
+    i = tl.arange(0, SIZE)
+    both = (tl.load(x + i) > 0) & (tl.load(x + SIZE + i) != 3)
+    tl.store(y + i, tl.where(both, -1, 0).to(tl.bfloat16))
+
+
+@pytest.mark.parametrize("size", [128, 1024])
+def test_minus_one_keeps_its_sign_in_bf16(size, tmp_path, monkeypatch):
+    monkeypatch.setenv("TRITON_CACHE_DIR", str(tmp_path))
+    x = np.random.default_rng(0).integers(-9, 9, (2, size), np.int32)
+
+    def computed():
+        ptx = Case(minus_one_where_both, "*i32 *bf16", {"SIZE": size}).compile().asm["ptx"]
+        launch(ptx, (x, y := np.zeros(size, np.uint16)), (1,))
+        return (y.astype(np.uint32) << 16).view(np.float32).tolist()
+
+    right = np.where((x[0] > 0) & (x[1] != 3), -1, 0).tolist()
+    assert computed() != right
+    with hook.install(on_error="raise"):
+        assert computed() == right
 
 
 def test_the_assembler_is_given_no_constant_to_drop(tmp_path, monkeypatch):
@@ -52,4 +81,4 @@ def test_other_code_stays_as_it_is():
     ptx = ".target sm_90a\n\tneg.s32 \t%r1, %r2;\n\tadd.s16x2 \t%r3, %r1, %r4;\n"
     assert assembly.safe_to_assemble(ptx) == ptx
     llvm = "%3 = sub nuw i32 %1, %2\n%6 = add nsw <4 x i32> %4, %5\n"
-    assert assembly.without_false_promises(llvm) == llvm
+    assert assembly.safe_to_translate(llvm) == llvm
