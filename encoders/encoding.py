@@ -87,7 +87,7 @@ class Encoding(ABC):
         self.syntheses = 0
         """The layouts that Z3 was asked for, to make the candidates."""
         self.rlimit: int | None = None
-        """A limit on Z3's work below the request's, where a `feasible` answer now is worth more."""
+        """A limit on Z3's work below the request's, which holds once there is any legal answer."""
 
     def is_baseline(self, assignment: Assignment) -> bool:
         return self.baseline is not None and list(assignment) == list(self.baseline)

@@ -37,7 +37,7 @@ __all__ = ["encode", "nvidia", "parse", "rules"]
 
 REWRITES = ()
 RLIMIT = 300_000
-"""About a tenth of a second of Z3. Stock's answer is there to fall back on."""
+"""About a tenth of a second of Z3, after which a legal answer is worth more than the cheapest."""
 
 
 def parse(source: str | bytes, name: str, target: str | None) -> Module:

@@ -176,10 +176,10 @@ class Run:
     ) -> optimize.Solution:
         """Solves the encoding's Problem, or one over the same variables."""
         budget, self._syntheses = budget or self.budget, max(self._syntheses, encoding.syntheses)
-        if encoding.rlimit is not None and self.request.options.presolve:
-            budget = budget.with_rlimit(encoding.rlimit)
         presolve, incumbent = self.request.options.presolve, incumbent or encoding.baseline
-        return optimize.solve(problem, budget, presolve=presolve, incumbent=incumbent)
+        if encoding.rlimit is None or not presolve:
+            return optimize.solve(problem, budget, presolve=presolve, incumbent=incumbent)
+        return optimize.solve_briefly(problem, budget, encoding.rlimit, incumbent)
 
     def answer(self) -> tuple[Encoding, optimize.Solution, Choice | None]:
         """What a solve returns, and so what is explained and drawn."""

@@ -22,6 +22,7 @@ LARGEST_TABLE_FOR_Z3 = 1 << 10
 """Elimination that cannot finish stops here: a larger table costs Z3 more than it saves."""
 
 IMPROVEMENT_ROUNDS = 4
+RLIMIT_GROWTH = 8
 
 
 @dataclass
@@ -100,6 +101,17 @@ def solve(
         raise WrongAnswerError(f"the search priced at {outcome[1:]} what costs {cost}")
     status: Status = "optimal" if cost == outcome.bound else "feasible"
     return Solution(status, assignment, cost, int(outcome.bound), statistics)
+
+
+def solve_briefly(
+    problem: Problem, budget: Budget, rlimit: int, incumbent: Assignment | None = None
+) -> Solution:
+    """Within `rlimit` if that gives any answer. If not, with ever more, up to the budget's."""
+    while True:
+        solution = solve(problem, budget.with_rlimit(rlimit), incumbent=incumbent)
+        if solution.status != "unknown" or budget.expired or rlimit >= budget.rlimit:
+            return solution
+        rlimit = min(rlimit * RLIMIT_GROWTH, budget.rlimit)
 
 
 def cheapest(network: Network, budget: Budget) -> tuple[int, Values] | None:

@@ -26,8 +26,11 @@ RULES = {
     "products keep their fusions": (encoder, "require_same_fusions", None, 20184),
 }
 """What takes each out, and a kernel of the sample that then goes wrong."""
-EXAMPLE_WITH_A_FUNCTION = 53621
-SAMPLE = sorted({*range(40), EXAMPLE_WITH_A_FUNCTION, *(seed for *_, seed in RULES.values())})
+EXAMPLE_WITH_A_FUNCTION, MEND_THAT_TAKES_Z3_LONG = 53621, 64125
+SAMPLE = sorted(
+    {*range(40), EXAMPLE_WITH_A_FUNCTION, MEND_THAT_TAKES_Z3_LONG}
+    | {seed for *_, seed in RULES.values()}
+)
 
 
 @pytest.mark.parametrize("seed", SAMPLE)

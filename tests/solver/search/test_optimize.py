@@ -110,6 +110,13 @@ def test_out_of_budget_is_feasible_or_unknown_with_a_true_bound(presolve):
     assert solution.lower_bound < solution.cost <= total_cost(problem, incumbent)
 
 
+def test_a_brief_search_goes_on_until_it_has_an_answer_or_the_budget_ends():
+    problem = dense_problem(14, 5)
+    assert solve(problem, Budget(rlimit=1000)).status == "unknown"
+    assert optimize.solve_briefly(problem, Budget(), 1000).status == "feasible"
+    assert optimize.solve_briefly(problem, Budget(rlimit=1000), 10).status == "unknown"
+
+
 def chain(candidates, holds):
     problem = Problem()
     variables = [problem.variable(domain(tuple(range(candidates)))) for _ in range(6)]
