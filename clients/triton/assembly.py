@@ -16,7 +16,8 @@ _VECTOR_SUM = re.compile(r"= (add|sub) nuw (?=(?:nsw )?<)")
 _SIGNED_BIT = re.compile(r"= sitofp ((?:i1|<\d+ x i1>) %[\w.$-]+) to (bfloat|<\d+ x bfloat>)")
 _PAIRED_SUM = re.compile(r"^\tadd\.[su]16x2\s+(%\w+), (\S+), (\S+);", re.M)
 _CONSTANT = re.compile(r"^\tmov\.b32\s+(%\w+), -?\d+;", re.M)
-_NEGATION = re.compile(r"^\tneg\.s32\s+(%\w+), (%\w+);", re.M)
+_NEGATION = re.compile(r"^\tneg\.s(32|64)\s+(%\w+), (%\w+);", re.M)
+_MAGNITUDE = re.compile(r"^\tabs\.s(?:32|64)\s+(%\w+),", re.M)
 _EXTREME = re.compile(r"^\t(?:max|min)\.[su]32\s+%\w+, (\S+), (\S+);", re.M)
 _HOPPER_OR_LATER = re.compile(r"^\.target sm_(9\d|1\d\d)", re.M)
 
@@ -60,22 +61,28 @@ def _sums_of_halves(ptx: str) -> str:
 
 
 def _hidden_negations(ptx: str) -> str:
-    """They also drop the sign of an operand when they fuse two maxima, or two minima, into one. A
-    subtraction from a zero that they cannot see stays: no grid has 2**31 blocks along x."""
-    compared = {operand for pair in _EXTREME.findall(ptx) for operand in pair}
+    """They also take `-abs(x)` to be less than any constant and, for Hopper and later, drop the
+    sign of an operand when they fuse two maxima, or two minima, into one. A subtraction from a zero
+    that they cannot see stays: no grid has 2**31 blocks along x."""
+    magnitudes = set(_MAGNITUDE.findall(ptx))
+    pairs = _EXTREME.findall(ptx) if _HOPPER_OR_LATER.search(ptx) else []
+    compared = {operand for pair in pairs for operand in pair}
 
     def hidden(found: re.Match[str]) -> str:
-        result, operand = found.groups()
-        zero = "mov.u32 z, %nctaid.x; shr.u32 z, z, 31;"
-        subtraction = f"\t{{ .reg .b32 z; {zero} sub.s32 {result}, z, {operand}; }}"
-        return subtraction if result in compared else found[0]
+        bits, result, operand = found.groups()
+        if result not in compared and operand not in magnitudes:
+            return found[0]
+        return (
+            f"\t{{ .reg .b32 w; .reg .b{bits} z; mov.u32 w, %nctaid.x; shr.u32 w, w, 31; "
+            f"cvt.u{bits}.u32 z, w; sub.s{bits} {result}, z, {operand}; }}"
+        )
 
     return _NEGATION.sub(hidden, ptx)
 
 
 def safe_to_assemble(ptx: str) -> str:
     ptx = _sums_of_halves(ptx) if "16x2" in ptx else ptx
-    return _hidden_negations(ptx) if "neg.s32" in ptx and _HOPPER_OR_LATER.search(ptx) else ptx
+    return _hidden_negations(ptx) if "neg.s" in ptx else ptx
 
 
 def _then(stage: Stage, rewrite: Callable[[str], str], *arguments: Any) -> str:

@@ -72,6 +72,27 @@ def test_no_maximum_takes_a_negation():
     assert ["neg.s32" in compilations.compile(m).ptx for m in ("stock", "hook")] == [True, False]
 
 
+@triton.jit
+def far_from_zero(x, y, SIZE: tl.constexpr):
+    i = tl.arange(0, SIZE)
+    below = -tl.abs(tl.load(x + i))
+    tl.store(y + i, below, below < -8)
+
+
+@pytest.mark.parametrize("kind", ["i32", "i64"])
+def test_a_negated_magnitude_is_still_compared(kind, tmp_path, monkeypatch):
+    monkeypatch.setenv("TRITON_CACHE_DIR", str(tmp_path))
+    case = Case(far_from_zero, f"*{kind} *{kind}", {"SIZE": 128})
+    comparison = re.compile(r"ISETP.*, -0x8,")
+    assert not comparison.search(case.compile().asm["sass"])
+    with hook.install(on_error="raise"):
+        compiled = case.compile()
+    assert comparison.search(compiled.asm["sass"])
+    x = np.arange(-64, 64, dtype=kind.replace("i", "int"))
+    launch(compiled.asm["ptx"], (x, y := np.zeros_like(x)), (1,))
+    assert y.tolist() == np.where(abs(x) > 8, -abs(x), 0).tolist()
+
+
 @pytest.mark.parametrize("seed", [PAIRED_SUM, NEGATED_MAXIMUM])
 def test_what_is_rewritten_computes_the_same(seed):
     assert not faults(seed)

@@ -60,6 +60,6 @@ def test_a_kernel_of_which_triton_believes_too_much_is_right(name):
     assert kernel.is_right(arrays[2].cpu().numpy())
 
 
-@pytest.mark.parametrize("seed", [20122, 22495, 23082, 25243, 28422, 30895, 36739])
+@pytest.mark.parametrize("seed", [20122, 22495, 23082, 25243, 28422, 30895, 36739, 40483, 59019])
 def test_a_generated_kernel_that_meets_a_rare_fault_is_right(seed):
     assert not faults(seed, gpu=True)
