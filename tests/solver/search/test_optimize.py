@@ -110,11 +110,30 @@ def test_out_of_budget_is_feasible_or_unknown_with_a_true_bound(presolve):
     assert solution.lower_bound < solution.cost <= total_cost(problem, incumbent)
 
 
-def test_a_brief_search_goes_on_until_it_has_an_answer_or_the_budget_ends():
+@pytest.mark.parametrize(
+    ("needed", "tried", "status"),
+    [
+        (10, [10], "feasible"),
+        (500, [10, 80, 640], "feasible"),
+        (2000, [10, 80, 640, 1000], "unknown"),
+    ],
+)
+def test_a_brief_search_goes_on_until_it_has_an_answer_or_the_budget_ends(needed, tried, status):
+    """How much Z3 needs for a first answer differs by release, so the test sets it."""
+    limits = []
+
+    def answer(problem, budget, incumbent):
+        limits.append(budget.rlimit)
+        return mock.Mock(status="feasible" if budget.rlimit >= needed else "unknown")
+
+    with mock.patch.object(optimize, "solve", answer):
+        solution = optimize.solve_briefly(Problem(), Budget(rlimit=1000), 10)
+    assert (limits, solution.status) == (tried, status)
+
+
+def test_a_brief_search_finds_a_legal_answer_from_the_smallest_limit():
     problem = dense_problem(14, 5)
-    assert solve(problem, Budget(rlimit=1000)).status == "unknown"
-    assert optimize.solve_briefly(problem, Budget(), 1000).status == "feasible"
-    assert optimize.solve_briefly(problem, Budget(rlimit=1000), 10).status == "unknown"
+    assert is_legal(problem, optimize.solve_briefly(problem, Budget(), 1).assignment)
 
 
 def chain(candidates, holds):
