@@ -9,6 +9,7 @@ others' faults are then warnings.
 """
 
 from collections.abc import Callable, Sequence
+from functools import lru_cache
 from itertools import accumulate, takewhile
 
 from ...solver.layouts.linear import LANE, REGISTER, WARP, LinearLayout
@@ -113,6 +114,7 @@ def _lanes_differ_along_k(form: LinearLayout, layout: Layout, depth: int) -> boo
     return bool(4 * layout.get("kWidth", 0) <= depth)
 
 
+@lru_cache(1 << 14)
 def _holds(layout: Layout, check: Check, shape: Shape, number: int) -> bool:
     form = linear(layout, shape)
     return form is None or check(form, layout, number)

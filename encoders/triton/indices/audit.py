@@ -5,6 +5,7 @@ on, and that is false for ordinary arguments, is mended: the true facts are stat
 it. One that is not proved stays as a doubt, on which no layout may rely more than those do.
 """
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from typing import NamedTuple
@@ -63,23 +64,30 @@ class Audit:
         self.stated: dict[Value, tuple[Axis, ...]] = {}
         """The facts to put on the op that yields each value."""
         self.mended: list[Refutation] = []
-        self._beliefs = {r: Beliefs(self._origins, r, self.stated) for r in releases}
+        self._releases = releases
+        self._forget_beliefs()
         self._true = [site.runs(ordinary) for site in self._sites]
-        self._runs: dict[tuple[Site, str], tuple[int, ...]] = {}
+        self._runs: defaultdict[str, dict[Site, tuple[int, ...]]] = defaultdict(dict)
         while mending and self._mend():
             pass
         self.doubts = [doubt for release in releases for doubt in self._doubts(release)]
+        # The sites' runs are known. Kept through the search, the facts slow the garbage collector.
+        self._forget_beliefs()
+
+    def _forget_beliefs(self) -> None:
+        self._beliefs = {r: Beliefs(self._origins, r, self.stated) for r in self._releases}
 
     def runs(self, site: Site, release: Release) -> tuple[int, ...]:
         """What that Triton will take as one, once the module is mended."""
-        if (key := (site, release.name)) not in self._runs:
+        known = self._runs[release.name]
+        if (runs := known.get(site)) is None:
             runs = site.runs(self._beliefs[release])
             if site.singly:
                 vectors = self.runs(site._replace(singly=False), release)
                 pairs = zip(runs, vectors, strict=True)
                 runs = tuple([n if v == 1 and release.counts_addresses else 1 for n, v in pairs])
-            self._runs[key] = runs
-        return self._runs[key]
+            known[site] = runs
+        return runs
 
     def _vector(self, site: Site, beliefs: Iterable[Beliefs]) -> int:
         layout, shape = layout_of(site.value), site.value.type.shape
@@ -90,7 +98,7 @@ class Audit:
         """The accesses whose own layouts have shorter vectors for what is stated."""
         if not self.stated:
             return []
-        unmended = [Beliefs(self._origins, release, {}) for release in self._beliefs]
+        unmended = [Beliefs(self._origins, release, {}) for release in self._releases]
         return [
             site
             for site in self._sites
@@ -118,7 +126,7 @@ class Audit:
     def _mend(self) -> bool:
         """What is stated for one site may change what Triton believes at an earlier one."""
         count = len(self.mended)
-        for release in list(self._beliefs):
+        for release in self._releases:
             for site, true in zip(self._sites, self._true, strict=True):
                 runs = self.runs(site, release)
                 example = runs != true and self._example(site, runs, true)
@@ -133,7 +141,7 @@ class Audit:
         while facts := dict(self._corrections(behind, self._beliefs[release])):
             self.stated |= facts
             changed = True
-            self._beliefs = {r: Beliefs(self._origins, r, self.stated) for r in self._beliefs}
+            self._forget_beliefs()
             self._runs.clear()
         return changed
 

@@ -101,8 +101,9 @@ def _shared(facts: Facts) -> Facts:
     return facts._replace(axes=tuple(axes))
 
 
-def _hinted(facts: Facts, hints: dict[str, str]) -> Facts:
-    for name, text in hints.items():
+@lru_cache(1 << 8)
+def _hinted(facts: Facts, *hints: tuple[str, str]) -> Facts:
+    for name, text in hints:
         numbers = [power(int(n)) for n in re.findall(r"\d+", text.partition(" :")[0])]
         if len(numbers) in (1, len(facts.axes)):
             pairs = zip(facts.axes, numbers * len(facts.axes), strict=False)
@@ -153,7 +154,7 @@ class Runs(Flow[Facts]):
                 facts = facts._replace(bases=frozenset([value.id]))
             elif is_pointer(value) and op.name != "tt.load" and any(f.bases for f in operands):
                 facts = facts._replace(bases=frozenset().union(*[f.bases for f in operands]))
-        facts = _hinted(facts, hints) if (hints := self.hints(value)) else facts
+        facts = _hinted(facts, *hints.items()) if (hints := self.hints(value)) else facts
         return _shared(facts) if len(facts.axes) > 1 and self.shares_divisibility() else facts
 
     def _result(self, op: Op, value: Value, operands: list[Facts]) -> Facts | None:

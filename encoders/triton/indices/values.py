@@ -21,9 +21,14 @@ def constant_integer(op: Op) -> int | None:
     return None
 
 
+@lru_cache(1 << 6)
+def _pointee_bits(element: str) -> int:
+    pointer = re.fullmatch(r"!tt\.ptr<([^,>]*).*", element)
+    return max(element_bits(pointer[1] if pointer else element), 8)
+
+
 def pointee_bits(value: Value) -> int:
-    pointer = re.fullmatch(r"!tt\.ptr<([^,>]*).*", value.type.element)
-    return max(element_bits(pointer[1] if pointer else value.type.element), 8)
+    return _pointee_bits(value.type.element)
 
 
 def is_pointer(value: Value) -> bool:
