@@ -100,6 +100,9 @@ class AddressPattern(NamedTuple):
     """Whether other blocks are taken to read the same memory."""
     exact: Addresses | None = None
     """Where `axes` do not tell how far apart they are."""
+    merged: int = 0
+    """The bits of an element's index along which a thread's loads are of one address, and are
+    made once."""
 
 
 @lru_cache(1 << 12)
@@ -168,7 +171,8 @@ def global_access(layout: Layout, access: AddressPattern, target: Target) -> Wor
     if mine is None:
         return NOTHING
     length, moves = vector(layout, access), distances(access)
-    instructions, width = mine.elements // length, length * access.bytes
+    repeats = sum([register & access.merged == register for register in mine.registers])
+    instructions, width = mine.elements // length >> repeats, length * access.bytes
     lanes = [moves.get(lane) for lane in mine.lanes]
     if access.exact:
         pieces = [

@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 from functools import lru_cache
 from itertools import combinations
-from math import prod
+from math import inf, prod
 
 from ...solver.layouts.gf2 import log2
 from .attributes import Layout
-from .layouts import Shape, blocked, of_columns
+from .layouts import Shape, axis_mask, blocked, of_columns, shifts
 
 _MOST_IN_THREAD = 128
 
@@ -89,6 +89,29 @@ def by_address(
             rest = [1 << bit for bit in bits if bit not in nearest]
             across = [1 << bit for bit in nearest]
             found.append(of_columns(rest[:in_thread], across, rest[in_thread:], shape))
+    return tuple(found)
+
+
+@lru_cache(1 << 10)
+def repeating(
+    shape: Shape, steps: tuple[int | None, ...], repeats: int, lanes: int, warps: int
+) -> tuple[Layout, ...]:
+    """Each thread holds a run along an axis on which addresses repeat, and so reads fewer.
+
+    `steps` are as for `by_address`, with None for a far one, and `repeats` are the bits that move
+    no address. Lanes go first along the axis whose different addresses are nearest.
+    """
+
+    def nearest(axis: int) -> float:
+        own = steps[shifts(shape)[axis] :][: log2(shape[axis])]
+        return min(filter(None, own), default=inf if None in own or not own else 0)
+
+    order = tuple(sorted(row_major(shape), key=nearest))
+    share, found = prod(shape) // (lanes * warps), []
+    for axis in (axis for axis in order if repeats & axis_mask(shape, axis)):
+        for run in (n for n in (2, 4, 8, 16) if n <= min(share, shape[axis])):
+            registers = tuple(run if a == axis else 1 for a in range(len(shape)))
+            found.append(_tile(shape, order, registers, lanes, warps, lanes, True))
     return tuple(found)
 
 

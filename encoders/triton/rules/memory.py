@@ -4,9 +4,9 @@ from ....solver.problem import Variable, relation
 from ...ir.graph import Op, Value
 from .. import costs, miscompiles
 from ..attributes import Layout, is_tensor, layout_of
-from ..families import by_address, coalesced
+from ..families import by_address, coalesced, repeating
 from ..indices.alignment import offset
-from ..indices.sites import Site
+from ..indices.sites import Site, run_bits
 from ..indices.values import pointee_bits
 from ..layouts import Shape, linear
 from ..model import GlobalAccess, Model, rule
@@ -28,6 +28,9 @@ def describe(
         [axis._replace(divisibility=min(axis.divisibility, widest)) for axis in facts.axes]
     )
     known = costs.AddressPattern(shape, size, axes, vectors, store, m.streams_operands(op))
+    # ptxas merges a thread's loads of one address, unless they have a predicate.
+    if m.target.capability and op.name == "tt.load" and not (masking or op.flag("isVolatile")):
+        known = known._replace(merged=run_bits(shape, Site(op, op.operands[0]).runs(m.alignment)))
     if None not in costs.distances(known).values():
         return known
     return known._replace(exact=m.evaluation.addresses(op.operands[address], size if base else 1))
@@ -76,9 +79,12 @@ def access(
     order = tuple(sorted(range(len(shape)), key=nearness))
     vector = known.vectors[order[0]]
     m.add_family(variable, coalesced(shape, order, vector, m.target.lanes, m.warps(op), m.is_wide))
+    steps, threads = tuple(costs.distances(known).values())[1:], (m.target.lanes, m.warps(op))
+    if known.merged and (family := repeating(shape, steps, known.merged, *threads)):
+        m.add_family(variable, family)
     if known.exact and m.target.adds_exchanges:
-        steps = tuple([step or 0 for step in costs.distances(known).values()][1:])
-        if family := by_address(shape, steps, known.bytes, m.target.lanes, m.warps(op)):
+        near = tuple([step or 0 for step in steps])
+        if family := by_address(shape, near, known.bytes, *threads):
             m.add_family(variable, family)
     return variable
 
