@@ -8,7 +8,9 @@ from ...solver.verify import WrongAnswerError
 from ..ir.control import hoisted
 from ..ir.edits import Edit, Erase, Insert, SetAttributes, SetOperand, SetType
 from ..ir.graph import Op, Value
-from .attributes import Layout, is_tensor, layout_of, with_layout
+from . import ways
+from .attributes import IN_REGISTERS, Layout, is_tensor, layout_of, with_layout
+from .footprint import read_for
 from .indices.values import FORWARDING
 from .mending import Rewriter, new_attributes
 from .miscompiles import stopover
@@ -16,6 +18,8 @@ from .model import CONVERT, Model
 from .ordering.barriers import exchanges_between_warps, needed_barriers
 from .releases import Release
 from .targets import Work
+
+_TURNING = ("tt.trans", ways.TRANSPOSED_VIEW)
 
 
 def _constant(op: Op, new_type: str) -> dict[str, str]:
@@ -49,6 +53,15 @@ class _Writer:
         self._fed: dict[tuple[Op, int], int] = {}
         self._dead: list[Op] = []
         self._exchanges: set[Op] = set()
+        self._bypassed = {
+            op
+            for value, variable in model.values.items()
+            if assignment[variable] is IN_REGISTERS
+            for op in (value.owner, *[user for user, _ in value.uses])
+        }
+        """The ops of the buffers that are left out."""
+        self._sunk: dict[Op, Op] = {}
+        """Ops that hand on what is read from a buffer, and the op before which they now stand."""
         self.barriers: list[Op] = []
 
     def write(self) -> list[Edit]:
@@ -56,14 +69,12 @@ class _Writer:
         self.edits += new_attributes(model)
         self._clone()
         for value, variable in model.values.items():
-            if (layout := self.assignment[variable]) is not layout_of(value):
+            if (layout := self.assignment[variable]) not in (layout_of(value), IN_REGISTERS):
                 self.edits.append(SetType(value.id, new_type := with_layout(value.type, layout)))
                 if attributes := _constant(value.owner, new_type):
                     self.edits.append(SetAttributes(value.owner.index, {**attributes}))
         # Forwarding ops go first: in unstructured control flow a use may come before its value.
-        for op, position in sorted(
-            model.uses, key=lambda t: (t[0].name not in FORWARDING, t[0].index)
-        ):
+        for op, position in sorted(model.uses, key=lambda t: (self._stays(t[0]), t[0].index)):
             self._feed(op, position, self.assignment[model.uses[op, position].variable])
         if not model.gluon:
             self.barriers = needed_barriers(model, self.assignment, self._exchanges)
@@ -71,6 +82,10 @@ class _Writer:
         self.edits += Rewriter(model, self._access_layout, self._operand, self._ids).edits()
         self._dead.sort(key=lambda op: -op.index)
         return [*self.edits, *[Erase(op.index) for op in self._dead]]
+
+    def _stays(self, op: Op) -> bool:
+        hands_on = op.name in FORWARDING or (op.name == "tt.trans" and bool(self.model.rereads))
+        return not hands_on and op not in self._bypassed
 
     def _clone(self) -> None:
         """Asks each cloned op for its layouts, last to first, then makes the copies in order."""
@@ -114,13 +129,14 @@ class _Writer:
         if op.name == CONVERT:
             layout = self.assignment[self.model.values[op.result]]
         fed = source if has is layout else self._converted_before(op, source, layout)
+        if buffer := ways.reread(self.model.rereads.get((op, position)), self.assignment):
+            fed = self._reread(op, value, buffer, layout)
         if fed is None and op.name == CONVERT:
             self._note_conversion(op, value, source, has, layout, op.result.id)
             fed = self._ready(op, op, value, source, has, layout)
-        elif op.name in FORWARDING:
-            self._replaced[op.result] = (
-                self._convert(op, value, source, has, layout) if fed is None else fed
-            )
+        elif op.name in FORWARDING or op in self._bypassed or op in self._sunk:
+            fed = self._convert(op, value, source, has, layout) if fed is None else fed
+            self._replaced[op.result] = self._transposed(op, fed) if op.name in _TURNING else fed
             self._dead.append(op)
             return
         elif fed is None:
@@ -128,6 +144,25 @@ class _Writer:
         self._fed[op, position] = fed
         if fed != value.id:
             self.edits.append(SetOperand(op.index, position, fed))
+
+    def _reread(self, user: Op, tile: Value, buffer: Value, layout: Layout) -> int:
+        """As late as it can be: until then the tile takes no registers."""
+        *carriers, place = read_for(self.model, self.assignment, user)
+        self._sunk |= dict.fromkeys(carriers, place)
+        results = {(new := next(self._ids)): with_layout(tile.type, layout)}
+        self.edits.append(Insert(place.index, user.index, ways.READ, [buffer.id], results))
+        return new
+
+    def _transposed(self, op: Op, source: int) -> int:
+        """In registers, in place of `op`."""
+        if op in self._bypassed:
+            kind = op.result.uses[0][0].result.type.text
+        else:
+            kind = with_layout(op.result.type, self.assignment[self.model.values[op.result]])
+        place, results = self._sunk.get(op, op), {(new := next(self._ids)): kind}
+        order = {"order": op.attributes["order"]}
+        self.edits.append(Insert(place.index, op.index, "tt.trans", [source], results, order))
+        return new
 
     def _operand(self, op: Op, position: int) -> int:
         return self._fed.get((op, position), op.operands[position].id)

@@ -126,6 +126,10 @@ def parse_layout(text: str) -> Layout:
     return _INTERNED.setdefault(text, Layout(name, fields, text))
 
 
+IN_REGISTERS = parse_layout("#tilesat.in_registers")
+"""In place of a buffer's layout: the tile does not pass through that buffer."""
+
+
 def is_tensor(value: Value) -> bool:
     return value.type.kind == "tensor"
 

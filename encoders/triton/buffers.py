@@ -14,6 +14,8 @@ from .targets import Target, Work
 
 _ROW_BYTES = 16
 """Of a row of the 8x8 matrices that ldmatrix and stmatrix move."""
+_BANK_BYTES = 128
+"""Of all the banks together."""
 
 
 class Transfer(NamedTuple):
@@ -138,6 +140,18 @@ def fastest_axis(shared: Layout, shape: Shape) -> int | None:
     memory = linear(shared, shape)
     first = memory.bases(OFFSET)[:1] if memory else ()
     return next((axis for basis in first for axis, step in enumerate(basis) if step), None)
+
+
+@lru_cache(1 << 8)
+def likely_swizzles(shape: Shape, bits: int, order: Shape) -> tuple[Layout, ...]:
+    """Those that keep vectors of 16 bytes whole, and spread them over all the banks."""
+    row = shape[order[0]] * bits // 8
+    return tuple(
+        swizzled(8 * unit // bits, rows * max(_BANK_BYTES // row, 1), phases, order)
+        for unit in (_ROW_BYTES, 2 * _ROW_BYTES)
+        for rows in (1, 2, 4)
+        if (phases := min(row, _BANK_BYTES) // unit) > 1
+    )
 
 
 @lru_cache(1 << 8)

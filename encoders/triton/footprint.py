@@ -9,8 +9,8 @@ from typing import NamedTuple
 from ...solver.problem import Assignment
 from ..ir.control import LOOPS
 from ..ir.graph import Op, Value
-from . import costs
-from .attributes import is_buffer, is_tensor
+from . import costs, ways
+from .attributes import IN_REGISTERS, is_buffer, is_tensor
 from .buffers import in_shared_memory
 from .layouts import axis_mask
 from .model import CONVERT, Model
@@ -45,10 +45,26 @@ def _last_use(buffer: Value) -> int:
     return last
 
 
+def read_for(m: Model, assignment: Assignment, op: Op) -> list[Op]:
+    """`op`, which takes its operand from a buffer, and the ops that only hand that on. The last
+    is the first that needs it, and the read stands there."""
+    chain = [op]
+    while (last := chain[-1]).name in (CONVERT, "tt.trans") and len(last.result.uses) == 1:
+        user = (use := last.result.uses[0])[0]
+        if user.parent is not op.parent or use not in m.uses:
+            break
+        converts = assignment[m.uses[use].variable] is not assignment[m.values[last.result]]
+        if converts and user.name in (CONVERT, "tt.trans"):
+            break
+        chain.append(user)
+    return chain
+
+
 def _conversions(m: Model, assignment: Assignment) -> Iterator[Buffer]:
     for (op, position), taken in m.uses.items():
         value = op.operands[position]
-        if is_tensor(value) and value in m.values:
+        is_read = ways.reread(m.rereads.get((op, position)), assignment)
+        if is_tensor(value) and value in m.values and not is_read:
             have = assignment[m.values[value]]
             want = assignment[m.values[op.result] if op.name == CONVERT else taken.variable]
             if have is not want:
@@ -78,10 +94,16 @@ def _scratch(m: Model, assignment: Assignment, op: Op) -> int:
 
 def _buffers(m: Model, assignment: Assignment) -> Iterator[Buffer]:
     yield from _conversions(m, assignment)
+    rereads = [
+        (ways.reread(offer, assignment), read_for(m, assignment, op)[-1].index)
+        for (op, _), offer in m.rereads.items()
+    ]
     for op in m.graph.ops:
-        if op.name == "ttg.local_alloc" and in_shared_memory(buffer := op.result):
-            size = buffer.type.size * _bytes(buffer)
-            yield Buffer(op, size, f"a buffer of {buffer.type}", _last_use(buffer))
+        if op.name == ways.ALLOCATION and in_shared_memory(buffer := op.result):
+            if assignment[m.values[buffer]] is not IN_REGISTERS:
+                last = max([_last_use(buffer), *[at for read, at in rereads if read is buffer]])
+                size = buffer.type.size * _bytes(buffer)
+                yield Buffer(op, size, f"a buffer of {buffer.type}", last)
         elif op.name in ("tt.reduce", "tt.scan", "tt.gather"):
             yield Buffer(op, _scratch(m, assignment, op), f"scratch of `{op.name}`", op.index)
 

@@ -11,8 +11,8 @@ from ..encoding import Notice, Subject, Wishes
 from ..errors import InputError
 from ..ir.control import LOOPS, LoopWeights, hoisted, literal
 from ..ir.graph import Graph, Op, Value
-from . import costs
-from .attributes import Layout, is_buffer, is_tensor, layout_of
+from . import buffers, costs, ways
+from .attributes import IN_REGISTERS, Layout, is_buffer, is_tensor, layout_of
 from .bridge import READER, RELEASE
 from .buffers import Transfer, in_shared_memory
 from .cloning import Clones
@@ -71,6 +71,14 @@ def _follows(source: Layout, result: Layout, step: Step, written: object) -> boo
     return step.holds(source, result) or (source, result) == written
 
 
+def _is_unused_or_same(way: Layout, buffer: Layout) -> bool:
+    return way is IN_REGISTERS or way is buffer
+
+
+def _is_used_or_same(way: Layout, taken: Layout, use: Layout) -> bool:
+    return way is not IN_REGISTERS or taken is use
+
+
 def has_layout(value: Value) -> bool:
     return is_tensor(value) or is_buffer(value)
 
@@ -119,6 +127,9 @@ class Model(Builder):
         self.accesses: dict[Op, GlobalAccess] = {}
         self.transfers: list[tuple[Op, Variable, Variable, Transfer]] = []
         """With shared memory: the op, the registers' variable, the buffer's, and what moves."""
+        self.rereads: dict[tuple[Op, int], ways.Reread] = {}
+        self.chooses_ways = target.capability > 0 and not gluon
+        """Whether buffers are the compiler's, to be swizzled anew, shared or left out."""
         self.alignment = Alignment(Origins(graph), ordinary=True)
         self.evaluation = Evaluation(self.alignment)
         self.computed_others: list[Op] = []
@@ -406,8 +417,26 @@ class Model(Builder):
             message = f"on {self.target.name} data moves between threads only where Triton moves it"
         work = relation(costs.conversion_work, value.type.shape, value.type.bits, limit)
         place = op if explicit else hoisted(op, value)
+        # Under `bitwise`, a product must not come to meet its sum in another way.
+        if self.chooses_ways and not self.wishes.bitwise and (held := ways.holder(op, value)):
+            use = self._offer_reread(op, position, held)
         self.convert(op, (source, use), work, "convert", message, before=place)
         self.links.append(Link(source, use, None))
+
+    def _offer_reread(self, op: Op, position: int, buffer: Value) -> Variable:
+        """Returns the layout in which the operand is taken from registers, if it is."""
+        use, taken = self.uses[op, position].variable, self.variable(op, op.operands[position])
+        way, stated = self.variable(op, buffer), layout_of(buffer)
+        self.stated[way], self.stated[taken] = IN_REGISTERS, self.stated[use]
+        self.fixed[way] = [IN_REGISTERS, stated]
+        self.rereads[op, position] = ways.Reread(buffer, way)
+        rule, message = "way.reread", "the operand comes from registers, or a buffer that holds it"
+        self.require(op, (way, self.values[buffer]), relation(_is_unused_or_same), rule, message)
+        self.require(op, (way, taken, use), relation(_is_used_or_same), rule, message)
+        self.relate(taken, use)
+        work = relation(buffers.shared_access, buffers.transfer_of(buffer, False), self.target)
+        self.charge(op, (use, way), work, "shared.load", "reading shared memory")
+        return taken
 
     def repairs(self, assignment: Assignment) -> Iterator[Notice]:
         """The conversions between threads that the answer adds to a Gluon kernel."""

@@ -10,7 +10,7 @@ from functools import lru_cache
 
 from ...solver.layouts.linear import LANE, REGISTER, WARP, LinearLayout
 from ..ir.graph import Op
-from .attributes import Layout, layout_of
+from .attributes import IN_REGISTERS, Layout, layout_of
 from .layouts import LEVELS, Shape, is_blocked, linear, shifts, sliced, spell, swizzled
 from .releases import Release
 
@@ -213,6 +213,8 @@ class TransposeBuffer(Step):
     order: tuple[int, ...]
 
     def _renumbered(self, layout: Layout, names: Sequence[int]) -> Layout | None:
+        if layout is IN_REGISTERS:
+            return layout
         if layout.name != "ttg.swizzled_shared" or len(layout["order"]) != len(names):
             return None
         order = tuple([names[axis] for axis in layout["order"]])
@@ -241,6 +243,12 @@ def _made(kind: Callable[..., Step], *fields: Hashable) -> Step:
     return kind(*fields)
 
 
+def transposition(view: Op, release: Release) -> Step:
+    """Of a tile in registers, even if `view` transposes a buffer."""
+    shapes = view.operands[0].type.shape, view.result.type.shape
+    return _made(Transpose, *shapes, release, view.integers("order"))
+
+
 def step_of(op: Op, release: Release) -> Step:
     """From the op's first operand to its first result."""
     source, result = op.operands[0].type.shape, op.results[0].type.shape
@@ -254,7 +262,7 @@ def step_of(op: Op, release: Release) -> Step:
         case "tt.reshape":
             return _made(Reshape, source, result, release)
         case "tt.trans":
-            return _made(Transpose, source, result, release, op.integers("order"))
+            return transposition(op, release)
         case "ttg.memdesc_trans":
             return _made(TransposeBuffer, source, result, op.integers("order"))
         case "tt.split":

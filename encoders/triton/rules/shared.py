@@ -2,15 +2,18 @@
 
 from ....solver.problem import Variable, relation
 from ...ir.graph import Op, Value
-from .. import buffers, costs
-from ..attributes import Layout, is_tensor, layout_of
+from .. import buffers, costs, ways
+from ..attributes import IN_REGISTERS, Layout, is_tensor, layout_of
 from ..families import coalesced, row_major
 from ..indices.values import pointee_bits
 from ..model import Model, rule
-from ..steps import step_of
+from ..steps import step_of, transposition
+from ..targets import Target, Work
 from .memory import access, describe
 
 _SMALLEST_ASYNC_COPY = 4
+_COPY = "ttg.async_copy_global_to_local"
+_ANY_SWIZZLE = (_COPY, ways.READ, ways.FREEING, ways.TRANSPOSED_VIEW, "ttg.memdesc_index")
 
 
 def _transfer(
@@ -30,20 +33,70 @@ def _transfer(
     m.add_family(tensor, coalesced(shape, order, vector, m.target.lanes, m.warps(op), m.is_wide))
 
 
-@rule("ttg.local_alloc")
+def _suits(read: Op, m: Model) -> bool:
+    """Whether it reads a dot's operand, for which Triton chose the swizzle, with no conflict."""
+    source, layout = read.operands[0], layout_of(read.result)
+    found = buffers.traffic(layout, layout_of(source), buffers.transfer_of(source, False), m.target)
+    return layout.name == "ttg.dot_op" and found is not None and found.ways == 1
+
+
+def _swizzles(op: Op, m: Model) -> tuple[Layout, ...]:
+    """Others than the compiler's, for a buffer that only threads and their copies touch."""
+    kind, stated = op.result.type, layout_of(op.result)
+    users = [user for view in ways.views(op.result) for user, _ in view.uses]
+    if stated.name != "ttg.swizzled_shared" or "CGALayout" in stated.fields:
+        return ()
+    if len(order := stated["order"]) < 2 or any(user.name not in _ANY_SWIZZLE for user in users):
+        return ()
+    if not op.operands and all(_suits(user, m) for user in users if user.name == ways.READ):
+        return ()
+    return buffers.likely_swizzles(kind.shape[-len(order) :], max(kind.bits, 8), order)
+
+
+def _exchange(buffer: Layout) -> Work:
+    """Threads wait for each other's stores before they read."""
+    return Work(barriers=buffer is not IN_REGISTERS)
+
+
+@rule(ways.ALLOCATION)
 def allocation(op: Op, m: Model) -> None:
     value, buffer = op.result, m.result(op, convertible=False)
-    stated = layout_of(value)
-    if not (m.wishes.reswizzle and buffers.in_shared_memory(value)):
+    stated, is_shared = layout_of(value), buffers.in_shared_memory(value)
+    is_free = m.chooses_ways and is_shared
+    others = [IN_REGISTERS] if is_free and ways.round_trip(op) else []
+    if others:
+        m.charge(op, buffer, relation(_exchange), "shared.barrier", "waiting for the stores")
+    if m.wishes.reswizzle and is_shared:
+        m.add_candidates(buffer, others)
+    elif is_free and (others := [*others, *_swizzles(op, m)]):
+        m.fixed[buffer] = [stated, *others]
+    else:
         message = f"the buffer is allocated as {stated}"
         m.require_layout(op, buffer, stated, "shared.written", message, annotation=m.gluon)
     if op.operands:
         _transfer(op, m, m.operand(op, 0), buffer, value, store=True)
 
 
-@rule("ttg.local_load")
+def _is_buffered_or(buffer: Layout, registers: Layout, wanted: Layout | None) -> bool:
+    return buffer is not IN_REGISTERS or registers is wanted
+
+
+def _offer_registers(op: Op, m: Model, store: Op) -> None:
+    """Without its buffer, the tile is already in the layout in which `op` would have read it."""
+    stored, buffer, read = m.uses[store, 0].variable, m.uses[op, 0].variable, m.values[op.result]
+    view, wanted = op.operands[0].owner, m.stated[read]
+    before = wanted if view is store else transposition(view, m.release).backward(wanted)
+    message = "with no buffer, a tile is computed in the layout of the dot's operand"
+    for variable, layout in ((stored, before), (read, wanted)):
+        m.require(op, (buffer, variable), relation(_is_buffered_or, layout), "way.direct", message)
+    m.add_candidates(stored, [before] if before else [])
+
+
+@rule(ways.READ)
 def local_load(op: Op, m: Model) -> None:
     _transfer(op, m, m.result(op), m.operand(op, 0), op.operands[0], store=False)
+    if m.chooses_ways and (store := ways.store_behind(op)):
+        _offer_registers(op, m, store)
 
 
 @rule("ttg.local_store")
@@ -72,15 +125,30 @@ def _copies_words(
     return min(read, buffers.vector_bytes(layout, shared, transfer)) >= _SMALLEST_ASYNC_COPY
 
 
-@rule("ttg.async_copy_global_to_local")
+def _fills_as_well(
+    layout: Layout, shared: Layout, stock: Layout, transfer: buffers.Transfer, target: Target
+) -> bool:
+    """In vectors as long, and with no more bank conflicts."""
+    if shared is stock:
+        return True
+    mine, theirs = (buffers.vector_bytes(layout, each, transfer) for each in (shared, stock))
+    passes = [buffers.shared_access(layout, s, transfer, target) for s in (shared, stock)]
+    return mine >= min(theirs, target.vector_bytes) and passes[0] <= passes[1]
+
+
+@rule(_COPY)
 def asynchronous_copy(op: Op, m: Model) -> None:
     pointer, destination = op.operands[:2]
     bits, mask = pointee_bits(pointer), 2 if op.segments()[2] else None
     variable = access(op, m, address=0, bits=bits, mask=mask)
     m.keep_layout(op, variable, "copy.kept", "an asynchronous copy keeps the layouts that it has")
+    transfer, is_open = buffers.transfer_of(destination, store=True), layout_of(pointer).is_auto
+    if m.target.capability and not is_open:
+        holds = relation(_fills_as_well, layout_of(destination), transfer, m.target)
+        message = "another swizzle must leave an asynchronous copy its vectors"
+        m.require(op, (variable, m.operand(op, 1)), holds, "copy.swizzle", message)
     m.keep_layouts(op)
-    if layout_of(pointer).is_auto:
-        transfer = buffers.transfer_of(destination, store=True)
+    if is_open:
         facts = layout_of(destination), describe(op, m, 0, bits, mask, False, None), transfer
         message = f"an asynchronous copy moves at least {_SMALLEST_ASYNC_COPY} bytes a lane"
         m.require(op, variable, relation(_copies_words, *facts), "copy.width", message)

@@ -1,0 +1,87 @@
+"""The way of a tile to its dot: through a buffer of its own, through one that holds it already,
+or in registers. Triton settles that by rule. Here it is a variable, beside the layouts."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from ...solver.problem import Assignment, Variable
+from ..ir.control import LOOPS
+from ..ir.graph import Op, Value
+from .attributes import IN_REGISTERS, is_buffer, layout_of
+
+ALLOCATION, READ, TRANSPOSED_VIEW = "ttg.local_alloc", "ttg.local_load", "ttg.memdesc_trans"
+FREEING = "ttg.local_dealloc"
+_RESHUFFLING = ("ttg.convert_layout", "tt.trans", ALLOCATION)
+
+
+class Reread(NamedTuple):
+    """An op may take its operand from a buffer that holds it, and not from other registers."""
+
+    buffer: Value
+    way: Variable
+    """The buffer's layout, or `IN_REGISTERS`."""
+
+
+def views(buffer: Value) -> Iterator[Value]:
+    """The buffer, and each buffer that an op makes of it."""
+    yield buffer
+    for user, _ in buffer.uses:
+        for view in filter(is_buffer, () if user.regions else user.results):
+            yield from views(view)
+
+
+def _loop(op: Op) -> Op | None:
+    return next((outer for outer in op.ancestors() if outer.name in LOOPS), None)
+
+
+def _is_written_once(op: Op) -> bool:
+    return (
+        op.name == ALLOCATION and bool(op.operands) and "mutable" not in op.result.type.parameters
+    )
+
+
+def round_trip(allocation: Op) -> list[Op]:
+    """The reads of a buffer that does nothing but bring one trip's tile to dots.
+
+    A tile that is stored before a loop stays there: Triton put it away to free its registers.
+    """
+    if not _is_written_once(allocation):
+        return []
+    reads = []
+    for user in (user for view in views(allocation.result) for user, _ in view.uses):
+        if user.name == TRANSPOSED_VIEW and user.operands[0].owner is allocation:
+            continue
+        if user.name != READ or len(user.operands) > 1 or _loop(user) is not _loop(allocation):
+            return []
+        if layout_of(user.result).name != "ttg.dot_op":
+            return []
+        if any(reader.name != "tt.dot" for reader, _ in user.result.uses):
+            return []
+        reads.append(user)
+    return reads
+
+
+def store_behind(read: Op) -> Op | None:
+    """Of a read that ends a round trip: the allocation that begins it."""
+    source = read.operands[0].owner
+    source = source.operands[0].owner if source.name == TRANSPOSED_VIEW else source
+    return source if read in round_trip(source) else None
+
+
+def holder(op: Op, tile: Value) -> Value | None:
+    """The buffer that holds `tile` by the time that `op`, in the same block, takes it."""
+    if op.name not in _RESHUFFLING or op.parent is None:
+        return None
+    stores = [user for user, _ in tile.uses if user.index < op.index and _is_written_once(user)]
+    block = next(b.ops for region in op.parent.regions for b in region if op in b.ops)
+    lasting = (
+        store.result
+        for store in stores
+        if store in block and all(user.name != FREEING for user, _ in store.result.uses)
+    )
+    return next(lasting, None)
+
+
+def reread(offer: Reread | None, assignment: Assignment) -> Value | None:
+    """The buffer that the operand comes from, if it does."""
+    return offer.buffer if offer and assignment[offer.way] is not IN_REGISTERS else None
