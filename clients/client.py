@@ -109,6 +109,12 @@ class Client:
         """Its `hints` give JAX alone our layouts. Raises LayoutConflict if none can."""
         return self._ask("hints", module, options, target=target, dialect=dialect, name=name)
 
+    def rewrite(
+        self, module: str | bytes, target: str, *, name: str = "<module>", **options: Any
+    ) -> Result:
+        """Its `module` is this TTIR, loading each address once, or None if nothing repeats."""
+        return self._ask("rewrite", module, options, target=target, name=name)
+
     def link(self, result: Result) -> str | None:
         """The result's page in the server's dashboard, if it has one."""
         if self._remote is None or result.why or result.view or result.id in self._not_on_server:

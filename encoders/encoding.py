@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from types import MappingProxyType
-from typing import Literal, NamedTuple, Protocol
+from typing import Any, Literal, NamedTuple, Protocol
 
 from ..solver.alternatives import TRIAL_RLIMIT, Neighbourhood, distinct
 from ..solver.budget import Budget
@@ -104,7 +104,7 @@ class Encoding(ABC):
         """Warnings about the module, and about the answer if there is one."""
         return ()
 
-    def figures(self, assignment: Assignment) -> dict[str, int]:
+    def figures(self, assignment: Assignment) -> dict[str, Any]:
         """What a hook must know of an answer, for the result's `stats`."""
         return {}
 

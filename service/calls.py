@@ -16,7 +16,7 @@ from ..encoders.triton.releases import lowering_setup
 from .schemas import Request, Result, Warning
 from .settings import Settings
 
-type Verb = Literal["solve", "check", "why", "hints"]
+type Verb = Literal["solve", "check", "why", "hints", "rewrite"]
 """Each is a function of the engine, a route and a method of the Client."""
 
 

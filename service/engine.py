@@ -10,9 +10,10 @@ from ..solver.problem import Assignment
 from ..solver.search import smt
 from ..solver.verify import is_legal
 from .schemas import Hint, Request, Result
+from .solving.rewriting import rewritten
 from .solving.run import DEFAULT_TIMEOUT_S, Run
 
-__all__ = ["DEFAULT_TIMEOUT_S", "Run", "check", "hints", "solve", "solve_run", "why"]
+__all__ = ["DEFAULT_TIMEOUT_S", "Run", "check", "hints", "rewrite", "solve", "solve_run", "why"]
 
 
 def solve(request: Request, limits: Limits | None = None) -> Result:
@@ -103,6 +104,12 @@ def hints(request: Request, limits: Limits | None = None) -> Result:
         conflict.fixes = [fix for fix in conflict.fixes if "repair" not in fix.options]
     _attach(run, encoding, solution.assignment, result)
     return result
+
+
+def rewrite(request: Request, limits: Limits | None = None) -> Result:
+    """A Triton kernel's TTIR, loading each address once. With nothing to change, no `module`."""
+    _refuse(request, "rewrite", "value", "layout", "force", "set_aside", "alternatives")
+    return rewritten(request, limits or Limits())
 
 
 def _refuse(request: Request, verb: str, *names: str) -> None:

@@ -2,6 +2,7 @@
 
 import base64
 import binascii
+import hashlib
 from typing import Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, field_validator
@@ -74,6 +75,10 @@ class Request(BaseModel):
         if isinstance(module, str):
             return cls(module=module, **fields)
         return cls(module=base64.b64encode(module).decode(), encoding="base64", **fields)
+
+    @property
+    def id(self) -> str:
+        return hashlib.sha256(self.model_dump_json().encode()).hexdigest()[:16]
 
     @property
     def content(self) -> str | bytes:

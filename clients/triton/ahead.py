@@ -16,6 +16,8 @@ _AMD_SPILLS = re.compile(r"\.vgpr_spill_count:\s+(\d+)")
 _NV_INFO = 0x70000000
 _FRAME_SIZE = re.compile(rb"\x04\x11\x08\x00.{4}(.{4})", re.S)
 """The record of `.nv.info` that has a function's bytes of local memory."""
+_REGISTERS = re.compile(rb"\x04\x2f\x08\x00.{4}(.{4})", re.S)
+_REGISTER_FILE, _RESERVED_BYTES = 1 << 16, 1 << 10
 _LOCAL_ARRAYS = re.compile(r"__local_depot\d+\[(\d+)\];")
 """The part of those that is no spill, such as the scratch of a sine. Frames come in 8 bytes."""
 
@@ -26,11 +28,11 @@ class _Step(NamedTuple):
     metadata: dict[str, Any]
 
 
-def _frame_bytes(cubin: bytes) -> int:
+def _largest(record: re.Pattern[bytes], cubin: bytes) -> int:
     table, size, count = struct.unpack_from("<40xQ10x2H", cubin)
     sections = [struct.unpack_from("<4xI16x2Q", cubin, table + n * size) for n in range(count)]
     records = b"".join(cubin[at : at + n] for kind, at, n in sections if kind == _NV_INFO)
-    return max((int.from_bytes(n, "little") for n in _FRAME_SIZE.findall(records)), default=0)
+    return max((int.from_bytes(n, "little") for n in record.findall(records)), default=0)
 
 
 class Build:
@@ -53,7 +55,14 @@ class Build:
             return 4 * sum(map(int, _AMD_SPILLS.findall(step.output)))
         assembly = self._steps["cubin"]
         declared = max(map(int, _LOCAL_ARRAYS.findall(assembly.source)), default=0)
-        return max(_frame_bytes(assembly.output) - 8 * math.ceil(declared / 8), 0)
+        return max(_largest(_FRAME_SIZE, assembly.output) - 8 * math.ceil(declared / 8), 0)
+
+    def room(self, limit: int, warps: int) -> int:
+        """The most shared memory with which an NVIDIA processor holds as many blocks as of this."""
+        registers = 8 * math.ceil(_largest(_REGISTERS, self._steps["cubin"].output) / 8)
+        whole, own = limit + _RESERVED_BYTES, self.shared + _RESERVED_BYTES
+        blocks = min(_REGISTER_FILE // (max(registers, 8) * 32 * warps), whole // own)
+        return whole // max(blocks, 1) - _RESERVED_BYTES
 
     def replay(self, name: str, stage: Stage, source: Any, metadata: dict[str, Any]) -> Any:
         """The stage's output. It is run after all if its input was overridden meanwhile."""

@@ -9,7 +9,7 @@ from contextvars import ContextVar
 from functools import cache, cached_property, partial
 from importlib import import_module
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, NoReturn, Self
 
 from ...encoders.triton import bridge
 from ...encoders.triton.releases import nearest
@@ -18,7 +18,7 @@ from ...service.reports import Compiler, KernelReport
 from ...service.schemas import Choice, Options, Result
 from ..errors import NoAnswer
 from ..hook import Hook, OnError
-from . import caches
+from . import caches, loading
 from .ahead import Build, Stage
 from .assembly import with_rewrites
 
@@ -67,6 +67,7 @@ class TritonHook(Hook):
     """Of the hooks that are attached at one time, only the latest acts.
 
     One with its own `exchange`, cached under `name`, acts only in the thread that attached it.
+    Its `before` exchanges the TTIR.
     """
 
     def __init__(
@@ -76,6 +77,7 @@ class TritonHook(Hook):
         options: dict[str, Any],
         exchange: Exchange | None = None,
         name: str = "",
+        before: Exchange | None = None,
     ) -> None:
         super().__init__("triton", url, on_error, **options)
         fixed = {option: value for option, value in self.options.items() if option != "bitwise"}
@@ -83,7 +85,7 @@ class TritonHook(Hook):
         digest = hashlib.sha256(json.dumps(settings, sort_keys=True).encode())
         self._key = f"tilesat-{digest.hexdigest()[:24]}"
         self._fallbacks_before = len(caches.fallen_back)
-        self.exchange = exchange
+        self.exchange, self.before = exchange, before
         self.stock_text = ""
         """The module for which `exchange` last returned None, even in an earlier process."""
 
@@ -112,6 +114,13 @@ class TritonHook(Hook):
 
     def ask(self, module: str | bytes, target: str | None = None, **options: Any) -> Result:
         return super().ask(module, target, **{"bitwise": self.bitwise} | options)
+
+    def loading_once(self, ttir: str, written: Result, warps: int) -> str | None:
+        """The rewritten TTIR of the kernel whose answer is `written`, if any of it changes."""
+        shared = {
+            name: self.options[name] for name in ("timeout_s", "cache") if name in self.options
+        }
+        return self.client.rewrite(ttir, f"{written.target},num_warps={warps}", **shared).module
 
     def attach(self) -> Self:
         import triton
@@ -177,12 +186,43 @@ class TritonHook(Hook):
             hook.record(kernel.model_copy(update={"from_compiler_cache": True, "seconds": 0.0}))
 
 
+class _Shown(Exception):
+    """Ends a compilation once it has shown the module that it would solve."""
+
+
+def _show(text: str | None) -> NoReturn:
+    raise _Shown(text)
+
+
+def shown(compiler: Callable[[], object], before: Exchange | None = None) -> str | None:
+    """The module that `compiler` would solve, if it has one that `before` does not leave alone."""
+    exchange = before and (lambda ttir: before(ttir) or _show(None))
+    try:
+        with TritonHook(None, "raise", {}, _show, "never finished", exchange).attach():
+            compiler()
+    except _Shown as ended:
+        text: str | None = ended.args[0]
+        return text
+    return None
+
+
+def with_loads_once(
+    hook: TritonHook, compiler: Callable[[], object], warps: int, written: Result, **options: Any
+) -> Result:
+    """`written`, with some of its alternatives replaced by those of the rewritten kernel."""
+    rewrite = partial(hook.loading_once, written=written, warps=warps)
+    if not loading.may_pay(written) or (text := shown(compiler, rewrite)) is None:
+        return written
+    count = (hook.options | options)["alternatives"]
+    return loading.merged(written, hook.ask(text, **options), count)
+
+
 class _Compilation:
     """One kernel's stages, with ours put in."""
 
     def __init__(self, hook: TritonHook, stages: dict[str, Stage], gluon: bool) -> None:
         self._hook, self._gluon, self._stock_stage = hook, gluon, stages["ttgir"]
-        names = list(stages)
+        names, self._ttir_stage = list(stages), stages.get("ttir")
         self._later = with_rewrites({n: stages[n] for n in names[names.index("ttgir") + 1 :]})
         self._build: Build | None = None
         self._text, self._destination = "", caches.Destination.claim()
@@ -199,8 +239,11 @@ class _Compilation:
         """No layout pass follows Triton's final TTGIR, and it holds stock's answer to beat.
         Gluon's layouts must be resolved before its stage, which would refuse to."""
         hook, self._context, self._metadata = self._hook, module.context, metadata
-        self._given = module if self._gluon else self._stock_stage(module, metadata)
-        self._given.context = self._context
+        if hook.before and (ttir := hook.before(bridge.generic_form(module))):
+            module = self._optimised(ttir)
+        # The stage uses its module up.
+        self._ttir = "" if self._gluon or hook.exchange else str(module)
+        self._given = module if self._gluon else self._lowered(module, metadata)
         if hook.exchange is not None:
             if (answer := hook.exchange(self._read())) is not None:
                 return self._loaded(answer)
@@ -210,6 +253,17 @@ class _Compilation:
         module = hook.lay_out(self._report, self._ours, self._stock, second_opinion)
         if kernel := hook.kernel(metadata["hash"]):
             metadata[METADATA] = kernel.model_dump_json()
+        return module
+
+    def _optimised(self, ttir: str) -> Any:
+        assert self._ttir_stage is not None
+        module = self._ttir_stage(bridge.load(ttir, self._context), dict(self._metadata))
+        module.context = self._context
+        return module
+
+    def _lowered(self, module: Any, metadata: dict[str, Any]) -> Any:
+        module = self._stock_stage(module, metadata)
+        module.context = self._context
         return module
 
     def _report(self) -> KernelReport:
@@ -243,6 +297,8 @@ class _Compilation:
 
     def _solved(self) -> tuple[Any, Result]:
         result = self._hook.ask(self._read())
+        if loading.may_pay(result) and (once := self._loading_once(result)):
+            return once
         if result.choice and result.choice.stock:
             return self._given, result
         assert result.module is not None
@@ -258,6 +314,24 @@ class _Compilation:
             return self._given, _vetoed(result, result.choice, self._text, objection)
         self._build = build
         return module, result
+
+    def _loading_once(self, written: Result) -> tuple[Any, Result] | None:
+        """The rewritten kernel, if it is better than the answer for the written one."""
+        hook, given = self._hook, bridge.generic_form(bridge.load(self._ttir, self._context))
+        if (ttir := hook.loading_once(given, written, self._metadata["num_warps"])) is None:
+            return None
+        with self._unless_rejected():
+            lowered = self._lowered(self._optimised(ttir), dict(self._metadata))
+        result = loading.preferred(written, hook.ask(bridge.generic_form(lowered)))
+        if result is None or result.module is None:
+            return None
+        with self._unless_rejected():
+            build = Build(self._loaded(result.module), self._later, self._metadata)
+        # Its pipeline takes buffers that stock's had not, which is free while as many blocks fit.
+        if self._objection(build, result, by_blocks=True):
+            return None
+        self._build = build
+        return self._loaded(result.module), result
 
     def _audited(self, text: str, first: Result) -> tuple[str, Result]:
         """Gluon's passes fold index arithmetic, and Triton may believe more of what is left."""
@@ -289,16 +363,20 @@ class _Compilation:
                 raise
             raise NoAnswer(f"Triton fails with its own layouts too: {error}") from error
 
-    def _objection(self, ours: Build, result: Result) -> str | None:
+    def _objection(self, ours: Build, result: Result, by_blocks: bool = False) -> str | None:
         """Stock is compiled too only if there is something to compare."""
-        allowance = result.stats.get("shared_allowance", 0)
+        allowance, limit = (
+            result.stats.get(f"shared_{name}", 0) for name in ("allowance", "limit")
+        )
         if ours.shared <= allowance and not ours.spilled:
             return None
         stock = None
         with suppress(Exception):
             stock = self._stock_build
-        if stock is None or ours.shared <= result.stats.get("shared_limit", 0) < stock.shared:
+        if stock is None or ours.shared <= limit < stock.shared:
             return None
+        if by_blocks:
+            allowance = max(allowance, stock.room(limit, self._metadata["num_warps"]))
         if ours.shared > max(stock.shared, allowance):
             return f"ours take {ours.shared:,} bytes of shared memory, and they {stock.shared:,}"
         if ours.spilled > stock.spilled:

@@ -18,7 +18,7 @@ from ..hook import OnError, cause_of, warn
 from .autotuning import jit
 from .autotuning.copies import Copies, Run, arrays_of
 from .autotuning.search import UNREPEATABLE
-from .stages import Exchange, TritonHook
+from .stages import Exchange, TritonHook, shown, with_loads_once
 
 FORMAT = 1
 ROUNDS = 3
@@ -39,14 +39,6 @@ class Timing:
     """Infinite if it does not run, or computes something else."""
     stock: bool
     chosen: bool
-
-
-class _Intercepted(Exception):
-    """Ends a compilation once it has shown the module that it would solve."""
-
-
-def _intercept(text: str) -> str:
-    raise _Intercepted(text)
 
 
 def _digest(*parts: object) -> str:
@@ -156,10 +148,9 @@ class TunedKernel:
             return compiled
 
         grid, named = kernel.launched_with
-        try:
-            return build("never finished", _intercept)
-        except _Intercepted as intercepted:
-            (text,) = intercepted.args
+        compiler = partial(compile_stock, *arguments)
+        if (text := shown(compiler)) is None:
+            return build_module(None)
         with self._new_hook() as hook:
             devices = driver.active.get_device_interface()
             device = devices.get_device_name() if hasattr(devices, "get_device_name") else ""
@@ -173,7 +164,9 @@ class TunedKernel:
         self.timings = []
         if result is None:
             return build_module(None)
-        if (module := self._fastest(result, build_on_trial, grid, named)) is None:
+        warps = jit.options_among(arguments).num_warps
+        answers = partial(with_loads_once, self._settings, compiler, warps, result)
+        if (module := self._fastest(answers, build_on_trial, grid, named)) is None:
             # With no choice to make, stock has no answer, or a wrong one.
             return build_module(None if result.choice else result.module)
         record = {"module": module, "timings": [vars(timing) for timing in self.timings]}
@@ -181,11 +174,15 @@ class TunedKernel:
         return build_module(module)
 
     def _fastest(
-        self, result: Result, build: Callable[[str], Any], grid: Any, named: dict[str, Any]
+        self,
+        solved: Callable[[], Result],
+        build: Callable[[str], Any],
+        grid: Any,
+        named: dict[str, Any],
     ) -> str | None:
         """That answer's module. None, with a warning, if the kernel cannot be tuned."""
         try:
-            times = self._time(result, build, grid, named)
+            times = self._time(result := solved(), build, grid, named)
         except Exception as error:
             if self._settings.on_error == "raise":
                 raise

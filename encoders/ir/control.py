@@ -65,6 +65,10 @@ def sources(value: Value) -> list[Value] | None:
     return [edge.value for edge in edges or (Edge(op, 0), Edge(op, 2))]
 
 
+def innermost_loop(op: Op) -> Op | None:
+    return next((outer for outer in op.ancestors() if outer.name in LOOPS), None)
+
+
 def hoisted(user: Op, value: Value) -> Op:
     """The op before which to convert `value` for `user`: outside loops that do not define it."""
     home = value.owner if value.is_argument else value.owner.parent

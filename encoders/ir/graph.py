@@ -140,6 +140,14 @@ class Op:
             yield op
             op = op.parent
 
+    @property
+    def siblings(self) -> list["Op"]:
+        """The ops of its block, itself among them."""
+        blocks = (
+            (block for region in self.parent.regions for block in region) if self.parent else ()
+        )
+        return next((block.ops for block in blocks if self in block.ops), [self])
+
     def descendants(self) -> Iterator["Op"]:
         for op in (op for region in self.regions for block in region for op in block.ops):
             yield op

@@ -15,8 +15,7 @@ from .indices.values import FORWARDING
 from .mending import Rewriter, new_attributes
 from .miscompiles import stopover
 from .model import CONVERT, Model
-from .ordering.barriers import exchanges_between_warps, needed_barriers
-from .releases import Release
+from .ordering.barriers import barrier_before, exchanges_between_warps, needed_barriers
 from .targets import Work
 
 _TURNING = ("tt.trans", ways.TRANSPOSED_VIEW)
@@ -34,12 +33,7 @@ def _dominates(place: Op, user: Op) -> bool:
     if place.parent is None:
         return False
     sibling = next((op for op in (user, *user.ancestors()) if op.parent is place.parent), None)
-    blocks = (block for region in place.parent.regions for block in region)
-    return any(place in block.ops and sibling in block.ops for block in blocks)
-
-
-def _barrier_before(op: Op, release: Release) -> Insert:
-    return Insert(op.index, op.index, release.barrier, [], {}, dict(release.barrier_attributes))
+    return sibling in place.siblings
 
 
 class _Writer:
@@ -78,7 +72,7 @@ class _Writer:
             self._feed(op, position, self.assignment[model.uses[op, position].variable])
         if not model.gluon:
             self.barriers = needed_barriers(model, self.assignment, self._exchanges)
-            self.edits += [_barrier_before(op, model.release) for op in self.barriers]
+            self.edits += [barrier_before(op, model.release) for op in self.barriers]
         self.edits += Rewriter(model, self._access_layout, self._operand, self._ids).edits()
         self._dead.sort(key=lambda op: -op.index)
         return [*self.edits, *[Erase(op.index) for op in self._dead]]

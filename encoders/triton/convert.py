@@ -13,6 +13,7 @@ import signal
 import sys
 from typing import Any
 
+from ..dialects import is_ttgir
 from ..ir.strings import code_of
 from . import bridge
 from .authorship import has_authors_marks
@@ -56,7 +57,7 @@ def main(arch: str = "", lanes: str = "", options: str = "{}") -> None:
     from triton.compiler import make_backend
 
     has_open_layouts = "#gluon." in code_of(text)
-    gluon = has_open_layouts or (not arch and _is_written(text))
+    gluon = has_open_layouts or (is_ttgir(text) and _is_written(text))
     module = _loaded(text)
     context = module.context
     print(PARSED, file=sys.stderr, flush=True)

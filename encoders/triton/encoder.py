@@ -3,6 +3,7 @@
 from collections.abc import Hashable, Iterator, Sequence
 from functools import cached_property, partial
 from types import MappingProxyType
+from typing import Any
 
 from ...solver.budget import Budget
 from ...solver.layouts.linear import Conversion
@@ -23,10 +24,11 @@ from .costs import relayout
 from .effects import sees_threads
 from .indices.beliefs import may_mislead
 from .layouts import linear
+from .loading.prospects import prospects
 from .miscompiles import require_own_memory
 from .model import CONVERT, RULES, Model, has_layout
 from .ordering.gluon import tie_open_accesses
-from .reading import generic_ttgir, split_target
+from .reading import generic_ttgir, split_target, understood
 from .reliance import require_proofs
 from .rounding import require_same_fusions
 from .rules.elementwise import keep_threads
@@ -110,7 +112,7 @@ class TritonEncoding(Encoding):
         self._open = next((v for v in graph.values if is_tensor(v) and layout_of(v).is_auto), None)
         gluon = self._open is not None or graph.ops[0].attributes.get(LANGUAGE) == '"gluon"'
         op = graph.ops[0]
-        try:
+        with understood(lambda: op):
             self.model = m = Model(graph, target, wishes, gluon=gluon, wide=wide)
             for op in graph.ops:
                 _apply_rule(op, m)
@@ -120,13 +122,7 @@ class TritonEncoding(Encoding):
             m.connect()
             require_proofs(m)
             unsteady = None if gluon or wide else require_same_fusions(m)
-        except InputError:
-            raise
-        except (LookupError, ValueError, TypeError, StopIteration) as error:
-            # No verifier has seen the ops of a module in generic form.
-            detail = f"tilesat cannot read this `{op.name}`: {type(error).__name__}: {error}"
-            raise InputError("invalid_module", detail, op.location) from error
-        self.problem, self.subjects = m.problem, m.subjects
+        self.problem, self.subjects, self._is_frozen = m.problem, m.subjects, False
         if not gluon and (source := next(filter(_differs_between_copies, graph.ops), None)):
             self._freeze(source, f"`{source.name}` may give threads their own copies of one value")
         elif graph.ops[0].attributes.get("ttg.num-ctas", "1 :").partition(" ")[0] != "1":
@@ -156,6 +152,7 @@ class TritonEncoding(Encoding):
 
     def _freeze(self, op: Op, reason: str) -> None:
         m, message = self.model, f"{reason}, so its layouts stay as they are"
+        self._is_frozen = True
         for variable in range(len(m.stated)):
             m.keep_layout(op, variable, "stock.kept", message)
         if self._open is None and not m.gluon:
@@ -202,7 +199,7 @@ class TritonEncoding(Encoding):
         if assignment is not None and (overflow := footprint.overflow(m, assignment)):
             yield Notice("does_not_fit", *overflow)
 
-    def figures(self, assignment: Assignment) -> dict[str, int]:
+    def figures(self, assignment: Assignment) -> dict[str, Any]:
         m = self.model
         return {
             "shared": footprint.shared_bytes(m, assignment),
@@ -210,6 +207,9 @@ class TritonEncoding(Encoding):
             "shared_allowance": footprint.allowance(m),
             **({"questions": asked} if (asked := len(m.audit.prover.answers)) else {}),
             **({"misleading_ops": self._misleading_ops} if m.gluon else {}),
+            **(
+                prospects(m, self._stock, assignment) if self._stock and not self._is_frozen else {}
+            ),
             **(launching.facts(m) if m.wishes.alternatives else {}),
         }
 

@@ -13,7 +13,7 @@ from ..ir.control import LOOPS, LoopWeights, hoisted, literal
 from ..ir.graph import Graph, Op, Value
 from . import buffers, costs, ways
 from .attributes import IN_REGISTERS, Layout, is_buffer, is_tensor, layout_of
-from .bridge import READER, RELEASE
+from .bridge import RELEASE
 from .buffers import Transfer, in_shared_memory
 from .cloning import Clones
 from .indices.alignment import Alignment
@@ -21,7 +21,8 @@ from .indices.audit import Audit
 from .indices.evaluation import Evaluation
 from .indices.flow import Origins
 from .layouts import flaw, is_known
-from .releases import RELEASES, Release, installed_version, nearest
+from .reading import release_of
+from .releases import RELEASES, Release
 from .steps import Step, is_sound
 from .targets import Target
 
@@ -34,8 +35,8 @@ _MODEST_OPS = 600
 _UNSET = domain(())
 CONVERT = "ttg.convert_layout"
 _FILLS = ("tt.splat", "arith.constant")
-_DOTS = ("tt.dot", "tt.dot_scaled")
-PRODUCTS = (*_DOTS, "ttng.warp_group_dot", "ttng.tc_gen5_mma", "ttng.tc_gen5_mma_scaled")
+DOTS = ("tt.dot", "tt.dot_scaled")
+PRODUCTS = (*DOTS, "ttng.warp_group_dot", "ttng.tc_gen5_mma", "ttng.tc_gen5_mma_scaled")
 
 
 class Use(NamedTuple):
@@ -125,6 +126,7 @@ class Model(Builder):
         self.candidates: list[tuple[Variable, Layout]] = []
         self.families: list[tuple[Variable, tuple[Layout, ...]]] = []
         self.accesses: dict[Op, GlobalAccess] = {}
+        self.patterns: dict[Op, costs.AddressPattern] = {}
         self.transfers: list[tuple[Op, Variable, Variable, Transfer]] = []
         """With shared memory: the op, the registers' variable, the buffer's, and what moves."""
         self.rereads: dict[tuple[Op, int], ways.Reread] = {}
@@ -150,9 +152,7 @@ class Model(Builder):
 
     @cached_property
     def release(self) -> Release:
-        """The Triton that the module is for, or else the one that read it or is installed here."""
-        attributes = self.graph.ops[0].attributes
-        return nearest(attributes.get(RELEASE) or attributes.get(READER) or installed_version())
+        return release_of(self.graph)
 
     @cached_property
     def names_release(self) -> bool:
@@ -398,7 +398,7 @@ class Model(Builder):
             source = self.values[value]
         convertible = is_tensor(value) and (convertible or value in self._convertible)
         # An author who leaves a dot's layouts open cannot say where to convert for it.
-        for_dot = self.stated[use].is_auto and (op.name in _DOTS or value.owner.name in _DOTS)
+        for_dot = self.stated[use].is_auto and (op.name in DOTS or value.owner.name in DOTS)
         if self.gluon:
             convertible = convertible and stated.is_auto and (self.wide or for_dot)
         if mismatched or not (explicit or convertible):

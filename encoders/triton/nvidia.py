@@ -4,10 +4,21 @@ from math import prod
 
 from ...solver.layouts.gf2 import log2
 from ...solver.layouts.linear import LANE, OFFSET, REGISTER, WARP, LinearLayout
-from .attributes import Layout
-from .layouts import Shape, Step, UnknownLayoutError, cluster, form, operand_form, shifts, tiled
+from .attributes import Layout, layout
+from .layouts import (
+    Shape,
+    Step,
+    UnknownLayoutError,
+    cluster,
+    form,
+    linear,
+    operand_form,
+    shifts,
+    tiled,
+)
 
 MMA, SHARED = "ttg.nvidia_mma", "ttg.nvmma_shared"
+_WIDEST_SWIZZLE = 128
 _TMA_BOX = 256
 """The most elements that one bulk copy moves along an axis."""
 
@@ -47,6 +58,16 @@ def _operand(encoding: Layout, shape: Shape) -> LinearLayout:
     steps = [*_fragment(k, other, width, 8 * width, rows), *_warps(mma, rank, copies=k)]
     blocks = [(*b[:k], 0, *b[k + 1 :]) for b in cluster(mma)]
     return tiled(steps, shape, [k, other, *range(rank - 3, -1, -1)], blocks)
+
+
+def along_k(stated: Layout, shape: Shape, operand: int) -> Layout | None:
+    """For an operand of wgmma whose rows lie along M or N: the buffer with its rows along K."""
+    if stated.name != SHARED or len(shape) != 2 or stated["transposed"] == bool(operand):
+        return None
+    row = min(shape[1 - operand] * stated["elementBitWidth"] // 8, _WIDEST_SWIZZLE)
+    fields = {**stated.fields, "swizzlingByteWidth": row, "transposed": bool(operand)}
+    turned = layout(SHARED, **fields)
+    return turned if linear(turned, shape) else None
 
 
 @form(SHARED)

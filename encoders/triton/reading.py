@@ -4,15 +4,18 @@ import json
 import re
 import subprocess
 import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import lru_cache
 from importlib.util import find_spec
 
 from ..dialects import is_ttgir
 from ..errors import InputError, Location
+from ..ir.graph import Graph, Op
 from ..ir.strings import code_of
-from .bridge import inline_aliases
+from .bridge import READER, RELEASE, inline_aliases
 from .convert import PARSED
-from .releases import RELEASES, installed_version, lowering_setup
+from .releases import RELEASES, Release, installed_version, lowering_setup, nearest
 from .targets import Target
 from .vendors import find_target
 
@@ -41,7 +44,26 @@ def split_target(name: str) -> tuple[Target, dict[str, int]]:
     return find_target(chip), options
 
 
-def generic_ttgir(text: str, name: str, target: str | None) -> str:
+def release_of(graph: Graph) -> Release:
+    """The Triton that the module is for, or else the one that read it or is installed here."""
+    attributes = graph.ops[0].attributes
+    return nearest(attributes.get(RELEASE) or attributes.get(READER) or installed_version())
+
+
+@contextmanager
+def understood(current: Callable[[], Op]) -> Iterator[None]:
+    """No verifier has seen the ops of a module in generic form. `current` is the one to blame."""
+    try:
+        yield
+    except InputError:
+        raise
+    except (LookupError, ValueError, TypeError, StopIteration) as error:
+        detail = f"tilesat cannot read this `{current().name}`: {type(error).__name__}: {error}"
+        raise InputError("invalid_module", detail, current().location) from error
+
+
+def generic_ttgir(text: str, name: str, target: str | None, lowering: bool = True) -> str:
+    """Without `lowering`, TTIR stays TTIR."""
     code = code_of(text)
     if re.search(r"[#\"\s]triton_(nvidia_)?gpu\.\w", code):
         detail = (
@@ -50,10 +72,11 @@ def generic_ttgir(text: str, name: str, target: str | None) -> str:
         )
         raise InputError("unknown_dialect", detail)
     lowered = is_ttgir(text)
-    if lowered and '"tt.func"' in code:
-        return inline_aliases(text)
     if not lowered and target is None:
         raise InputError("missing_target", "TTIR names no target: give one, such as sm_90a")
+    target = target if lowering and not lowered else None
+    if target is None and '"tt.func"' in code:
+        return inline_aliases(text)
     if find_spec("triton") is None:
         raise InputError(
             "missing_extra",
@@ -61,7 +84,7 @@ def generic_ttgir(text: str, name: str, target: str | None) -> str:
             "run `pip install 'tilesat[triton]'`",
         )
     try:
-        return inline_aliases(_converted(text, name, None if lowered else target))
+        return inline_aliases(_converted(text, name, target))
     except InputError:
         # Triton's verifier refuses some wrong AMD dots tersely. Our rules can say what is wrong.
         if 'ttg.target = "hip:' in text:

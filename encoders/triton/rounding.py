@@ -41,10 +41,13 @@ def _rounded(op: Op) -> list[Value]:
     return [value for inner in inexact for value in inner.results if not is_integral(value)]
 
 
-def keeps_order(op: Op, m: Model) -> bool:
+def sums_narrowly(op: Op) -> bool:
     """In 16 bits, another order can lose much more than the last bit, so it always stays."""
-    widths = [value.type.bits for value in _rounded(op)]
-    return bool(widths) and not m.gluon and (m.wishes.bitwise or min(widths) <= 16)
+    return op.name in _COMBINING and any(value.type.bits <= 16 for value in _rounded(op))
+
+
+def keeps_order(op: Op, m: Model) -> bool:
+    return not m.gluon and (sums_narrowly(op) or (m.wishes.bitwise and bool(_rounded(op))))
 
 
 def require_order(op: Op, m: Model, variable: Variable) -> None:

@@ -5,9 +5,10 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from ...solver.problem import Assignment, Variable
-from ..ir.control import LOOPS
+from ..ir.control import innermost_loop
 from ..ir.graph import Op, Value
-from .attributes import IN_REGISTERS, is_buffer, layout_of
+from .attributes import IN_REGISTERS, Layout, is_buffer, layout_of
+from .nvidia import along_k
 
 ALLOCATION, READ, TRANSPOSED_VIEW = "ttg.local_alloc", "ttg.local_load", "ttg.memdesc_trans"
 FREEING = "ttg.local_dealloc"
@@ -30,10 +31,6 @@ def views(buffer: Value) -> Iterator[Value]:
             yield from views(view)
 
 
-def _loop(op: Op) -> Op | None:
-    return next((outer for outer in op.ancestors() if outer.name in LOOPS), None)
-
-
 def _is_written_once(op: Op) -> bool:
     return (
         op.name == ALLOCATION and bool(op.operands) and "mutable" not in op.result.type.parameters
@@ -51,7 +48,11 @@ def round_trip(allocation: Op) -> list[Op]:
     for user in (user for view in views(allocation.result) for user, _ in view.uses):
         if user.name == TRANSPOSED_VIEW and user.operands[0].owner is allocation:
             continue
-        if user.name != READ or len(user.operands) > 1 or _loop(user) is not _loop(allocation):
+        if (
+            user.name != READ
+            or len(user.operands) > 1
+            or innermost_loop(user) is not innermost_loop(allocation)
+        ):
             return []
         if layout_of(user.result).name != "ttg.dot_op":
             return []
@@ -59,6 +60,15 @@ def round_trip(allocation: Op) -> list[Op]:
             return []
         reads.append(user)
     return reads
+
+
+def turned(buffer: Value) -> Layout | None:
+    """Another layout for a buffer that threads fill, and that is only one operand of wgmma."""
+    uses = [use for use in buffer.uses if use[0].name != "ttng.warp_group_dot_wait"]
+    if not _is_written_once(buffer.owner) or {op.name for op, _ in uses} != {"ttng.warp_group_dot"}:
+        return None
+    operand, *others = {position for _, position in uses}
+    return None if others else along_k(layout_of(buffer), buffer.type.shape, operand)
 
 
 def store_behind(read: Op) -> Op | None:
@@ -70,14 +80,13 @@ def store_behind(read: Op) -> Op | None:
 
 def holder(op: Op, tile: Value) -> Value | None:
     """The buffer that holds `tile` by the time that `op`, in the same block, takes it."""
-    if op.name not in _RESHUFFLING or op.parent is None:
+    if op.name not in _RESHUFFLING:
         return None
     stores = [user for user, _ in tile.uses if user.index < op.index and _is_written_once(user)]
-    block = next(b.ops for region in op.parent.regions for b in region if op in b.ops)
     lasting = (
         store.result
         for store in stores
-        if store in block and all(user.name != FREEING for user, _ in store.result.uses)
+        if store in op.siblings and all(user.name != FREEING for user, _ in store.result.uses)
     )
     return next(lasting, None)
 

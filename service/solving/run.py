@@ -1,6 +1,5 @@
 """One request on its way through the engine: the steps that every verb shares."""
 
-import hashlib
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -219,7 +218,7 @@ class Run:
         figures = {} if solution.assignment is None else encoding.figures(solution.assignment)
         figures["z3_calls"] = solution.statistics.z3_calls + self._syntheses
         return Result(
-            id=hashlib.sha256(self.request.model_dump_json().encode()).hexdigest()[:16],
+            id=self.request.id,
             status=solution.status,
             dialect=self.dialect,
             target=encoding.target,

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from ....encoders.ir.strings import code_of
 from ....service.schemas import Result
-from ..stages import TritonHook
+from ..stages import TritonHook, with_loads_once
 from .backlog import Steps
 
 ANSWERS = 8
@@ -163,8 +163,12 @@ class Forms:
 
     def solved(self, sizes: Sizes) -> Result:
         if sizes not in self.results:
-            self.results[sizes] = self._hook.ask(self.text(sizes), **self._options)
+            self._note(sizes, self._hook.ask(self.text(sizes), **self._options))
         return self.results[sizes]
+
+    def _note(self, sizes: Sizes, written: Result) -> None:
+        given = self._hook, partial(self._kernel.compile, sizes), sizes.warps
+        self.results[sizes] = with_loads_once(*given, written, **self._options)
 
     def solving(self, wanted: Sequence[Sizes]) -> Steps[None]:
         """Spares `solved` its work, if there are workers."""
@@ -175,7 +179,7 @@ class Forms:
             yield (asked := [ask(self.text(sizes)) for sizes in unsolved])
             for sizes, future in zip(unsolved, asked, strict=True):
                 if _has_result(future):
-                    self.results[sizes] = future.result()
+                    self._note(sizes, future.result())
 
     def miscompiles(self, form: Form) -> bool:
         """Whether it has stock's layouts, and Triton gets the kernel wrong with those."""

@@ -99,11 +99,15 @@ class _Watch:
         )
 
 
+def options_among(arguments: Sequence[Any]) -> Any:
+    """Of `JITFunction._do_compile`."""
+    return next(given for given in arguments if hasattr(given, "num_warps"))
+
+
 def _watched(tuner: Tuner, do_compile: Any, function: Any, *arguments: Any) -> Any:
     compiled = do_compile(function, *arguments)
     if type(compiled).__name__ == "CompiledKernel" and tuner.hook.acting is tuner.hook:
-        options = next(given for given in arguments if hasattr(given, "num_warps"))
-        compiled.launch_metadata = _Watch(tuner, compiled, vars(options))
+        compiled.launch_metadata = _Watch(tuner, compiled, vars(options_among(arguments)))
     return compiled
 
 

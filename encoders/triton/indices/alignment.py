@@ -131,9 +131,7 @@ class Alignment(Runs):
                 choices = zip(*[facts.axes for facts in operands], strict=True)
                 return [weaker(x, y, c.constancy, unit(value)) for c, x, y in choices]
             case "load":
-                varying = [
-                    f for v, f in zip(op.operands, operands, strict=True) if not _is_splat(v)
-                ]
+                varying = [f for v, f in zip(op.operands, operands, strict=True) if not is_splat(v)]
                 columns = zip(*[facts.axes for facts in (first, *varying)], strict=False)
                 return [Axis(constancy=gcd(*[axis.constancy for axis in c])) for c in columns]
         return self._binary(name, value, *operands) if len(operands) == 2 else None
@@ -153,9 +151,11 @@ class Alignment(Runs):
                 factors = [(x, y._replace(contiguity=1, divisibility=shift or 1)) for x, y in pairs]
                 return [_multiply(x, y, None, shift) for x, y in factors]
             case "shrsi" | "shrui":
+                # A shift rounds down, so aligned runs have one result below zero too.
+                runs = zip(pairs, [gcd(*x[:2], shift or 1) for x, _ in pairs], strict=True)
                 return [
-                    x if shift == 1 else _opaque(x, y, 1, every(x) // (shift or ANY))
-                    for x, y in pairs
+                    x if shift == 1 else _opaque(x, y, n, every(x) // (shift or ANY))
+                    for (x, y), n in runs
                 ]
             case "divsi" | "divui":
                 exact = abs(right) if right and abs(right) == power(right) else ANY
@@ -185,7 +185,7 @@ class Alignment(Runs):
         return None
 
 
-def _is_splat(value: Value) -> bool:
+def is_splat(value: Value) -> bool:
     op = value.owner
     return op.name == "arith.constant" and not op.attributes["value"].startswith(
         ("dense<[", 'dense<"')

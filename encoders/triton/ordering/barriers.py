@@ -17,6 +17,7 @@ from ....solver.layouts import gf2
 from ....solver.layouts.linear import Conversion
 from ....solver.problem import Assignment
 from ...ir.control import LOOPS, known_trips
+from ...ir.edits import Insert
 from ...ir.graph import Block, Op
 from .. import costs
 from ..attributes import Layout, is_buffer, layout_of
@@ -25,6 +26,7 @@ from ..indices.runs import UNKNOWN_BASE
 from ..indices.values import pointee_bits
 from ..layouts import Shape, axis_mask, owners
 from ..model import CONVERT, GlobalAccess, Model
+from ..releases import Release
 from .addresses import Addresses
 
 BARRIERS = ("gpu.barrier", "ttg.barrier")
@@ -39,6 +41,10 @@ _BODIES = ("tt.func", "ttg.warp_specialize", "ttg.warp_specialize.partitions")
 
 type _Exposed = dict[Op, bool]
 """Accesses, and whether stock may have a barrier between each and some place."""
+
+
+def barrier_before(op: Op, release: Release) -> Insert:
+    return Insert(op.index, op.index, release.barrier, [], {}, dict(release.barrier_attributes))
 
 
 def exchanges_between_warps(source: Layout, result: Layout, shape: Shape) -> bool:

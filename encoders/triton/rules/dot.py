@@ -6,7 +6,7 @@ it, and neither it nor Triton's verifier checks how wgmma's warps are arranged.
 
 from ....solver.problem import Variable, relation
 from ...ir.graph import Op, Type
-from .. import costs, miscompiles
+from .. import costs, miscompiles, ways
 from ..attributes import Layout, is_tensor, layout, layout_of
 from ..families import coalesced, row_major
 from ..layouts import dot_operand, is_blocked
@@ -261,6 +261,11 @@ def warp_group_dot(op: Op, m: Model) -> None:
     c, a = m.result(op, convertible=False), op.operands[0]
     m.use(op, 2, c)
     m.keep_layout(op, c, "dot.kept", "wgmma keeps the layouts that it has")
+    for position, buffer in enumerate(op.operands[:2] if m.chooses_ways else ()):
+        if turned := ways.turned(buffer):
+            message = "wgmma reads 16-bit tiles whose rows lie along either axis"
+            both = layout_of(buffer), turned
+            m.one_of(op, m.operand(op, position), both, "wgmma.buffer", message)
     m.keep_layouts(op)
     if not check_dot(op, m):
         return

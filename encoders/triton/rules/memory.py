@@ -63,7 +63,7 @@ def access(
     if any(value.type.shape != shape for value in (*op.operands, *op.results) if is_tensor(value)):
         m.malformed(op, "access.shapes", f"the tensors of `{op.name}` differ in shape")
         return variable
-    known = describe(op, m, address, bits, mask, store, base)
+    known = m.patterns[op] = describe(op, m, address, bits, mask, store, base)
     name, doing = ("store", "writing") if store else ("load", "reading")
     message = f"{doing} global memory"
     m.charge(op, variable, relation(costs.global_access, known, m.target), name, message)

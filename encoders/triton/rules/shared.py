@@ -41,8 +41,10 @@ def _suits(read: Op, m: Model) -> bool:
 
 
 def _swizzles(op: Op, m: Model) -> tuple[Layout, ...]:
-    """Others than the compiler's, for a buffer that only threads and their copies touch."""
+    """Others than the compiler's, that all of the buffer's users can take."""
     kind, stated = op.result.type, layout_of(op.result)
+    if turned := ways.turned(op.result):
+        return (turned,)
     users = [user for view in ways.views(op.result) for user, _ in view.uses]
     if stated.name != "ttg.swizzled_shared" or "CGALayout" in stated.fields:
         return ()
