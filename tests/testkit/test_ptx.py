@@ -20,9 +20,9 @@ $L__func_end1:
 """
 
 
-def results(body, words=32):
-    """What each lane leaves in %r2. It starts with its number in %r1, and its word at %rd2."""
-    ptx = f"""
+def kernel(body):
+    """A lane starts with its number in %r1 and its word at %rd2, where %r2 is then stored."""
+    return f"""
     .visible .entry kernel(.param .u64 out) .reqntid 32
     {{
         .reg .b32 %r<9>; .reg .b64 %rd<3>; .reg .b16 %rs<2>; .reg .pred %p<2>;
@@ -35,7 +35,10 @@ def results(body, words=32):
     $L__func_end0:
     }}
     {FUNCTION}"""
-    launch(ptx, [out := np.zeros(words, np.int32)], (1,))
+
+
+def results(body, words=32):
+    launch(kernel(body), [out := np.zeros(words, np.int32)], (1,))
     return out.tolist()
 
 
@@ -72,6 +75,20 @@ def test_relu_makes_each_negative_half_zero():
     one_and_minus_one, twos = 0x3C00BC00, 0x40004000
     body = f"fma.rn.relu.f16x2 %r2, {one_and_minus_one}, {twos}, 0;"
     assert results(body) == [0x40000000] * 32
+
+
+def test_a_table_of_three_bits_gives_the_function_that_it_was_made_with():
+    table = (0xF0 & 0xCC | ~0xAA) & 0xFF
+    assert results(f"lop3.b32 %r2, %r1, 12, -256, {table};") == [255] * 32
+    assert results(f"lop3.b32 %r2, %r1, 12, -1, {table};") == [lane & 12 for lane in range(32)]
+
+
+def test_the_lanes_of_a_lone_warp_race_unless_they_wait_for_each_other():
+    def races(wait):
+        body = f"ld.global.b32 %r2, [%rd1]; {wait}"
+        return launch(kernel(body), [np.zeros(32, np.int32)], (1,))
+
+    assert races("") and not races("bar.warp.sync -1;")
 
 
 def test_a_half_may_be_dropped():

@@ -138,6 +138,14 @@ def permute_bytes(block, statement):
     ]
 
 
+@runs("lop3")
+def look_up_bits(block, statement):
+    """Three bits, one from each operand, say which bit of the table is the result's."""
+    a, b, c, table = (block.bits(name) for [name] in statement.operands[1:])
+    rows = [(a if n & 4 else ~a) & (b if n & 2 else ~b) & (c if n & 1 else ~c) for n in range(8)]
+    return [sum(row * (table >> n & 1) for n, row in enumerate(rows))]
+
+
 def _compared(name, a, b):
     unordered = (a != a) | (b != b)
     if name in ("nan", "num"):

@@ -167,7 +167,8 @@ def nothing(block, statement):
 
 @runs("bar")
 def barrier(block, statement):
-    if "warp" not in statement.words:
+    """A warp's own barrier counts only if it is the block's one warp."""
+    if "warp" not in statement.words or len(block.threads) == WARP:
         block.memory.barrier()
 
 
