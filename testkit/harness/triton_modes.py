@@ -1,4 +1,4 @@
-"""One kernel compiled by stock and under the hook, with no stage run twice on the same input."""
+"""One kernel compiled by stock and under the hook, with no costly stage run twice on one input."""
 
 import re
 import warnings
@@ -39,7 +39,7 @@ class Compilations:
         self._options = self._backend.parse_options(case.options)
         self._outputs = {}
         self.given = None
-        """The text that the hook starts from, once stock has got that far."""
+        """The front end's module, as text, once it has got that far."""
 
     def _remembered(self, name, stage, source, metadata):
         text = source if isinstance(source, str) else _OUR_ATTRIBUTES.sub("", source.str_nodebug())
@@ -57,31 +57,27 @@ class Compilations:
             stages[name] = partial(self._remembered, name, stages[name])
         return stages
 
-    def _module(self, stages, home):
-        """As the hook is given it. For Triton, `stages` are left with nothing to do before that."""
-        early = [] if self._gluon else [stages["ttir"], stages["ttgir"]]
-        if early:
-            stages["ttgir"] = lambda module, metadata: module
+    def _module(self, home):
         if self.given is not None:
             return bridge.load(self.given, home)
         functions = self._backend.get_codegen_implementation(self._options)
         modules = self._backend.get_module_map()
         module = self._source.make_ir(self._target, self._options, functions, modules, home)
-        for stage in early:
-            module = stage(module, {})
         module.context, self.given = home, str(module)
         return module
 
     def compile(self, mode):
         stages, metadata = self._stages(), {"hash": mode, **vars(self._options)}
-        module = self._module(stages, home := context())
+        module = self._module(home := context())
         options = MODES[mode]
         hook = None if options is None else install(on_error="raise", cache=False, **options)
         with hook or nullcontext(), warnings.catch_warnings(action="ignore"):
             if hook:
                 given = stages, self._options, self._source.language, self._target.arch
                 knobs.runtime.add_stages_inspection_hook(self._backend, *given)
-            module = stages["ttgir"](module, metadata)
+            for name in ("ttgir",) if self._gluon else ("ttir", "ttgir"):
+                module.context = home
+                module = stages[name](module, metadata)
             module.context, ttgir = home, str(module)
             ptx = stages["ptx"](stages["llir"](module, metadata), metadata)
             mended = bool(hook) and any(w.code == "mended" for w in hook.results[0].warnings)
