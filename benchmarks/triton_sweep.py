@@ -22,7 +22,7 @@ import triton
 from testkit.harness import cuda_launcher
 from testkit.harness.triton_modes import MODES
 from testkit.harness.triton_verdicts import Trial, Verdict
-from testkit.kernels.triton.indexed import indexed
+from testkit.kernels.triton.indexed import indexed, serving
 
 MOST_SECONDS = 120
 """For one kernel."""
@@ -35,7 +35,7 @@ def judge(seed, options, folder, lost):
     # Triton's C++ writes its errors there, whole modules and all. --show lets them through.
     with open(os.devnull, "w") as sink:
         os.dup2(sink.fileno(), sys.__stderr__.fileno())
-    trial, verdicts = Trial(indexed(seed), options.capability, options.gpu), {}
+    trial, verdicts = Trial(options.family(seed), options.capability, options.gpu), {}
     for mode in trial.modes:
         (folder / str(seed)).write_text(mode)
         verdicts[mode] = lost.get(mode) or trial.verdict(mode)
@@ -146,10 +146,11 @@ def report(records, options, seconds):
 
 
 def show(options):
-    program = indexed(options.show)
+    program = options.family(options.show)
     print(program.source("kernel"))
     pointers = ", ".join(f"p{n}: *{kind}" for n, kind in enumerate(program.types))
-    print(f"# {'Gluon' if program.gluon else 'Triton'}, {program.warps} warps, {program.scalars}")
+    launch = f"{program.warps} warps" + f", {program.stages} stages" * bool(program.stages)
+    print(f"# {'Gluon' if program.gluon else 'Triton'}, {launch}, {program.scalars}")
     print(f"# {pointers}; tolerances {program.tolerances}", flush=True)
     trial = Trial(program, options.capability, options.gpu)
     if options.ir:
@@ -164,6 +165,9 @@ def main(arguments=None):
     parser.add_argument("--count", type=int, default=100)
     parser.add_argument("--jobs", type=int, default=os.cpu_count())
     parser.add_argument("--seconds", type=float, default=float("inf"), help="a time limit")
+    family = {"dest": "family", "const": serving, "default": indexed}
+    meaning = "draw quantised matmuls and paged attention"
+    parser.add_argument("--serving", action="store_const", **family, help=meaning)
     parser.add_argument("--gpu", action="store_true")
     parser.add_argument("--capability", type=int, default=90, help="for the emulator: 80 or 90")
     parser.add_argument("--json", type=Path, help="where to write every verdict")

@@ -128,15 +128,15 @@ class Trial:
         )
 
 
-def verdicts(seed, modes=tuple(MODES), capability=90, gpu=False):
-    """By mode, for the kernel `indexed(seed)`."""
-    trial = Trial(indexed(seed), capability, gpu)
+def verdicts(seed, modes=tuple(MODES), capability=90, gpu=False, family=indexed):
+    """By mode, for the kernel `family(seed)`."""
+    trial = Trial(family(seed), capability, gpu)
     return {mode: trial.verdict(mode) for mode in trial.modes if mode in modes}
 
 
-def faults(seed, gpu=False):
+def faults(seed, gpu=False, family=indexed):
     """What the hook does wrong. It may refuse a Gluon kernel that stock does not get right."""
-    found = verdicts(seed, gpu=gpu)
+    found = verdicts(seed, gpu=gpu, family=family)
     stock = found.pop("stock").outcome
     excused = {"right": (), "wrong": ("refused",), "failed": ("refused", "failed")}[stock]
     wrong = [f"{m}: {v.reason}" for m, v in found.items() if v.outcome not in ("right", *excused)]

@@ -2,20 +2,20 @@
 
 import re
 from functools import cache
+from itertools import product
 
 import numpy as np
 import pytest
 
 from testkit.kernels.triton import operations
 from testkit.kernels.triton.emulator import emulate
-from testkit.kernels.triton.indexed import BLOCKS, indexed
+from testkit.kernels.triton.indexed import BLOCKS, indexed, serving
 
 
 @pytest.fixture
 def strict():
-    token = operations.STRICT.set(True)
-    yield
-    operations.STRICT.reset(token)
+    with operations.strictly():
+        yield
 
 
 def after(line):
@@ -67,16 +67,24 @@ def test_what_has_no_one_right_result_is_undefined(strict, line, fault):
         after(line)
 
 
+def test_a_cast_that_names_its_rounding_goes_to_the_nearest_even_number(strict):
+    narrow = 'tl.cast(tl.cast(i + 2049, tl.float32), tl.float16, fp_downcast_rounding="rtne")'
+    assert after(f"tl.store(p + i, {narrow})") == [2048, 2050, 2052, 2052]
+
+
 kernel = cache(indexed)
+each_family = pytest.mark.parametrize("family", [indexed, serving])
 
 
-def test_a_seed_gives_one_kernel():
-    assert indexed(3).source("kernel") == indexed(3).source("kernel") != indexed(4).source("kernel")
+@each_family
+def test_a_seed_gives_one_kernel(family):
+    assert family(3).source("kernel") == family(3).source("kernel") != family(4).source("kernel")
 
 
+@each_family
 @pytest.mark.parametrize("seed", range(20))
-def test_a_kernel_is_defined_and_writes_something(strict, seed):
-    program = kernel(seed)
+def test_a_kernel_is_defined_and_writes_something(strict, family, seed):
+    program = family(seed)
     before, arrays = program.arrays(BLOCKS), program.arrays(BLOCKS)
     emulate(program.source("kernel"), "kernel", BLOCKS, program.arguments(arrays))
     assert not all(map(np.array_equal, before, arrays))
@@ -93,3 +101,19 @@ def test_every_operation_and_every_kind_of_step_is_drawn():
     words += [f"tl.{name}(" for name in ("permute", "join", "split", "flip", "sort", "gather")]
     words += ["associative_scan", "set_auto_layout", "LinearLayout", "allocate_shared_memory"]
     assert [word for word in words if word not in text] == []
+
+
+@pytest.mark.slow
+def test_each_way_of_writing_a_serving_kernel_is_drawn():
+    programs = list(map(serving, range(300)))
+    text = "".join(program.source("kernel") for program in programs)
+    quotients = r"\) // 2\)", r"\) >> 3\)", r" % 8\) // 8\)", r"// run_", r"// (12|24|48|96)\)"
+    near_misses = r" \+ 1\) // ", r"// 3\)", r"\+ offset_\d+\) //", r"pointers_\d+ \+= .* % 2\)"
+    loops = "while ", "flatten=True", r"pointers_\d+ \+= ", r"offsets_\d+ \+= ", r"ks_\d+ \+= "
+    rest = "other=-1", r"i_\d+ % size", "tokens_", "rows_", "atomic_add", r"tl\.load\(out_"
+    shared = (r"dot\(q_\d+, (tile_\d+)\)[^@]{,900}dot\(weights_\d+, tl\.trans\(\1\)",)
+    patterns = *quotients, *near_misses, *loops, *rest, *shared
+    assert [pattern for pattern in patterns if not re.search(pattern, text)] == []
+    assert {(p.warps, p.stages) for p in programs} == {*product((1, 2, 4, 8), (1, 2, 3))}
+    assert {"u8", "i8", "i32", "fp8e4nv", "fp8e5"} <= {kind for p in programs for kind in p.types}
+    assert any(value < 0 for program in programs for value in program.scalars.values())

@@ -15,7 +15,7 @@ from testkit.harness.missing import ROOT
 from testkit.harness.triton_modes import Compilations
 from testkit.harness.triton_verdicts import Trial, Verdict
 from testkit.kernels.triton.generated import Source, as_case
-from testkit.kernels.triton.indexed import BLOCKS, indexed
+from testkit.kernels.triton.indexed import BLOCKS, indexed, serving
 from testkit.kernels.triton.versions import run_with_triton
 from tilesat.clients.triton import install
 
@@ -72,14 +72,15 @@ def test_a_write_beside_an_array_on_a_gpu_is_wrong(monkeypatch):
     assert found[:2] == ("wrong", "it writes outside its arrays")
 
 
-def test_the_short_cuts_lead_to_the_code_that_triton_compiles(monkeypatch, tmp_path):
+@pytest.mark.parametrize(("family", "count"), [(indexed, 6), (serving, 3)])
+def test_the_short_cuts_lead_to_the_code_that_triton_compiles(monkeypatch, tmp_path, family, count):
     def instructions(ptx):
         return re.findall(r"^\t(?:@\S+ )?([a-z][\w.:]+)", ptx, re.M)
 
     monkeypatch.setenv("TRITON_CACHE_DIR", str(tmp_path))
     changed = set()
-    for seed in range(6):
-        case = as_case(indexed(seed), "kernel", BLOCKS)
+    for seed in range(count):
+        case = as_case(family(seed), "kernel", BLOCKS)
         compilations = Compilations(case, 90, assembles=True)
         stock, ours = (instructions(compilations.compile(mode).ptx) for mode in ("stock", "hook"))
         assert stock == instructions(case.compile().asm["ptx"])
@@ -87,6 +88,13 @@ def test_the_short_cuts_lead_to_the_code_that_triton_compiles(monkeypatch, tmp_p
             assert ours == instructions(case.compile().asm["ptx"])
         changed.add(ours != stock)
     assert True in changed
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_a_serving_kernel_is_right_in_every_mode(seed):
+    found = triton_verdicts.verdicts(seed, family=serving)
+    assert [verdict.outcome for verdict in found.values()] == ["right"] * 3, found
+    assert found["bitwise"].has_stocks_bits
 
 
 def test_kernels_are_judged_under_the_newest_triton():
@@ -128,9 +136,10 @@ def test_the_sweep_goes_on_with_the_other_modes_after_a_process_ends(tmp_path):
     script = """
 import multiprocessing, os, pathlib
 from argparse import Namespace
-from benchmarks.triton_sweep import Trial, Verdict, sweep
+from benchmarks.triton_sweep import Trial, Verdict, indexed, sweep
 Trial.verdict = lambda trial, mode: os._exit(1) if mode == "stock" else Verdict("right")
 options = Namespace(first=0, count=2, jobs=1, seconds=float("inf"), capability=90, gpu=False)
+options.family = indexed
 for _, record in sweep(options, pathlib.Path(), multiprocessing.get_context("fork")):
     print(record["stock"]["outcome"], record["hook"]["outcome"])
 """

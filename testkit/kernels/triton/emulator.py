@@ -101,7 +101,8 @@ class Pointer:
     def select(self, mask, values):
         """The array, and for the elements under the mask: their places in it, and the mask and
         `values` in the pointers' shape."""
-        given = (True if mask is None else mask, cast(values, self.kind))
+        values = values if np.asarray(values).dtype == self.kind else cast(values, self.kind)
+        given = (True if mask is None else mask, values)
         offsets, mask, values = np.broadcast_arrays(self.offsets, *given)
         require(self.offsets % self.kind.itemsize == 0, "an address is misaligned")
         require(((offsets >= 0) & (offsets < len(self.data)))[mask], "an address is out of bounds")
@@ -137,7 +138,11 @@ class Buffer:
         return Buffer(np.split(self.array, [start, start + length], axis)[1])
 
 
-def _cast(value, kind):
+def _cast(value, kind, fp_downcast_rounding=None):
+    """One that names its rounding is meant to round."""
+    if fp_downcast_rounding == "rtne":
+        require(np.isfinite(narrow := value.astype(kind)), "a float is out of range")
+        return narrow
     return replace(value, kind=kind) if isinstance(value, Pointer) else cast(value, kind)
 
 
@@ -216,6 +221,7 @@ _FUNCTIONS = {
     "load": _load,
     "store": _store,
     "cast": _cast,
+    "cdiv": lambda count, size: np.int32((count + size - 1) // size),
     "floor": np.floor,
     "where": lambda test, yes, no: np.where(test, *_promoted(yes, no)),
     "reduce": lambda values, axis, f: tuple(t.take(-1, axis) for t in _scan(values, axis, f)),
@@ -235,6 +241,7 @@ _FUNCTIONS = {
 }
 _LANGUAGE = {
     **{kind.name: kind for kind in operations.TYPES.values()},
+    **{name.replace("fp", "float"): kind for name, kind in operations.BYTE_FLOATS.items()},
     **{name: _on_tensors(function) for name, function in _FUNCTIONS.items()},
     **{op.name: _elementwise(op.meaning) for op in _ELEMENTWISE if not op.name.startswith("__")},
     "constexpr": None,
@@ -246,7 +253,7 @@ def _scalar(number):
     return Tensor(np.int32(number))
 
 
-def _range(*bounds, num_stages=None):
+def _range(*bounds, num_stages=None, flatten=False):
     return map(_scalar, range(*bounds))
 
 

@@ -29,6 +29,7 @@ class Source:
     """A kernel's `lines` and `warps`, and the `types` and a block's `extents` of its arrays."""
 
     gluon = False
+    stages = None
     scalars = MappingProxyType({"n": 0})
     """The arguments after the pointers."""
     tolerances = MappingProxyType({})
@@ -285,4 +286,5 @@ def as_case(program, name, blocks, large=False):
 
     types = " ".join([*(f"*{kind}" for kind in program.types), *["i32"] * len(program.scalars)])
     unaligned = tuple(scalar for scalar, value in program.scalars.items() if value % 16)
-    return Case(scope[name], types, {}, program.warps, build=build, unaligned=unaligned)
+    options = {"num_warps": program.warps, "num_stages": program.stages}
+    return Case(scope[name], types, {}, **options, build=build, unaligned=unaligned)

@@ -4,6 +4,7 @@ Generators draw from these tables, and `emulator` runs them.
 """
 
 from collections.abc import Callable
+from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import NamedTuple
 
@@ -17,6 +18,11 @@ TYPES = {
     "bf16": np.dtype(ml_dtypes.bfloat16),
 }
 """By their names in a signature. The language names them as numpy does."""
+BYTE_FLOATS = {
+    "fp8e4nv": np.dtype(ml_dtypes.float8_e4m3fn),
+    "fp8e5": np.dtype(ml_dtypes.float8_e5m2),
+}
+"""These have no arithmetic, and the language says `float8` for `fp8`."""
 
 STRICT = ContextVar("strict", default=False)
 """Whether what has no one right result raises `Undefined`."""
@@ -24,6 +30,15 @@ STRICT = ContextVar("strict", default=False)
 
 class Undefined(Exception):
     """A signed overflow, a race, a whole number that is rounded, or the like."""
+
+
+@contextmanager
+def strictly():
+    token = STRICT.set(True)
+    try:
+        yield
+    finally:
+        STRICT.reset(token)
 
 
 def require(condition, fault):

@@ -7,5 +7,6 @@ often go below zero on the way.
 
 from .chains import indexed
 from .draft import BLOCKS
+from .serving import serving
 
-__all__ = ["BLOCKS", "indexed"]
+__all__ = ["BLOCKS", "indexed", "serving"]

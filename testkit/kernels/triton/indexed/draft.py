@@ -10,7 +10,7 @@ import numpy as np
 
 from ..emulator import Tensor, passed, scope
 from ..generated import Source
-from ..operations import STRICT, TYPES, Undefined
+from ..operations import TYPES, Undefined, strictly
 
 BLOCKS = 2
 ELEMENTS, ORIGIN = 1 << 14, 1 << 12
@@ -50,7 +50,28 @@ class Value(NamedTuple):
         return self.blocks.dtype
 
 
-class Draft(Source):
+class Drawn(Source):
+    """One that is drawn by its own `random`, together with its `_arrays`."""
+
+    def chance(self, probability):
+        return self.random.random() < probability
+
+    def pick(self, *choices):
+        return self.random.choice(choices)
+
+    def weighted(self, weights):
+        return self.random.choices(list(weights), weights.values())[0]
+
+    def arrays(self, blocks):
+        return [array.copy() for array in self._arrays]
+
+    @staticmethod
+    def insist(condition):
+        if not condition:
+            raise Undefined("it does not suit")
+
+
+class Draft(Drawn):
     def __init__(self, seed):
         self.seed, self.random = seed, random.Random(seed)
         self.gluon = self.chance(0.25)
@@ -73,18 +94,6 @@ class Draft(Source):
         self._depth, self._numbers = 0, count()
         self._start()
         self.run("block = tl.program_id(0)")
-
-    def chance(self, probability):
-        return self.random.random() < probability
-
-    def pick(self, *choices):
-        return self.random.choice(choices)
-
-    def weighted(self, weights):
-        return self.random.choices(list(weights), weights.values())[0]
-
-    def arrays(self, blocks):
-        return [array.copy() for array in self._arrays]
 
     def source(self, name):
         return _COMBINERS + "".join(self.functions) + super().source(name)
@@ -112,12 +121,9 @@ class Draft(Source):
         self._in_each_block(_COMBINERS + "".join(self.functions), "exec")
 
     def _in_each_block(self, text, mode):
-        code, token = compile(text, "draft", mode), STRICT.set(True)
-        try:
-            with np.errstate(all="ignore"):
-                return [eval(code, names) for names in self._scopes]
-        finally:
-            STRICT.reset(token)
+        code = compile(text, "draft", mode)
+        with strictly(), np.errstate(all="ignore"):
+            return [eval(code, names) for names in self._scopes]
 
     def value(self, text):
         found = self._in_each_block(text, "eval")
@@ -138,11 +144,6 @@ class Draft(Source):
         if frame is not None:
             self.known.append((frame, value))
         return value
-
-    @staticmethod
-    def insist(condition):
-        if not condition:
-            raise Undefined("it does not suit")
 
     def attempt(self, draw, tries=8):
         """What `draw` returns, the first time that all its lines are defined."""
