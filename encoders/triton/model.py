@@ -5,7 +5,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from ...solver.layouts.linear import Conversion
-from ...solver.problem import Assignment, Variable, domain, relation
+from ...solver.problem import Assignment, Relation, Variable, domain, relation
 from ..builder import Builder, Registry
 from ..encoding import Notice, Subject, Wishes
 from ..errors import InputError
@@ -70,14 +70,6 @@ def _is_not(layout: Layout, unwanted: Layout) -> bool:
 
 def _follows(source: Layout, result: Layout, step: Step, written: object) -> bool:
     return step.holds(source, result) or (source, result) == written
-
-
-def _is_unused_or_same(way: Layout, buffer: Layout) -> bool:
-    return way is IN_REGISTERS or way is buffer
-
-
-def _is_used_or_same(way: Layout, taken: Layout, use: Layout) -> bool:
-    return way is not IN_REGISTERS or taken is use
 
 
 def has_layout(value: Value) -> bool:
@@ -419,24 +411,24 @@ class Model(Builder):
         place = op if explicit else hoisted(op, value)
         # Under `bitwise`, a product must not come to meet its sum in another way.
         if self.chooses_ways and not self.wishes.bitwise and (held := ways.holder(op, value)):
-            use = self._offer_reread(op, position, held)
-        self.convert(op, (source, use), work, "convert", message, before=place)
+            self._offer_reread(op, position, held, work)
+        else:
+            self.convert(op, (source, use), work, "convert", message, before=place)
         self.links.append(Link(source, use, None))
 
-    def _offer_reread(self, op: Op, position: int, buffer: Value) -> Variable:
-        """Returns the layout in which the operand is taken from registers, if it is."""
-        use, taken = self.uses[op, position].variable, self.variable(op, op.operands[position])
-        way, stated = self.variable(op, buffer), layout_of(buffer)
-        self.stated[way], self.stated[taken] = IN_REGISTERS, self.stated[use]
-        self.fixed[way] = [IN_REGISTERS, stated]
+    def _offer_reread(self, op: Op, position: int, buffer: Value, conversion: Relation) -> None:
+        """One cost for both ways. As a conversion, it would widen the table of the value's uses."""
+        way, pair = (
+            self.variable(op, buffer),
+            (self.values[op.operands[position]], self.uses[op, position].variable),
+        )
+        self.stated[way], self.fixed[way] = IN_REGISTERS, [IN_REGISTERS, layout_of(buffer)]
         self.rereads[op, position] = ways.Reread(buffer, way)
-        rule, message = "way.reread", "the operand comes from registers, or a buffer that holds it"
-        self.require(op, (way, self.values[buffer]), relation(_is_unused_or_same), rule, message)
-        self.require(op, (way, taken, use), relation(_is_used_or_same), rule, message)
-        self.relate(taken, use)
-        work = relation(buffers.shared_access, buffers.transfer_of(buffer, False), self.target)
-        self.charge(op, (use, way), work, "shared.load", "reading shared memory")
-        return taken
+        rule, message = "way.reread", "taking a tile from registers, or from a buffer that holds it"
+        work = relation(ways.handover, conversion, buffers.transfer_of(buffer, False), self.target)
+        self.require(op, (way, self.values[buffer]), relation(ways.is_open), rule, message)
+        self.require(op, (*pair, way), relation(ways.can_hand_over, conversion), rule, message)
+        self.charge(op, (*pair, way), work, rule, message)
 
     def repairs(self, assignment: Assignment) -> Iterator[Notice]:
         """The conversions between threads that the answer adds to a Gluon kernel."""

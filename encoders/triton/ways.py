@@ -4,11 +4,13 @@ or in registers. Triton settles that by rule. Here it is a variable, beside the 
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from ...solver.problem import Assignment, Variable
+from ...solver.problem import Assignment, Relation, Variable, convertible
 from ..ir.control import innermost_loop
 from ..ir.graph import Op, Value
 from .attributes import IN_REGISTERS, Layout, is_buffer, layout_of
+from .buffers import Transfer, shared_access
 from .nvidia import along_k
+from .targets import Target, Work
 
 ALLOCATION, READ, TRANSPOSED_VIEW = "ttg.local_alloc", "ttg.local_load", "ttg.memdesc_trans"
 FREEING = "ttg.local_dealloc"
@@ -94,3 +96,20 @@ def holder(op: Op, tile: Value) -> Value | None:
 def reread(offer: Reread | None, assignment: Assignment) -> Value | None:
     """The buffer that the operand comes from, if it does."""
     return offer.buffer if offer and assignment[offer.way] is not IN_REGISTERS else None
+
+
+def is_open(way: Layout, buffer: Layout) -> bool:
+    """A buffer is read again only if it is there, in the layout that it had."""
+    return way is IN_REGISTERS or way is buffer
+
+
+def can_hand_over(source: Layout, use: Layout, way: Layout, conversion: Relation) -> bool:
+    return way is not IN_REGISTERS or convertible(source, use, conversion)
+
+
+def handover(
+    source: Layout, use: Layout, way: Layout, conversion: Relation, read: Transfer, target: Target
+) -> Work:
+    if way is not IN_REGISTERS:
+        return shared_access(use, way, read, target)
+    return (source is not use and conversion(source, use)) or Work()

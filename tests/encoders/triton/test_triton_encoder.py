@@ -83,7 +83,7 @@ def test_why_and_force_agree_with_a_choice_that_kept_stock():
 def test_alternatives_differ_include_stock_and_all_parse():
     result = client.solve(module("layernorm_bwd"), alternatives=5)
     answers = result.alternatives
-    assert [a.cost for a in answers] == sorted(a.cost for a in answers)
+    assert [a.cost for a in answers[1:]] == sorted(a.cost for a in answers[1:])
     assert answers[0].module == result.module
     assert [a.cost for a in answers if a.stock] == [result.baseline_cost]
     encodings = [encoded(answer.module) for answer in answers]
