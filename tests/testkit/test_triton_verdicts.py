@@ -90,7 +90,10 @@ def test_the_short_cuts_lead_to_the_code_that_triton_compiles(monkeypatch, tmp_p
     assert True in changed
 
 
-@pytest.mark.parametrize("seed", range(12))
+UPDATED_THROUGH_SHUFFLES = 377
+
+
+@pytest.mark.parametrize("seed", [*range(12), UPDATED_THROUGH_SHUFFLES])
 def test_a_serving_kernel_is_right_in_every_mode(seed):
     found = triton_verdicts.verdicts(seed, family=serving)
     assert [verdict.outcome for verdict in found.values()] == ["right"] * 3, found

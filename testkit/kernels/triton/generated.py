@@ -30,6 +30,8 @@ class Source:
 
     gluon = False
     stages = None
+    updates_in_place = False
+    """Whether it stores what it computed from the same places."""
     scalars = MappingProxyType({"n": 0})
     """The arguments after the pointers."""
     tolerances = MappingProxyType({})

@@ -46,6 +46,7 @@ def _store_twice(sketch, value, *where):
 
 def _update(sketch, value, *where):
     pointers, mask = place(sketch, "fp32", *where)
+    sketch.updates_in_place = True
     sketch.lines.append(f"tl.store({pointers}, tl.load({pointers}{mask}) + {value}{mask})")
 
 
