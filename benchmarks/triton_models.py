@@ -10,8 +10,6 @@ kept in FOLDER can be added to the fit by `triton_fit.py --record`.
 
 import argparse
 import json
-import os
-import subprocess
 import sys
 import tempfile
 import time
@@ -100,16 +98,12 @@ def report(folder):
 def main(arguments, scratch):
     folder, turns = arguments.keep or Path(scratch, "kept"), Turns(scratch)
     folder.mkdir(exist_ok=True)
-    caches = {f"{kind}_CACHE_DIR": f"{scratch}/{kind}" for kind in ("TRITON", "TORCHINDUCTOR")}
     command = [sys.executable, "-m", __spec__.name, "--keep", folder, "--child", scratch]
     command += ["--seconds", str(arguments.seconds)]
-    environment = os.environ | caches | {"TORCHINDUCTOR_COMPILE_THREADS": "1"}
     names = arguments.workloads or arguments.group
-    processes = {name: subprocess.Popen([*command, name], env=environment) for name in names}
-    turns.gather("done", processes)
-    statuses = [process.wait() for process in processes.values()]
+    failed = turns.run_all({name: [*command, name] for name in names}, "done")
     report(folder)
-    return any(statuses)
+    return failed
 
 
 if __name__ == "__main__":

@@ -4,6 +4,8 @@ A process that starts or ends disturbs the others' timings, so all meet before a
 """
 
 import fcntl
+import os
+import subprocess
 import time
 from contextlib import contextmanager
 from pathlib import Path
@@ -41,3 +43,16 @@ class Turns:
             while process.poll() is None and not (self.folder / f"{stage}.{name}").exists():
                 time.sleep(0.1)
         (self.folder / stage).touch()
+
+    def run_all(self, commands, *stages):
+        """In the parent: a process for each name, with cold caches. Returns whether any failed."""
+        kinds = "TRITON", "TORCHINDUCTOR"
+        caches = {f"{kind}_CACHE_DIR": str(self.folder / kind) for kind in kinds}
+        environment = os.environ | caches | {"TORCHINDUCTOR_COMPILE_THREADS": "1"}
+        processes = {
+            n: subprocess.Popen(command, env=environment) for n, command in commands.items()
+        }
+        for stage in stages:
+            self.gather(stage, processes)
+        statuses = [process.wait() for process in processes.values()]
+        return any(statuses)
