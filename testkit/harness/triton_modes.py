@@ -21,6 +21,12 @@ _NO_SECTIONS = bytes(64)
 _OUR_ATTRIBUTES = re.compile(r', tilesat\.\w+ = "[^"]*"|tilesat\.\w+ = "[^"]*", ')
 
 
+def in_mode(mode):
+    """A context that gives its hook, or None for stock."""
+    options = MODES[mode]
+    return nullcontext() if options is None else install(on_error="raise", cache=False, **options)
+
+
 class Binary(NamedTuple):
     ttgir: str
     ptx: str
@@ -69,9 +75,7 @@ class Compilations:
     def compile(self, mode):
         stages, metadata = self._stages(), {"hash": mode, **vars(self._options)}
         module = self._module(home := context())
-        options = MODES[mode]
-        hook = None if options is None else install(on_error="raise", cache=False, **options)
-        with hook or nullcontext(), warnings.catch_warnings(action="ignore"):
+        with in_mode(mode) as hook, warnings.catch_warnings(action="ignore"):
             if hook:
                 given = stages, self._options, self._source.language, self._target.arch
                 knobs.runtime.add_stages_inspection_hook(self._backend, *given)

@@ -1,0 +1,1 @@
+"""The Triton kernels of serving libraries, timed as the default hook compiles them."""
