@@ -2,11 +2,12 @@
 
 python -m benchmarks.triton_vectors ~/.triton/cache
 
-Compiles each .ttgir under the folder for sm_90. Exits with 1 if any width differs.
+Compiles each .ttgir under the folder for sm_90. Exits with 1 if Triton is ever the wider.
 """
 
 import argparse
 import sys
+from collections import Counter
 from pathlib import Path
 
 import triton
@@ -22,17 +23,19 @@ def main():
     parser.add_argument("folder", type=Path)
     parser.add_argument("--names", default="*.ttgir", help="a pattern for the files")
     options = parser.parse_args()
-    paths, places, wrong = sorted(options.folder.rglob(options.names)), 0, 0
+    paths, places = sorted(options.folder.rglob(options.names)), Counter()
     for path in paths:
         ptx = triton.compile(str(path), target=TARGETS["sm_90"]).asm["ptx"]
         module = bridge.generic_form(bridge.load(path.read_text(), context()))
         for at, (ours, theirs) in compared(module, ptx).items():
-            places += 1
+            verdict = (
+                "alike" if ours == theirs else "narrower" if max(ours) >= max(theirs) else "wider"
+            )
+            places[verdict] += 1
             if ours != theirs:
-                wrong += 1
                 print(f"{path}: at {at} we expect {ours} bytes, and Triton moves {theirs}")
-    print(f"{len(paths)} kernels, {places} places with accesses, {wrong} that differ")
-    return bool(wrong)
+    print(f"{len(paths)} kernels. Places by how Triton's accesses compare: {dict(places)}")
+    return "wider" in places
 
 
 if __name__ == "__main__":

@@ -245,12 +245,29 @@ def _through_shared(
     return Relayout(Conversion.SHARED, work, prod(shape) * bits // 8 // rounds)
 
 
+def _matrix_rounds(before: Held, after: Held, bits: int) -> int:
+    """Where one side's lanes hold the rows of the other's vectors, Triton takes ldmatrix or
+    stmatrix, and every further register that the two share is a round of its own."""
+    common, rounds = 1 << (before.in_thread & after.in_thread).bit_count(), 1
+    for matrices, vectors in ((before, after), (after, before)):
+        if bits <= 32 and set(matrices.lanes[:2]) <= set(vectors.registers):
+            rounds = max(rounds, common * bits // 32)
+        if bits == 16 and set(matrices.lanes[2:]) <= set(vectors.registers):
+            rounds = common
+    return rounds
+
+
 def conversion_work(
-    source: Layout, result: Layout, shape: Shape, bits: int, room: int | None
+    source: Layout, result: Layout, shape: Shape, bits: int, room: int | None, matrices: bool
 ) -> Work | None:
-    """`room` is the shared memory that a conversion may take, or None to stay in each thread."""
+    """`room` is the shared memory that a conversion may take, or None to stay in each thread.
+    With `matrices`, the chip has ldmatrix and stmatrix."""
     kind, work, scratch = relayout(source, result, shape, bits)
-    return None if kind > Conversion.REGISTERS and (room is None or scratch > room) else work
+    if kind > Conversion.REGISTERS and (room is None or scratch > room):
+        return None
+    if matrices and work.barriers and (a := held(source, shape)) and (b := held(result, shape)):
+        return work._replace(barriers=max(work.barriers, 2 * _matrix_rounds(a, b, max(bits, 8))))
+    return work
 
 
 def _ways(words: list[int]) -> int:

@@ -407,7 +407,8 @@ class Model(Builder):
         elif not (self.gluon or explicit or self._adds_exchanges):
             limit = None
             message = f"on {self.target.name} data moves between threads only where Triton moves it"
-        work = relation(costs.conversion_work, value.type.shape, value.type.bits, limit)
+        facts = value.type.shape, value.type.bits, limit, self.target.capability >= 90
+        work = relation(costs.conversion_work, *facts)
         place = op if explicit else hoisted(op, value)
         # Under `bitwise`, a product must not come to meet its sum in another way.
         if self.chooses_ways and not self.wishes.bitwise and (held := ways.holder(op, value)):

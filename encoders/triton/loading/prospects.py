@@ -8,8 +8,8 @@ from ...ir.graph import Op
 from ...prices import price
 from .. import costs
 from ..attributes import layout_of
-from ..indices.runs import UNKNOWN_BASE
 from ..indices.sites import relied_bits
+from ..layouts import axis_mask
 from ..model import PRODUCTS, Model
 from ..targets import Work
 from .rewrite import is_tile
@@ -43,17 +43,25 @@ def _waiting_cost(m: Model, answer: Assignment) -> int:
 
 
 def _trusted(m: Model) -> dict[str, int]:
-    """For each kind of unproved belief, over how many bits the module's own layouts rely on it."""
+    """Along how many bits the module's own layouts rely on each belief that is not proved.
+
+    A belief goes by what another lowering leaves alike: its op, its axis, and the kernel's
+    arguments behind it. A load may shrink, and its copy may become asynchronous.
+    """
     trusted: dict[str, int] = {}
     for site, _, runs, bits, _ in m.audit.doubts:
-        value, access = site.value, m.accesses.get(site.op)
-        relied = relied_bits(layout_of(value), value.type.shape, runs, site.is_access)
-        kind = site.op.name
+        shape, access = site.value.type.shape, m.accesses.get(site.op)
+        relied = bits & relied_bits(layout_of(site.value), shape, runs, site.is_access)
+        behind = m.alignment.origins.behind(site.value)
+        arguments = [v.position for v in behind if v.is_argument and v.owner.name == "tt.func"]
+        kind = f"{site.op.name} {site.value.type}"
         if access:
-            bases = m.alignment.of(access.pointer).bases - {UNKNOWN_BASE}
-            arguments = sorted(m.graph.values[base].position for base in bases)
-            kind = f"{'writes' if access.writes else 'reads'} {arguments}"
-        trusted[kind] = max(trusted.get(kind, 0), (relied & bits).bit_count())
+            kind = "write" if access.writes else "read"
+            arguments = [v.position for v in behind if v.id in m.alignment.of(access.pointer).bases]
+        for axis in range(len(shape)):
+            if count := (relied & axis_mask(shape, axis)).bit_count():
+                name = f"{kind} of {arguments} along {axis}"
+                trusted[name] = max(trusted.get(name, 0), count)
     return trusted
 
 
