@@ -58,7 +58,9 @@ class Build:
         return max(_largest(_FRAME_SIZE, assembly.output) - 8 * math.ceil(declared / 8), 0)
 
     def room(self, limit: int, warps: int) -> int:
-        """The most shared memory with which an NVIDIA processor holds as many blocks as of this."""
+        """The most shared memory with which a processor is known to hold as many blocks."""
+        if "cubin" not in self._steps or self.shared > limit:
+            return self.shared
         registers = 8 * math.ceil(_largest(_REGISTERS, self._steps["cubin"].output) / 8)
         whole, own = limit + _RESERVED_BYTES, self.shared + _RESERVED_BYTES
         blocks = min(_REGISTER_FILE // (max(registers, 8) * 32 * warps), whole // own)

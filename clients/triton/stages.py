@@ -327,8 +327,7 @@ class _Compilation:
             return None
         with self._unless_rejected():
             build = Build(self._loaded(result.module), self._later, self._metadata)
-        # Its pipeline takes buffers that stock's had not, which is free while as many blocks fit.
-        if self._objection(build, result, by_blocks=True):
+        if self._objection(build, result):
             return None
         self._build = build
         return self._loaded(result.module), result
@@ -363,7 +362,7 @@ class _Compilation:
                 raise
             raise NoAnswer(f"Triton fails with its own layouts too: {error}") from error
 
-    def _objection(self, ours: Build, result: Result, by_blocks: bool = False) -> str | None:
+    def _objection(self, ours: Build, result: Result) -> str | None:
         """Stock is compiled too only if there is something to compare."""
         allowance, limit = (
             result.stats.get(f"shared_{name}", 0) for name in ("allowance", "limit")
@@ -375,9 +374,7 @@ class _Compilation:
             stock = self._stock_build
         if stock is None or ours.shared <= limit < stock.shared:
             return None
-        if by_blocks:
-            allowance = max(allowance, stock.room(limit, self._metadata["num_warps"]))
-        if ours.shared > max(stock.shared, allowance):
+        if ours.shared > max(stock.room(limit, self._metadata["num_warps"]), allowance):
             return f"ours take {ours.shared:,} bytes of shared memory, and they {stock.shared:,}"
         if ours.spilled > stock.spilled:
             return f"ours spill {ours.spilled:,} bytes a thread, and they {stock.spilled:,}"

@@ -73,7 +73,8 @@ class Chooser:
         m, stock = self._m, self._base
         if ours.shared <= m.target.shared_bytes < stock.shared:
             return None
-        if ours.shared > max(stock.shared, footprint.allowance(m)):
+        # The registers of a kernel with dots leave room for half the warps at most.
+        if ours.shared > max(stock.shared, footprint.allowance(m, 2 if stock.work.matrix else 1)):
             return f"ours take {ours.shared:,} bytes of shared memory, and they {stock.shared:,}"
         # Addresses and the assembler's own values take about as many registers again.
         room = min(_REGISTER_FILE // (ours.warps * m.target.lanes), _MOST_REGISTERS) // 2

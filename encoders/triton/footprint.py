@@ -130,9 +130,9 @@ def shared_bytes(m: Model, assignment: Assignment) -> int:
     return sum(buffer.bytes for buffer in at_peak(m, assignment))
 
 
-def allowance(m: Model) -> int:
-    """So little that a processor runs out of warps before it runs out of shared memory."""
-    share = m.target.shared_bytes * m.warps(m.graph.ops[-1]) // m.target.resident_warps
+def allowance(m: Model, parts: int = 1) -> int:
+    """So little that a processor has room for all its warps, or for one in `parts` of them."""
+    share = parts * m.target.shared_bytes * m.warps(m.graph.ops[-1]) // m.target.resident_warps
     return max(share - _RESERVED_BYTES, 0)
 
 

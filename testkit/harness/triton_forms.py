@@ -16,6 +16,7 @@ from testkit.kernels.triton.generated import as_case
 from testkit.kernels.triton.lowering import context, lowered
 from testkit.oracles.ptx import launch
 from tilesat.clients import Client
+from tilesat.clients.triton.stages import shown
 from tilesat.encoders.triton import bridge
 
 _DELAY = """
@@ -90,3 +91,21 @@ def delayed(case, module):
         path.write_text(f"{module}\n// delayed\n")
         with mock.patch.object(CUDABackend, "make_ptx", with_delays):
             return case.compile(ttgir=path)
+
+
+def outcome(code, arguments):
+    """The bytes of the arrays after one block of this PTX, which must not race."""
+    assert not launch(code, arguments, (1,))
+    return [given.tobytes() for given in arguments if isinstance(given, np.ndarray)]
+
+
+def rewritten(case, **options):
+    """The result of `rewrite` for a case, and the module that Triton lowers from that, if any."""
+    results, target = [], f"{case.target},num_warps={case.num_warps}"
+
+    def before(ttir):
+        results.append(Client().rewrite(ttir, target, cache=False, **options))
+        return results[0].module
+
+    module = shown(case.compile, before)
+    return results[0], module

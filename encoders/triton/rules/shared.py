@@ -66,7 +66,7 @@ def allocation(op: Op, m: Model) -> None:
     stated, is_shared = layout_of(value), buffers.in_shared_memory(value)
     is_free = m.chooses_ways and is_shared
     others = [IN_REGISTERS] if is_free and ways.round_trip(op) else []
-    if others:
+    if is_free and op.operands:
         m.charge(op, buffer, relation(_exchange), "shared.barrier", "waiting for the stores")
     if m.wishes.reswizzle and is_shared:
         m.add_candidates(buffer, others)
