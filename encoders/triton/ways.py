@@ -9,6 +9,7 @@ from ..ir.control import innermost_loop
 from ..ir.graph import Op, Value
 from .attributes import IN_REGISTERS, Layout, is_buffer, layout_of
 from .buffers import Transfer, shared_access
+from .layouts import linear
 from .nvidia import along_k
 from .targets import Target, Work
 
@@ -88,7 +89,9 @@ def holder(op: Op, tile: Value) -> Value | None:
     lasting = (
         store.result
         for store in stores
-        if store in op.siblings and all(user.name != FREEING for user, _ in store.result.uses)
+        if store in op.siblings
+        and linear(layout_of(store.result), tile.type.shape)
+        and all(user.name != FREEING for user, _ in store.result.uses)
     )
     return next(lasting, None)
 

@@ -2,11 +2,14 @@
 
 import json
 
+import numpy as np
 import pytest
 import triton
 import triton.language as tl
+from triton.experimental import gluon
+from triton.experimental.gluon import language as gl
 
-from testkit.harness.triton_forms import is_exact, rules_and_outcome, verdicts
+from testkit.harness.triton_forms import is_exact, outcome, ptx, rules_and_outcome, verdicts
 from testkit.kernels.triton import Case
 from testkit.kernels.triton.generated import as_case
 from testkit.kernels.triton.lowering import lowered
@@ -83,3 +86,27 @@ print(json.dumps([rules_and_outcome(p) for p in sum(MISCOMPILED.values(), RIGHT)
 """
     outcomes = json.loads(run_with_triton(version, script))
     assert [not broken for broken, _ in outcomes] == [right for _, right in outcomes]
+
+
+@gluon.jit
+def shuffled_bytes(x, y):
+    before: gl.constexpr = gl.DistributedLinearLayout(
+        [[1], [2], [4]], [[8], [16], [32], [64], [128]], [], [], [256]
+    )
+    after: gl.constexpr = gl.DistributedLinearLayout(
+        [[2], [1], [8]], [[4], [16], [32], [64], [128]], [], [], [256]
+    )
+    moved = gl.convert_layout(gl.load(x + gl.arange(0, 256, before)), after)
+    gl.store(y + gl.arange(0, 256, after), moved)
+
+
+def test_bytes_that_one_shuffle_would_mix_up_stop_over_in_another_layout():
+    case = Case(shuffled_bytes, "*u8 *u8", {}, num_warps=1)
+
+    def is_copied(module):
+        given = [np.arange(256, dtype=np.uint8), np.zeros(256, np.uint8)]
+        source, copy = outcome(ptx(case, module), given)
+        return source == copy
+
+    assert not is_copied(stock := lowered(case))
+    assert is_copied(Client().solve(stock).module)

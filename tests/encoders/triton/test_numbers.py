@@ -6,7 +6,7 @@ import pytest
 
 from testkit.harness.triton_verdicts import faults
 from testkit.kernels.triton.versions import run_with_triton
-from tilesat.encoders.triton import annotate, encoder, miscompiles, reliance, rounding
+from tilesat.encoders.triton import encoder, miscompiles, reliance, rounding
 from tilesat.encoders.triton.indices.audit import Audit
 from tilesat.encoders.triton.releases import RELEASES
 from tilesat.encoders.triton.rules import shapes
@@ -14,14 +14,13 @@ from tilesat.encoders.triton.rules import shapes
 pytestmark = pytest.mark.slow
 
 RULES = {
-    "false beliefs are mended": (Audit, "_example", None, 20064),
+    "false beliefs are mended": (Audit, "_example", None, 6),
     "unproved beliefs bind layouts": (reliance, "_forbidden", 0, 20034),
     "a negative other is computed": (miscompiles, "require_own_other", None, 20177),
     "k_width stays within K": (miscompiles, "require_whole_k", True, 20088),
     "reductions avoid their faults": (miscompiles, "require_reducible", True, 20142),
     "an argmax keeps its pairs": (shapes, "_must_keep_order", False, 71),
     "a callee gets its own memory": (encoder, "require_own_memory", None, 23082),
-    "shuffled bytes stop over": (annotate, "stopover", None, 36739),
     "sums keep their order": (rounding, "require_order", None, 20347),
     "products keep their fusions": (encoder, "require_same_fusions", None, 20184),
 }
