@@ -13,7 +13,7 @@ from testkit.kernels.mosaic_tpu import KERNELS, shipped
 from testkit.kernels.mosaic_tpu.dumps import INFERRED, REGISTERS, promises
 from testkit.kernels.mosaic_tpu.environment import PYTHON, require_libtpu
 from testkit.kernels.mosaic_tpu.refused import HOPELESS, RESCUED
-from testkit.kernels.mosaic_tpu.simulator import simulate
+from tilesat.clients.mosaic_tpu.simulator import simulate
 from tilesat.clients import Client, InputError, LayoutConflict, NoAnswer, mosaic_tpu
 from tilesat.clients.hook import TilesatWarning
 from tilesat.clients.mosaic_tpu.libtpu import compiler

@@ -15,6 +15,7 @@ import shutil
 import signal
 import struct
 import sys
+import traceback
 from pathlib import Path
 from typing import Any
 
@@ -94,6 +95,15 @@ def _lower(request: dict[str, Any]) -> Any:
     return jax.jit(call, out_shardings=sharding).lower(*operands)
 
 
+def failure(error: Exception) -> dict[str, Any]:
+    """JAX moves the location out of Mosaic's message and into the traceback. This puts it back."""
+    message = str(error)[:2000]
+    if type(error).__name__ == "MosaicError":
+        innermost = traceback.extract_tb(error.__traceback__)[-1]
+        message += f'\nat location: loc("{innermost.filename}":{innermost.lineno}:0)'
+    return {"error": message, "transient": "Mosaic" not in message}
+
+
 def _compile(request: dict[str, Any], dumps: Path) -> dict[str, Any]:
     for folder in ("mosaic", "llo"):
         shutil.rmtree(dumps / folder, ignore_errors=True)
@@ -102,7 +112,7 @@ def _compile(request: dict[str, Any], dumps: Path) -> dict[str, Any]:
     try:
         _lower(request).compile()
     except Exception as error:
-        answer["error"] = str(error)[:2000]
+        answer = failure(error)
     answer["stages"] = {
         stage: path.read_text()
         for stage in request["stages"]

@@ -4,6 +4,7 @@ import json
 import os
 import re
 import select
+import signal
 import subprocess
 import sys
 import tempfile
@@ -15,14 +16,19 @@ from dataclasses import asdict, dataclass, field
 from functools import cache
 from importlib import metadata
 from pathlib import Path
+from typing import Any, Self
 
 from ....encoders.mosaic_tpu.targets import chip_named
 
 COVERED_VERSIONS = ("0.0.48",)
-"""Pins rest on undocumented behaviour, so they are used only where the tests have seen it."""
+"""Pins rest on undocumented behaviour. The tests have seen it in these; others run canaries."""
+
+REGISTERS = "apply-vector-layout-simplify"
+"""The stage after which a module is in single registers, and can be simulated."""
 
 PYTHON_VARIABLE = "TILESAT_LIBTPU_PYTHON"
 
+_CRASHES = (-signal.SIGABRT, -signal.SIGSEGV, -signal.SIGILL, -signal.SIGFPE, -signal.SIGTRAP)
 _PRINT_VERSION = "from importlib.metadata import version; print(version('libtpu'))"
 
 type Array = tuple[tuple[int, ...], str]
@@ -46,6 +52,8 @@ class Schedule:
     bundles: int | None = None
     error: str | None = None
     stages: dict[str, str] = field(default_factory=dict)
+    transient: bool = False
+    """The error says nothing of the kernel: the child ran out of time, or could not load libtpu."""
 
 
 @cache
@@ -70,6 +78,8 @@ class Compiler:
     Mosaic passes after which the module is wanted back.
     """
 
+    script = Path(__file__).with_name("child.py")
+
     def __init__(
         self, python: str | None = None, stages: Sequence[str] = (), timeout_s: float = 300
     ) -> None:
@@ -83,8 +93,15 @@ class Compiler:
     def version(self) -> str | None:
         return libtpu_version(self.python)
 
+    def dumping(self, *stages: str) -> Self:
+        """The same compiler in another child, which hands these stages back."""
+        return type(self)(self.python, stages, self._timeout_s)
+
     def compile(self, call: Call, chip: str) -> Schedule:
-        request = asdict(call) | {"topology": chip_named(chip).topology, "stages": self._stages}
+        return self._ask(asdict(call) | {"topology": chip_named(chip).topology})
+
+    def _ask(self, request: dict[str, Any]) -> Schedule:
+        request = request | {"stages": self._stages}
         with self._lock:
             child = self._child or self._start()
             assert child.stdin and child.stdout
@@ -92,23 +109,25 @@ class Compiler:
                 print(json.dumps(request), file=child.stdin, flush=True)
             if not select.select([child.stdout], [], [], self._timeout_s)[0]:
                 self.close()
-                return Schedule(error=f"libtpu took more than {self._timeout_s:g} s")
+                return Schedule(error=f"libtpu took more than {self._timeout_s:g} s", transient=True)
             if not (line := child.stdout.readline()):
                 log = self._log.read_text(errors="replace")
                 last_words = re.sub(r"(?m)^\s*@ .*\n", "", log)[-2000:]  # without stack frames
+                with suppress(subprocess.TimeoutExpired):  # Or our own signal would hide its.
+                    child.wait(5)
                 self.close()
-                return Schedule(error=f"libtpu's process ended ({child.returncode}): {last_words}")
+                error = f"libtpu's process ended ({child.returncode}): {last_words}"
+                return Schedule(error=error, transient=child.returncode not in _CRASHES)
         answer = json.loads(line)
-        if "bundles" not in answer:
-            answer.setdefault("error", "libtpu wrote no schedule")
+        if "bundles" not in answer and "error" not in answer:
+            answer |= {"error": "libtpu wrote no schedule", "transient": True}
         return Schedule(**answer)
 
     def _start(self) -> subprocess.Popen[str]:
         folder = self._resources.enter_context(tempfile.TemporaryDirectory(prefix="tilesat-tpu-"))
         self._log = Path(folder, "log")
-        script = Path(__file__).with_name("child.py")
         # -I keeps out PYTHONPATH, by which `tilesat run` would install the hooks there too.
-        command = [self.python, "-I", str(script), folder, *["--stages"][: len(self._stages)]]
+        command = [self.python, "-I", str(self.script), folder, *["--stages"][: len(self._stages)]]
         with self._log.open("w") as log:
             self._child = subprocess.Popen(
                 command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=log, text=True

@@ -30,6 +30,8 @@ class Case:
     build: Callable
     inputs: tuple
     reference: Callable | None = None
+    data: Callable | None = None
+    """From a seed to inputs, where not any numbers will do."""
 
     def lower(self, chip):
         function = self.build()
@@ -44,10 +46,18 @@ class Case:
             self.lower(chip)
         return seen
 
+    def expected(self, inputs):
+        """What JAX computes on a CPU, rounding after every op as the kernel does."""
+        function = self.reference or self.build(interpret=True)
+        jitted = jax.jit(function, compiler_options={"xla_allow_excess_precision": False})
+        return [np.asarray(array) for array in jax.tree.leaves(jitted(*inputs))]
+
     def outputs(self):
         return jax.tree.leaves(jax.eval_shape(self.build(), *self.inputs))
 
     def random_inputs(self, seed=0):
+        if self.data:
+            return self.data(seed)
         rng = np.random.default_rng(seed)
         samples = [rng.normal(size=x.shape) for x in self.inputs]
         return [

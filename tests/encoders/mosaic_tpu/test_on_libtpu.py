@@ -18,7 +18,7 @@ from testkit.kernels.mosaic_tpu.dumps import (
 from testkit.kernels.mosaic_tpu.generated import generated
 from testkit.kernels.mosaic_tpu.refused import HOPELESS, RESCUED
 from testkit.kernels.mosaic_tpu.sampling import module_with, sample_answers
-from testkit.kernels.mosaic_tpu.simulator import simulate
+from tilesat.clients.mosaic_tpu.simulator import simulate
 from tilesat.clients import Client
 from tilesat.encoders.ir.edits import Insert, SetOperand
 from tilesat.encoders.mosaic_tpu import encoder

@@ -1,0 +1,1 @@
+"""What stands in for libtpu: Mosaic's open layout passes, and recordings of libtpu itself."""
