@@ -16,6 +16,7 @@ _SHAPED_KINDS = ("vector", "memref", "tensor", "!ttg.memdesc")
 _BRACKET_OR_COMMA = re.compile(r'"(?:[^"\\]|\\.)*"|->|[<>()\[\]{},]')
 _LIBRARY_FRAME = re.compile(r"(site|dist)-packages[/\\]|(^|/)(jax/_src|triton/language)/")
 _PLAIN_WIDTHS = {"index": 64, "tf32": 32}
+_MOST_HOPS = 4
 
 
 def split_commas(text: str) -> list[str]:
@@ -133,6 +134,18 @@ class Op:
     def location(self) -> Location | None:
         """The innermost frame that is the user's, or failing that the innermost."""
         return next(iter(self.user_frames or self.frames), None)
+
+    @property
+    def nearest_location(self) -> Location | None:
+        """Its own or, for an op at `loc(unknown)`, where its result is first used."""
+        op, location = self, self.location
+        for _ in range(_MOST_HOPS):
+            users = [user for result in op.results for user, _ in result.uses]
+            location = location or next(filter(None, (user.location for user in users)), None)
+            if location or not users:
+                break
+            op = users[0]
+        return location
 
     def ancestors(self) -> Iterator["Op"]:
         op = self.parent

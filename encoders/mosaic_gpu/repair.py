@@ -8,16 +8,17 @@ Trips of different sizes may not: warpgroups run apart, and one's part would ove
 from collections.abc import Iterable
 
 from ..ir.graph import Op, Type
+from ..ir.script import array, vector_type
 from ..nvidia import Chip
 from .exchanges import Exchange
 from .launch import Launch
 from .layouts import SPLAT, THREADS, Layout, Shape, to_attribute, without_axis
 from .refs import PLAIN, Transforms, contiguous_strides, transforms_attribute
 from .relayouts import buffer_bytes, round_trip
-from .rewrites.emitting import combiner, identity, vector_type
+from .rewrites.emitting import combiner, identity
 from .rules.reductions import kind_of_reduction
 from .scratch import REDUCE, aligned
-from .script import Script, array
+from .script import Script
 
 _SMEM = "#gpu.address_space<workgroup>"
 

@@ -1,36 +1,15 @@
-"""A list of edits that adds ops."""
+"""A list of edits that adds ops, and views of references."""
 
-from collections.abc import Iterable, Sequence
-from itertools import count
+from collections.abc import Sequence
 
-from ..ir.edits import Edit, Insert, SetOperand
-from ..ir.graph import Graph, Op, Value
+from ..ir import script
+from ..ir.graph import Op
+from ..ir.script import array
 from .layouts import Shape
 from .offsets import DYNAMIC_OFFSET
 
 
-def array(numbers: Iterable[int]) -> str:
-    return f"array<i64: {', '.join(map(str, numbers))}>"
-
-
-class Script:
-    def __init__(self, graph: Graph) -> None:
-        self.edits: list[Edit] = []
-        self._ids = count(len(graph.values))
-        self._replaced: dict[int, int] = {}
-
-    def add(
-        self, before: Op, name: str, operands: list[int], type: str | None, /, **attributes: str
-    ) -> int:
-        """Returns the id of the new op's result, if `type` gives it one."""
-        result, operands = next(self._ids), [self._replaced.get(old, old) for old in operands]
-        results = {} if type is None else {result: type}
-        self.edits.append(Insert(before.index, before.index, name, operands, results, attributes))
-        return result
-
-    def copy(self, op: Op, operands: list[int], type: str) -> int:
-        return self.add(op, op.name, operands, type, **op.attributes)
-
+class Script(script.Script):
     def subview(
         self,
         before: Op,
@@ -54,12 +33,3 @@ class Script:
             static_strides=array([1] * len(sizes)),
             **attributes,
         )
-
-    def set_operand(self, op: Op, position: int, value: int) -> None:
-        self.edits.append(SetOperand(op.index, position, value))
-
-    def replace(self, value: Value, new: int) -> None:
-        """In the ops that use it, and in those that are added from now on."""
-        self._replaced[value.id] = new = self._replaced.get(new, new)
-        for use in value.uses:
-            self.set_operand(*use, new)

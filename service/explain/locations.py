@@ -39,15 +39,6 @@ class Locations:
         starts = [given[origin] for origin in run.origins()] if given else []
         return [Location(run.request.name, n, lines[n - 1].index('"') + 1) for n in starts]
 
-    def _first_use(self, op: Op) -> Location | None:
-        for _ in range(_MOST_HOPS):
-            users = [user for result in op.results for user, _ in result.uses]
-            location = next(filter(None, (user.location for user in users)), None)
-            if location or not users:
-                return location
-            op = users[0]
-        return None
-
     def _buffer(self, op: Op) -> Location | None:
         """The copies of `emit_pipeline` have no line, but the buffers that it allocates do."""
         makers = [op]
@@ -62,7 +53,7 @@ class Locations:
         """An op at `loc(unknown)` is placed where it is first used, or where its buffer is made,
         or else in the module."""
         op = self.ops[index]
-        found = op.location or self._first_use(op) or self._buffer(op)
+        found = op.nearest_location or self._buffer(op)
         return found or (self._own[index] if self._own else None)
 
     def fields(self, index: int) -> dict[str, Any]:

@@ -8,10 +8,11 @@ from operator import mul
 from typing import NamedTuple
 
 from ...ir.graph import Op, Type, Value
+from ...ir.script import Vector, array, vector_type
 from ..layouts import Shape
 from ..refs import contiguous_strides, kind_of, ref_of
 from ..scratch import REDUCE, REDUCE_ALL
-from ..script import Script, array
+from ..script import Script
 from ..targets import TMA_BOX_SIDE
 from .axes import Inexpressible
 from .regions import BROADCAST, IOTA, RESHAPE, is_vector
@@ -20,16 +21,6 @@ _INFINITY = {"f16": 0x7C00, "bf16": 0x7F80, "f32": 0xFF << 23, "f64": 0x7FF << 5
 _EQUAL, _UNEQUAL = 0, 1
 _TOO_NARROW_TO_ADD = ("i1", "i8")
 _SCRATCH = ("offset", "scratch_size")
-
-
-class Vector(NamedTuple):
-    id: int
-    shape: Shape
-    element: str
-
-
-def vector_type(shape: Shape, element: str) -> str:
-    return f"vector<{'x'.join(map(str, (*shape, element)))}>"
 
 
 def has_scalars(type: Type) -> bool:

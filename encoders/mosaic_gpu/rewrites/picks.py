@@ -2,12 +2,13 @@
 
 from ...ir.edits import Edit, Erase
 from ...ir.graph import Graph
+from ...ir.script import Vector, array
 from ..attributes import annotations
 from ..launch import find_launch
 from ..layouts import SPLAT
-from ..script import Script, array
+from ..script import Script
 from .axes import Inexpressible, window
-from .emitting import Emitter, Vector
+from .emitting import Emitter
 from .regions import EXTRACT, RESHAPE, is_vector
 from .slices import fine_slices
 

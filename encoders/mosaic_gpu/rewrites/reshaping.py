@@ -9,6 +9,7 @@ from math import prod
 
 from ...ir.edits import Edit, Erase, SetType
 from ...ir.graph import Graph, Op, Value
+from ...ir.script import Vector, vector_type
 from ..launch import Runners, find_launch
 from ..layouts import THREADS, WARP, Shape
 from ..refs import contiguous_strides
@@ -16,7 +17,7 @@ from ..rules.reductions import kind_of_reduction
 from ..scratch import REDUCE, REDUCE_ALL
 from ..script import Script
 from .axes import Axes, Inexpressible, window
-from .emitting import Emitter, Vector, vector_type
+from .emitting import Emitter
 from .regions import (
     BROADCAST,
     CONCAT,

@@ -9,14 +9,15 @@ from typing import NamedTuple
 
 from ...ir.edits import Edit, Erase
 from ...ir.graph import Graph, Op, Value
+from ...ir.script import array, vector_type
 from ..attributes import CASTS
 from ..layouts import WARP, Shape
 from ..refs import kind_of
 from ..rules.elementwise import ELEMENTWISE
-from ..script import Script, array
+from ..script import Script
 from ..targets import TMA_BOX_SIDE
 from .axes import Inexpressible, window
-from .emitting import Emitter, has_scalars, vector_type
+from .emitting import Emitter, has_scalars
 from .regions import (
     BROADCAST,
     CONCAT,

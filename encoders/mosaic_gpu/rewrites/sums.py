@@ -6,10 +6,10 @@ of the axis that a layout gives each thread.
 
 from ...ir.edits import Edit, Erase
 from ...ir.graph import Graph
+from ...ir.script import vector_type
 from ..rules.reductions import kind_of_reduction
 from ..scratch import REDUCE, REDUCE_ALL
 from ..script import Script
-from .emitting import vector_type
 
 
 def widen_sums(graph: Graph) -> list[Edit]:

@@ -1,0 +1,52 @@
+"""A list of edits that adds ops."""
+
+from collections.abc import Iterable
+from itertools import count
+from typing import NamedTuple
+
+from .edits import Edit, Insert, SetOperand
+from .graph import Graph, Op, Value
+
+
+class Vector(NamedTuple):
+    """A value of the module, or one that a script adds."""
+
+    id: int
+    shape: tuple[int, ...]
+    element: str
+
+
+def vector_type(shape: Iterable[int], element: str) -> str:
+    return f"vector<{'x'.join(map(str, (*shape, element)))}>"
+
+
+def array(numbers: Iterable[int]) -> str:
+    return f"array<i64: {', '.join(map(str, numbers))}>"
+
+
+class Script:
+    def __init__(self, graph: Graph) -> None:
+        self.edits: list[Edit] = []
+        self._ids = count(len(graph.values))
+        self._replaced: dict[int, int] = {}
+
+    def add(
+        self, before: Op, name: str, operands: list[int], type: str | None, /, **attributes: str
+    ) -> int:
+        """Returns the id of the new op's result, if `type` gives it one."""
+        result, operands = next(self._ids), [self._replaced.get(old, old) for old in operands]
+        results = {} if type is None else {result: type}
+        self.edits.append(Insert(before.index, before.index, name, operands, results, attributes))
+        return result
+
+    def copy(self, op: Op, operands: list[int], type: str) -> int:
+        return self.add(op, op.name, operands, type, **op.attributes)
+
+    def set_operand(self, op: Op, position: int, value: int) -> None:
+        self.edits.append(SetOperand(op.index, position, value))
+
+    def replace(self, value: Value, new: int) -> None:
+        """In the ops that use it, and in those that are added from now on."""
+        self._replaced[value.id] = new = self._replaced.get(new, new)
+        for use in value.uses:
+            self.set_operand(*use, new)
