@@ -1,32 +1,23 @@
 """The hook for `pallas_call` on a TPU, live or ahead of time."""
 
-from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ...encoders.mosaic_tpu.targets import chip_named
 from ...service.reports import KernelReport
 from ...service.schemas import Result
 from ..errors import NoAnswer
 from ..hook import Hook, OnError
+from .decision import Decision
 from .libtpu.calls import Kernel, rewriting
 from .libtpu.compiler import COVERED_VERSIONS, PYTHON_VARIABLE, Compiler
 
+if TYPE_CHECKING:
+    from .libtpu.memory import Memory
+
+__all__ = ["Decision", "TpuHook", "install"]
+
 DEFAULT_ALTERNATIVES = 8
-
-
-@dataclass(frozen=True)
-class Decision:
-    """What became of one kernel. Bundles are None where it was not compiled, or was refused."""
-
-    kernel: str
-    chip: str
-    module: str | None = None
-    """The module that replaced JAX's, or None if the kernel was left as it was."""
-    stock_bundles: int | None = None
-    bundles: int | None = None
-    tried: tuple[int | None, ...] = ()
-    """The bundles of each of our alternatives, in the order of the result's."""
 
 
 class TpuHook(Hook):
@@ -43,6 +34,7 @@ class TpuHook(Hook):
         self._target, self._verify = target and chip_named(target).name, verify
         self.compiler = Compiler(python)
         self.decisions: list[Decision] = []
+        self._memory: Memory | None = None
 
     def attach(self) -> None:
         self.undo.callback(self.compiler.close)
@@ -59,7 +51,7 @@ class TpuHook(Hook):
             self.record(report(outcome="passed_by", reason="it runs on SparseCore"))
             return kernel
         ours = partial(self._solved, kernel, decided)
-        second_opinion = partial(self._accepted_by_libtpu, kernel) if self._verify else None
+        second_opinion = partial(self._accepted_by_libtpu, kernel)
         rewritten = self.lay_out(report, ours, lambda: kernel, second_opinion)
         for decision in decided:
             self.decisions.append(decision)
@@ -69,41 +61,46 @@ class TpuHook(Hook):
     def _chip(self, kernel: Kernel) -> str:
         return self._target or chip_named(kernel.device_kind()).name
 
-    def _solved(self, kernel: Kernel, decided: list[Decision]) -> tuple[Kernel, Result]:
+    def _remembered(self) -> "Memory":
+        from .libtpu.memory import Memory
+
+        if self._memory is None or self._memory.compiler is not self.compiler:
+            self._memory = Memory(self.compiler, lasting=self.options.get("cache", True))
+        return self._memory
+
+    def _distrust(self, chip: str) -> str | None:
+        """Why this libtpu is given no pins for the chip, if it is not."""
         version = self.compiler.version
         if version is None:
             raise NoAnswer(f"found no libtpu (see {PYTHON_VARIABLE})")
-        if version not in COVERED_VERSIONS:
-            covered = ", ".join(COVERED_VERSIONS)
-            raise NoAnswer(f"pins are tested with libtpu {covered} and not with {version}")
+        if version in COVERED_VERSIONS:
+            return None
+        from ...service.calls import rules_version
+
+        question = "canaries", chip, rules_version()
+        if not (verdict := self._remembered().recall(*question)):
+            from .canaries import objection
+
+            verdict = [objection(self.compiler, self.client, chip)]
+            self._remembered().keep(verdict, *question)
+        return verdict[0] and f"libtpu {version} gets no pins, since {verdict[0]}"
+
+    def _solved(self, kernel: Kernel, decided: list[Decision]) -> tuple[Kernel, Result]:
+        from .deciding import Decider
+
+        chip = self._chip(kernel)
         count = self.options.get("alternatives", DEFAULT_ALTERNATIVES) if self._verify else 1
-        result = self.ask(kernel.bytecode, self._chip(kernel), alternatives=max(count, 1))
-        decision = self._decide(kernel, result)
+        solve = partial(self.ask, target=chip, alternatives=max(count, 1))
+        decider = Decider(kernel, chip, self._remembered(), solve, self._verify, self._distrust(chip))
+        decision, result = decider.decide()
         rewritten = kernel if decision.module is None else kernel.with_module(decision.module)
         decided.append(decision)
         return rewritten, result
 
     def _accepted_by_libtpu(self, kernel: Kernel) -> Kernel:
-        if error := self.compiler.compile(kernel.call(), self._chip(kernel)).error:
+        if error := self._remembered().compile(kernel, self._chip(kernel)).error:
             raise NoAnswer(error)
         return kernel
-
-    def _decide(self, kernel: Kernel, result: Result) -> Decision:
-        """Keeps the shortest schedule, and stock's where they tie."""
-        name, chip = kernel.name, result.target
-        modules = [other.module for other in result.alternatives if not other.stock]
-        if not modules or not self._verify:
-            return Decision(name, chip, next(iter(modules), None))
-        stock = self.compiler.compile(kernel.call(), chip)
-        shortest, kept = stock.bundles, None
-        calls = [kernel.with_module(module).call() for module in modules]
-        tried = tuple(self.compiler.compile(call, chip).bundles for call in calls)
-        for module, bundles in zip(modules, tried, strict=True):
-            if bundles is not None and (shortest is None or bundles < shortest):
-                shortest, kept = bundles, module
-        if shortest is None:
-            raise NoAnswer(f"libtpu could not compile {name} by itself: {stock.error}")
-        return Decision(name, chip, kept, stock.bundles, shortest, tried)
 
 
 def install(
@@ -118,9 +115,10 @@ def install(
     """Solves the layouts of each TPU kernel that JAX lowers from now on.
 
     Stock and our best `alternatives` are compiled in a child process, and ours is kept only if its
-    schedule is shorter; `verify=False` trusts the cost model instead. `target` names the chip where
-    JAX cannot, and `python` the interpreter that has libtpu, if this one does not. Nothing is
-    started, and libtpu is not looked for, until a TPU kernel comes.
+    schedule is shorter; `verify=False` trusts the cost model instead. A kernel that libtpu refuses
+    is rescued or explained. `target` names the chip where JAX cannot, and `python` the interpreter
+    that has libtpu, if this one does not. Nothing is started, and libtpu is not looked for, until
+    a TPU kernel comes.
     """
     hook = TpuHook(url, on_error, target, verify, python, **options)
     return hook.hook_into("jax", hook.attach)

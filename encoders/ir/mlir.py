@@ -193,6 +193,12 @@ class Module:
                     argument.set_location(next(rest))
         del self._ops  # A pass may replace them.
 
+    def number_ops(self, file: str) -> None:
+        """Moves op 0 to line 1 of `file`, and so on, so that a compiler's error names one op."""
+        with self._module.context:
+            for line, op in enumerate(self._ops, 1):
+                op.location = ir.Location.file(file, line, 0)
+
     def run_passes(self, pipeline: str) -> None:
         """Must come before `graph`."""
         # A pass that makes ops of a dialect that is not loaded would make unregistered ones.

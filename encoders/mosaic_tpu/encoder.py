@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterator, Sequence
 
 from ...solver.budget import Budget
-from ...solver.problem import Assignment, Variable
+from ...solver.problem import Assignment, Constraint, Variable
 from ..encoding import Encoding, Notice, Subject, Wishes
 from ..errors import InputError
 from ..ir.edits import Edit, SetAttributes
@@ -18,12 +18,15 @@ from .layouts import Form, Layout
 from .model import Model, Stated
 from .parsing import HAS_LAYOUTS, parse
 from .placement import place_pins
+from .rescue import rewrite
+from .rescue.emitting import MARK
+from .rescue.foreseen import foreseen
+from .rescue.limits import ANY_OP, LIMITS, limit_of
 from .targets import DEFAULT_CHIP, chip_named
 
 __all__ = ["REWRITES", "encode", "parse"]
 
 TARGET = "tilesat.target"
-REWRITES = ()
 RLIMIT = 400_000
 
 
@@ -35,6 +38,14 @@ def _refuse_what_libtpu_would(graph: Graph) -> None:
         if Form.of(value.type).bits not in (1, 2, 4, 8, 16, 32) or 0 in value.type.shape:
             detail = f"a TPU has no vectors of {value.type}"
             raise InputError("unsupported_type", detail, value.owner.location)
+
+
+def _rescue_foreseen(graph: Graph) -> list[Edit]:
+    _refuse_what_libtpu_would(graph)
+    return rewrite(graph, foreseen(graph))
+
+
+REWRITES = (_rescue_foreseen,)
 
 
 class TpuEncoding(Encoding):
@@ -51,11 +62,13 @@ class TpuEncoding(Encoding):
         if wishes.bitwise and not (wishes.checking or self.stock.refused):
             self.model.keep_stock_before_sums()
         self.problem, self.subjects = self.model.problem, self.model.subjects
-        self.baseline, self.rlimit = self.model.baseline, RLIMIT
+        self._rewritten = [op for op in graph.ops if MARK in op.attributes]
+        self.baseline, self.rlimit = None if self._rewritten else self.model.baseline, RLIMIT
 
     def edits(self, assignment: Assignment) -> list[Edit]:
         placed = place_pins(self.model, assignment)
         edits = annotate.edits(self.graph, placed, self.model.choices(assignment))
+        edits += [SetAttributes(op.index, {MARK: None}) for op in self._rewritten]
         return [*edits, SetAttributes(0, {TARGET: f'"{self.target}"'})]
 
     def stated(self) -> Assignment:
@@ -71,6 +84,11 @@ class TpuEncoding(Encoding):
         scratch = [(variable, Subject(buffer)) for buffer, variable in self.model.scratch.items()]
         yield from dict.fromkeys([*values, *scratch, *uses])
 
+    def remedies(self, core: Sequence[Constraint]) -> Iterator[Notice]:
+        for op in dict.fromkeys(self.graph.ops[constraint.origin.op] for constraint in core):
+            if limit := limit_of(op):
+                yield Notice(limit.name, limit.fix, op)
+
     def obstacle(self, value: Value, source: Hashable, target: Hashable) -> str | None:
         if isinstance(target, Layout) and None in (target.row, target.lane):
             return "a pin can drop replication, but never add it"
@@ -85,6 +103,10 @@ class TpuEncoding(Encoding):
         }
         for name, op in reversed(unknown.items()):
             yield Notice("unknown_op", f"no rule covers this `{name}`: libtpu lays it out", op)
+        rules = {f'"{limit.name}"': limit.rule for limit in LIMITS}
+        for op in self._rewritten if assignment is not None else ():
+            rule = rules.get(op.attributes[MARK], ANY_OP.rule)
+            yield Notice("rescued", f"{rule}: slower ops that give the same result rescue it", op)
         for step in self.stock.refused:
             if assignment is not None and self._stated is None:
                 message = f"libtpu alone refuses this `{step.op.name}`, and other layouts rescue it"

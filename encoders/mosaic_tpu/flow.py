@@ -77,6 +77,10 @@ def is_vector(value: Value) -> bool:
     return value.type.kind == "vector"
 
 
+def is_sparsecore(op: Op) -> bool:
+    return "<sc_" in op.attributes.get("tpu.core_type", "")
+
+
 def unreshaped(value: Value) -> Value:
     while not value.is_argument and value.owner.name in RESHAPES:
         value = value.owner.operands[0]
@@ -182,7 +186,7 @@ class Flow:
 
     def _control(self, op: Op) -> list[Item]:
         blocks = [block.ops[:-1] for region in op.regions for block in region]
-        if "<sc_" in op.attributes.get("tpu.core_type", ""):
+        if is_sparsecore(op):
             self.sparsecore.append(op)
             return []
         if op.name in ("scf.if", "tpu.region", "tpu.trace"):

@@ -1,14 +1,20 @@
 """A kernel's custom call while JAX lowers it, and the same call with another module in it."""
 
 import dataclasses
-from collections.abc import Callable, Iterator
+import json
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any
 
 from ....encoders.errors import InputError
 from ....encoders.ir.containers import LOCATIONS_FOLLOW
+from ....encoders.mosaic_tpu.targets import CHIPS
 from .compiler import Array, Call
+
+_collected = ContextVar["list[Kernel] | None"]("collected", default=None)
+"""Where kernels go, in place of any hook, while `kernels_of` lowers a function."""
 
 
 def _arrays(avals: Any) -> list[Array]:
@@ -74,6 +80,17 @@ class Kernel:
             config = dataclasses.replace(config, debug_locations=others[-1])
         return dataclasses.replace(self, config=config)
 
+    def config_without_locations(self) -> str:
+        """The same for the same kernel, in whichever file and whoever calls it."""
+        from ....encoders.ir.mlir import Module
+
+        config = json.loads(self.config.to_json())
+        fields = config["custom_call_config"]
+        fields.pop("debug_locations", None)
+        module = Module.parse(self.config.lowered_module_asm, foreign=True)
+        fields["body"] = module.text(locations=False)
+        return json.dumps(config)
+
     def call(self) -> Call:
         return Call(
             self.config.to_json().decode(),
@@ -92,7 +109,11 @@ def rewriting(rewrite: Callable[[Kernel], Kernel]) -> Iterator[None]:
     original = tpu_custom_call._tpu_custom_call_lowering
 
     def lowering(context: Any, *operands: Any, config: Any, **parameters: Any) -> Any:
-        kernel = rewrite(Kernel(context, config, parameters))
+        kernel, collected = Kernel(context, config, parameters), _collected.get()
+        if collected is None:
+            kernel = rewrite(kernel)
+        elif not collected or collected[-1].context is not context:
+            collected.append(kernel)
         return original(context, *operands, config=kernel.config, **parameters)
 
     tpu_custom_call._tpu_custom_call_lowering = lowering
@@ -100,3 +121,26 @@ def rewriting(rewrite: Callable[[Kernel], Kernel]) -> Iterator[None]:
         yield
     finally:
         tpu_custom_call._tpu_custom_call_lowering = original
+
+
+def lower(function: Callable[..., Any], inputs: Sequence[Any], chip: str) -> Any:
+    """Lowers for a chip that need not be here."""
+    import jax
+
+    device = jax.sharding.AbstractDevice(CHIPS[chip].device_kind, 1, "tpu")
+    mesh = jax.sharding.AbstractMesh((1,), ("chip",), abstract_device=device)
+    with jax.sharding.use_abstract_mesh(mesh):
+        traced = jax.jit(lambda *arrays: function(*arrays)).trace(*inputs)
+        return traced.lower(lowering_platforms=("tpu",))
+
+
+def kernels_of(function: Callable[..., Any], inputs: Sequence[Any], chip: str) -> list[Kernel]:
+    """Each Mosaic kernel as JAX makes it. No hook sees them."""
+    kernels: list[Kernel] = []
+    token = _collected.set(kernels)
+    try:
+        with rewriting(lambda kernel: kernel):
+            lower(function, inputs, chip)
+    finally:
+        _collected.reset(token)
+    return kernels

@@ -15,7 +15,6 @@ import shutil
 import signal
 import struct
 import sys
-import traceback
 from pathlib import Path
 from typing import Any
 
@@ -96,11 +95,9 @@ def _lower(request: dict[str, Any]) -> Any:
 
 
 def failure(error: Exception) -> dict[str, Any]:
-    """JAX moves the location out of Mosaic's message and into the traceback. This puts it back."""
-    message = str(error)[:2000]
-    if type(error).__name__ == "MosaicError":
-        innermost = traceback.extract_tb(error.__traceback__)[-1]
-        message += f'\nat location: loc("{innermost.filename}":{innermost.lineno}:0)'
+    """JAX's own error lacks the location that its cause has, whose callers can fill pages."""
+    lines = str(error.__cause__ if "Mosaic" in str(error.__cause__) else error).splitlines()
+    message = "\n".join(line[:600] for line in lines)[:3000]
     return {"error": message, "transient": "Mosaic" not in message}
 
 

@@ -71,7 +71,8 @@ def _part(op: Op, parts: int, index: int, count: int) -> slice:
 def _pack(op: Op, *sources: Array) -> Array:
     kind = op.result.type
     packed = np.full((kind.size // 128, 128), np.nan if "f" in kind.element else -1, dtype(op))
-    for position, source in zip(op.integers("positions"), map(rows, sources), strict=True):
+    positions = op.integers("positions") if "positions" in op.attributes else range(len(sources))
+    for position, source in zip(positions, map(rows, sources), strict=True):
         part = _part(op, len(packed) // len(source), position, len(source))
         packed[part] = source.astype(packed.dtype)
     return from_rows(packed, kind)

@@ -28,7 +28,7 @@ _CASTS = (
     *names("arith", "extf extsi extui fptosi fptoui sitofp truncf trunci uitofp"),
     *names("tpu", "extf fptosi fptoui sitofp truncf uitofp stochastic_convert"),
 )
-_POINTWISE = frozenset((*_SIMPLE, *_TRANSCENDENTAL))
+POINTWISE = frozenset((*_SIMPLE, *_TRANSCENDENTAL))
 _BF16_GENERATION = 6
 """Older chips compute in 32 bits, and libtpu widens and narrows around each op."""
 
@@ -118,7 +118,7 @@ def _wants_full_tiles(value: Value, chip: Chip) -> bool:
                 continue
             seen.add(user.index)
             keeps_width = user.results and user.results[0].type.bits == value.type.bits
-            if user.name in _POINTWISE and keeps_width:
+            if user.name in POINTWISE and keeps_width:
                 if _computes_in_32(user, current.type.element, chip):
                     return False
                 pending.append(user.results[0])

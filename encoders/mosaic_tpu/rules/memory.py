@@ -42,7 +42,7 @@ def _start(index: Value) -> int:
     return UNPROVEN if _is_arbitrary(index) else ALIGNED
 
 
-def _multiple(index: Value, depth: int = 6) -> int:
+def known_multiple(index: Value, depth: int = 6) -> int:
     """What an index is provably a multiple of."""
     op, known = index.owner, constant_of(index)
     if known is not None:
@@ -52,14 +52,14 @@ def _multiple(index: Value, depth: int = 6) -> int:
     if op.name == "tpu.assume_multiple":
         return op.integer("multiple")
     if op.name in ("arith.index_cast", "arith.addi", "arith.subi", "arith.muli"):
-        multiples = [_multiple(value, depth - 1) for value in op.operands]
+        multiples = [known_multiple(value, depth - 1) for value in op.operands]
         return prod(multiples) if op.name == "arith.muli" else gcd(*multiples)
     return 1
 
 
 def _tallest(row: Value, scratch: Value, chip: Chip) -> int | None:
     """libtpu has proved the row aligned to its own tiles, if it accepts the kernel."""
-    proved = _multiple(row)
+    proved = known_multiple(row)
     if constant_of(row) is not None or not proved:
         return None
     return max(proved & -proved, buffers.tilings(scratch, chip)[0].rows)

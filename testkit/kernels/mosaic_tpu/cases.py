@@ -10,17 +10,10 @@ from jax import lax
 from jax.experimental import pallas as pl
 from jax.experimental.pallas import tpu as pltpu
 
-from tilesat.clients.mosaic_tpu.libtpu.calls import rewriting
-from tilesat.encoders.mosaic_tpu.targets import CHIPS
+from tilesat.clients.mosaic_tpu.libtpu.calls import kernels_of, lower
 
 F32, BF16, I32, I8 = jnp.float32, jnp.bfloat16, jnp.int32, jnp.int8
 S = jax.ShapeDtypeStruct
-
-
-def on_chip(chip):
-    device = jax.sharding.AbstractDevice(CHIPS[chip].device_kind, 1, "tpu")
-    mesh = jax.sharding.AbstractMesh((1,), ("chip",), abstract_device=device)
-    return jax.sharding.use_abstract_mesh(mesh)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -34,17 +27,10 @@ class Case:
     """From a seed to inputs, where not any numbers will do."""
 
     def lower(self, chip):
-        function = self.build()
-        with on_chip(chip):
-            traced = jax.jit(lambda *arrays: function(*arrays)).trace(*self.inputs)
-            return traced.lower(lowering_platforms=("tpu",))
+        return lower(self.build(), self.inputs, chip)
 
     def kernels(self, chip):
-        """Each Mosaic kernel as JAX makes it."""
-        seen = []
-        with rewriting(lambda kernel: seen.append(kernel) or kernel):
-            self.lower(chip)
-        return seen
+        return kernels_of(self.build(), self.inputs, chip)
 
     def expected(self, inputs):
         """What JAX computes on a CPU, rounding after every op as the kernel does."""
