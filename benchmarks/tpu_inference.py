@@ -12,6 +12,7 @@ from pathlib import Path
 from testkit.kernels.mosaic_tpu import KERNELS, shipped
 from testkit.kernels.mosaic_tpu.dumps import CANONICAL, INFERRED, predictions
 from testkit.kernels.mosaic_tpu.environment import PYTHON
+from testkit.oracles.mosaic_tpu.recording import dumps_in
 from tilesat.clients import Client
 from tilesat.clients.mosaic_tpu.libtpu.compiler import Compiler
 from tilesat.encoders.mosaic_tpu import encoder
@@ -23,11 +24,6 @@ def compiled_dumps(kernels, chip):
     for kernel in kernels:
         stages = compiler.compile(kernel.call(), chip).stages
         yield stages[CANONICAL], stages[INFERRED]
-
-
-def saved_dumps(folder):
-    for path in sorted((folder / "canonical").glob("*.mlir")):
-        yield path.read_text(), (folder / "stock" / path.name).read_text()
 
 
 def report_predictions(dumps, chip):
@@ -63,7 +59,7 @@ def main():
     kernels = [kernel for case in cases for kernel in case.kernels(chip)]
     report_speed(kernels, chip)
     folder = arguments.dumps
-    report_predictions(saved_dumps(folder) if folder else compiled_dumps(kernels, chip), chip)
+    report_predictions(dumps_in(folder).values() if folder else compiled_dumps(kernels, chip), chip)
 
 
 if __name__ == "__main__":

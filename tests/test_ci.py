@@ -11,7 +11,7 @@ import pytest
 from testkit.harness.missing import ROOT, missing_program, packages_with
 from testkit.kernels.mosaic_tpu import environment
 
-OPTIONAL = ["jax-next", "libtpu", "pycute", "triton"]
+OPTIONAL = ["jax-next", "libtpu", "open-passes", "pycute", "triton"]
 REQUIRED = ["chromium", "service", "lowest"]
 
 

@@ -81,7 +81,8 @@ class TpuHook(Hook):
         if not (verdict := self._remembered().recall(*question)):
             from .canaries import objection
 
-            verdict = [objection(self.compiler, self.client, chip)]
+            solve = partial(self.client.solve, cache=self.options.get("cache", True))
+            verdict = [objection(self.compiler, solve, chip)]
             self._remembered().keep(verdict, *question)
         return verdict[0] and f"libtpu {version} gets no pins, since {verdict[0]}"
 
@@ -91,7 +92,9 @@ class TpuHook(Hook):
         chip = self._chip(kernel)
         count = self.options.get("alternatives", DEFAULT_ALTERNATIVES) if self._verify else 1
         solve = partial(self.ask, target=chip, alternatives=max(count, 1))
-        decider = Decider(kernel, chip, self._remembered(), solve, self._verify, self._distrust(chip))
+        decider = Decider(
+            kernel, chip, self._remembered(), solve, self._verify, self._distrust(chip)
+        )
         decision, result = decider.decide()
         rewritten = kernel if decision.module is None else kernel.with_module(decision.module)
         decided.append(decision)

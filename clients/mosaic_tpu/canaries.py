@@ -16,11 +16,13 @@ from jax import lax
 from jax.experimental import pallas as pl
 from jax.experimental.pallas import tpu as pltpu
 
-from ..client import Client
+from ...service.schemas import Result
 from ..errors import NoAnswer
 from .libtpu.calls import kernels_of
 from .libtpu.compiler import REGISTERS, Compiler
 from .simulator import simulate
+
+type _Solve = Callable[[bytes, str], Result]
 
 
 class Canary(NamedTuple):
@@ -33,7 +35,9 @@ class Canary(NamedTuple):
     scratch: tuple[Any, ...] = ()
 
 
-def _of_values(function: Callable[..., Any], *shapes: tuple[int, ...], dtype: Any = np.float32) -> Canary:
+def _of_values(
+    function: Callable[..., Any], *shapes: tuple[int, ...], dtype: Any = np.float32
+) -> Canary:
     def kernel(*refs: Any) -> None:
         refs[-1][...] = function(*(ref[...] for ref in refs[:-1]))
 
@@ -54,7 +58,7 @@ def _column(x: Any, y: Any) -> Any:
 
 
 def _mask(x: Any, y: Any) -> Any:
-    return y * (x > 0)[:, None] if isinstance(x, np.ndarray) else jnp.where((x > 0)[:, None], y, 0)
+    return x.__array_namespace__().where((x > 0)[:, None], y, 0)
 
 
 def _sliding(x: Any, out: Any, scratch: Any) -> None:
@@ -77,14 +81,14 @@ CANARIES = {
 }
 
 
-def _fault(canary: Canary, compiler: Compiler, client: Client, chip: str) -> str | None:
+def _fault(canary: Canary, compiler: Compiler, solve: _Solve, chip: str) -> str | None:
     rng = np.random.default_rng(0)
     inputs = [rng.integers(-5, 6, shape).astype(canary.dtype) for shape in canary.shapes]
     expected = canary.expected(*inputs)
     output = jax.ShapeDtypeStruct(expected.shape, expected.dtype)
     call = pl.pallas_call(canary.kernel, output, scratch_shapes=canary.scratch, name="canary")
     [kernel] = kernels_of(call, inputs, chip)
-    module = client.solve(kernel.bytecode, chip, dialect="mosaic_tpu").module or ""
+    module = solve(kernel.bytecode, chip).module or ""
     schedule = compiler.compile(kernel.with_module(module).call(), chip)
     if schedule.transient:
         raise NoAnswer(f"libtpu could not compile a canary: {schedule.error}")
@@ -97,13 +101,13 @@ def _fault(canary: Canary, compiler: Compiler, client: Client, chip: str) -> str
     return None if np.array_equal(got, expected) else "computed wrong numbers"
 
 
-def objection(compiler: Compiler, client: Client, chip: str) -> str | None:
+def objection(compiler: Compiler, solve: _Solve, chip: str) -> str | None:
     """What became of the first canary that failed. NoAnswer if there is no telling."""
 
     def first_fault() -> str | None:
         with closing(compiler.dumping(REGISTERS)) as dumping, jax.enable_x64(False):
             for name, canary in CANARIES.items():
-                if fault := _fault(canary, dumping, client, chip):
+                if fault := _fault(canary, dumping, solve, chip):
                     return f'the canary "{name}" {fault}'
         return None
 

@@ -5,12 +5,12 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from ...service.schemas import Result, Warning
-from ..errors import LayoutConflict, NoAnswer
+from ..errors import InputError, LayoutConflict, NoAnswer
 from .decision import Decision
 from .libtpu.calls import Kernel
 from .libtpu.compiler import Schedule
 from .libtpu.memory import Memory
-from .refusals import explain
+from .refusals import explain, is_final, quoting
 from .rescue import Rescue
 
 
@@ -20,7 +20,9 @@ def _is_rescue(result: Result) -> bool:
 
 def _is_the_authors(result: Result) -> bool:
     """A conflict with a layout that the author wrote, which no rewrite may drop."""
-    return any(step.annotation for step in result.conflict.constraints) if result.conflict else False
+    return (
+        any(step.annotation for step in result.conflict.constraints) if result.conflict else False
+    )
 
 
 @dataclass
@@ -64,9 +66,9 @@ class Decider:
                 raise
             return self._rescued(stock, conflict.result)
         modules = self._ours(result)
-        if not (_is_rescue(result) or self.distrust):
-            if not self.verify or not (modules or self._rescue.suspects):
-                return Decision(self.kernel.name, self.chip, next(iter(modules), None)), result
+        may_trust = not (_is_rescue(result) or self.distrust)
+        if may_trust and not (self.verify and (modules or self._rescue.suspects)):
+            return Decision(self.kernel.name, self.chip, next(iter(modules), None)), result
         stock = self._compile(self.kernel)
         if stock.transient and not (modules or self.distrust):
             return Decision(self.kernel.name, self.chip), result
@@ -81,24 +83,37 @@ class Decider:
         return self._shortest(modules, stock.bundles), result
 
     def _rescued(self, stock: Schedule, solved: Result) -> tuple[Decision, Result]:
-        alone = f"libtpu could not compile {self.kernel.name} by itself: {stock.error}"
         if stock.transient:
-            raise NoAnswer(alone)
+            raise self._not_alone(stock)
         decision, result = self._shortest(self._ours(solved)), solved
         if decision.module is None and (rewritten := self._rescue.module()):
             pinned: list[str] = []
-            with suppress(LayoutConflict):
+            with suppress(LayoutConflict, InputError, NoAnswer):  # It may need no pins.
                 result = self.solve(rewritten)
                 pinned = self._ours(result)
             decision = self._shortest([*pinned, rewritten])
-        if decision.module is not None:
-            return decision, self._as_rescue(result)
-        conflict = explain(self._rescue.refusals, self._rescue.suspects)
+        if decision.module is None:
+            raise self._refusal(stock, solved)
+        return decision, self._as_rescue(result)
+
+    def _not_alone(self, stock: Schedule) -> NoAnswer:
+        return NoAnswer(f"libtpu could not compile {self.kernel.name} by itself: {stock.error}")
+
+    def _refusal(self, stock: Schedule, solved: Result) -> Exception:
+        """The child compiles the call alone, for one device. So only what is sure to recur in the
+        real compile may fail a build: a refusal of a vector op, or one that our rules foresee."""
+        refusals = self._rescue.refusals
+        conflict, is_sure = explain(refusals, self._rescue.suspects), any(map(is_final, refusals))
+        if solved.conflict and not is_sure:
+            conflict, is_sure = quoting(solved.conflict, stock.error or ""), True
         if conflict is None:
-            raise NoAnswer(alone)
-        refused = {"conflict": conflict, "module": None, "alternatives": [], "warnings": []}
-        status = "unsat" if solved.status == "unsat" else "unknown"
-        raise LayoutConflict(solved.model_copy(update=refused | {"status": status, "cost": None}))
+            return self._not_alone(stock)
+        status = "unsat" if solved.conflict else "unknown"
+        refused = Result(
+            id=solved.id, status=status, dialect=solved.dialect, target=self.chip, conflict=conflict
+        )
+        error = LayoutConflict(refused)
+        return error if is_sure else NoAnswer(f"{str(error).removeprefix('error: ')}\n")
 
     def _as_rescue(self, result: Result) -> Result:
         warnings = result.warnings

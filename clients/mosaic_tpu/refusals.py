@@ -1,10 +1,11 @@
 """A refusal of libtpu's as a conflict: the line, the rule, a change to try, and its own words."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from ...encoders.ir.graph import Op
+from ...encoders.mosaic_tpu.flow import is_vector
 from ...encoders.mosaic_tpu.rescue.limits import ANY_OP, limit_of
 from ...service.schemas import Conflict, ConflictStep, Fix
 from .rescue import Refusal
@@ -14,11 +15,12 @@ _MOST_SUSPECTS = 3
 _PREAMBLE = re.compile(r"^.*?Mosaic failed to compile TPU kernel:\s*", re.S)
 
 
-def _gist(message: str) -> str:
+def _quoted(message: str) -> str:
     """Without the op's text and its location, or the log that came before an abort."""
     if found := re.search(r"Check failed.*", message):
-        return f"it aborted: {found[0].strip()}"
-    return " ".join(re.split(r"\n\n|\nat location", _PREAMBLE.sub("", message))[0].split())[:400]
+        return f"libtpu aborts: {found[0].strip()}"
+    gist = re.split(r"\n\n|\nat location", _PREAMBLE.sub("", message))[0]
+    return f"libtpu says: {' '.join(gist.split())[:400]}"
 
 
 def _described(op: Op) -> str:
@@ -37,29 +39,47 @@ def _steps(op: Op, message: str | None, lead: str = "") -> Iterator[ConflictStep
     limit = limit_of(op) or ANY_OP
     yield ConflictStep(**_place(op), rule=limit.name, message=lead + limit.rule, ops=[op.index])
     if message:
-        yield ConflictStep(**_place(op), rule=QUOTE_RULE, message=f"libtpu: {_gist(message)}")
+        yield ConflictStep(**_place(op), rule=QUOTE_RULE, message=_quoted(message))
+
+
+def quoting(conflict: Conflict, message: str) -> Conflict:
+    """A conflict that our rules foresaw, with libtpu's words after it."""
+    quote = {"rule": QUOTE_RULE, "message": _quoted(message)}
+    steps = [step.model_copy(update=quote) for step in conflict.constraints[-1:]]
+    return conflict.model_copy(update={"constraints": [*conflict.constraints, *steps]})
+
+
+def is_final(refusal: Refusal) -> bool:
+    """Whether it is of an op that no other part of the program has a say in, as it has in a DMA."""
+    op = refusal.op
+    return op is not None and bool(limit_of(op) or any(map(is_vector, (*op.operands, *op.results))))
+
+
+def _conflict(summary: str, steps: list[ConflictStep], ops: Iterable[Op]) -> Conflict:
+    fixes = {(limit_of(op) or ANY_OP).fix: op.nearest_location for op in ops}
+    return Conflict(
+        summary=f"{summary}, and tilesat has no equivalent that it accepts",
+        constraints=steps,
+        fixes=[Fix(message=fix, location=location) for fix, location in fixes.items()],
+    )
 
 
 def explain(refusals: Sequence[Refusal], suspects: Sequence[Op]) -> Conflict | None:
-    """Of the op that libtpu refuses first, and of the one at which the rewrites came to an end.
-    None if nothing points at any op."""
-    named = [refusal for refusal in refusals if refusal.op]
-    blamed: dict[Op, str | None] = {}
-    for refusal in named:
-        if refusal.op and refusal.op in (refusals[0].op, named[-1].op):
-            blamed.setdefault(refusal.op, refusal.message)
-    if blamed:
-        summary, lead = f"libtpu refuses this {_described(next(iter(blamed)))}", ""
-    elif refusals and suspects:
-        summary, lead = "libtpu refuses this kernel, and names no op", "perhaps since "
-        kinds = {limit_of(op): op for op in reversed(suspects)}
-        ops = sorted(kinds.values(), key=lambda op: op.index)[:_MOST_SUSPECTS]
-        blamed = dict.fromkeys(ops) | {ops[-1]: refusals[0].message}
-    else:
+    """Of the op at which the rewrites came to an end and, if it is another, the one that libtpu
+    refuses first. None if nothing points at any op."""
+    first_words = {refusal.op: refusal.message for refusal in reversed(refusals)}
+    if named := [refusal.op for refusal in refusals if refusal.op]:
+        first, last = named[0], named[-1]
+        steps = list(_steps(last, first_words[last]))
+        if first is not last:
+            steps += _steps(
+                first, first_words[first], "it also refuses this, which can be rescued: "
+            )
+        return _conflict(f"libtpu refuses this {_described(last)}", steps, (last, first))
+    if not (refusals and suspects):
         return None
-    fixes = {(limit_of(op) or ANY_OP).fix: op.nearest_location for op in blamed}
-    return Conflict(
-        summary=f"{summary}, and tilesat has no equivalent that it accepts",
-        constraints=[step for op, message in blamed.items() for step in _steps(op, message, lead)],
-        fixes=[Fix(message=fix, location=location) for fix, location in fixes.items()],
-    )
+    kinds = {limit_of(op): op for op in reversed(suspects)}
+    ops = sorted(kinds.values(), key=lambda op: op.index)[:_MOST_SUSPECTS]
+    words = {ops[-1]: refusals[0].message}
+    steps = [step for op in ops for step in _steps(op, words.get(op), "perhaps since ")]
+    return _conflict("libtpu refuses this kernel without naming an op", steps, ops)

@@ -1,6 +1,7 @@
 """Asks libtpu which op it refuses, rewrites that op, and asks again."""
 
 import re
+import sys
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -29,8 +30,10 @@ class Refusal:
     message: str
 
 
-def _signature(op: Op) -> tuple[object, ...]:
-    return op.name, op.frames, [value.type for value in (*op.operands, *op.results)]
+def _is_copy(op: Op, of: Op) -> bool:
+    """As an unrolled loop makes them."""
+    types = ([value.type for value in (*each.operands, *each.results)] for each in (op, of))
+    return op.frames == of.frames and next(types) == next(types)
 
 
 def _upstream(op: Op) -> set[Op]:
@@ -54,7 +57,7 @@ class Rescue:
 
     @cached_property
     def graph(self) -> Graph:
-        return self._parse().graph(Limits())
+        return self._parse().graph(Limits(ops=sys.maxsize))
 
     @cached_property
     def suspects(self) -> list[Op]:
@@ -70,9 +73,11 @@ class Rescue:
 
     def _wider(self, blamed: Op | None) -> Iterator[Iterable[Op]]:
         if blamed is not None:
-            yield [op for op in self.suspects if _signature(op) == _signature(blamed)]
+            yield [op for op in self.graph.ops if op.name == blamed.name and _is_copy(op, blamed)]
             if blamed.name == "tpu.memref_slice":  # Loads and stores can do without it.
-                yield [op for op in self.graph.ops if op.name in ACCESSES and blamed in _upstream(op)]
+                yield [
+                    op for op in self.graph.ops if op.name in ACCESSES and blamed in _upstream(op)
+                ]
             yield _upstream(blamed).intersection(self.suspects)
         yield self.suspects
 

@@ -104,9 +104,13 @@ class TpuEncoding(Encoding):
         for name, op in reversed(unknown.items()):
             yield Notice("unknown_op", f"no rule covers this `{name}`: libtpu lays it out", op)
         rules = {f'"{limit.name}"': limit.rule for limit in LIMITS}
-        for op in self._rewritten if assignment is not None else ():
+        by_line = {
+            (op.attributes[MARK], op.location and (op.location.file, op.location.line)): op
+            for op in self._rewritten
+        }
+        for op in by_line.values() if assignment is not None else ():
             rule = rules.get(op.attributes[MARK], ANY_OP.rule)
-            yield Notice("rescued", f"{rule}: slower ops that give the same result rescue it", op)
+            yield Notice("rescued", f"{rule}: other ops, with the same result, rescue this one", op)
         for step in self.stock.refused:
             if assignment is not None and self._stated is None:
                 message = f"libtpu alone refuses this `{step.op.name}`, and other layouts rescue it"

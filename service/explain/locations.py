@@ -88,7 +88,7 @@ class Mentions(Locations):
         if location is None:
             return f"(op {index})"
         place = op.locator.cite(location)
-        if op.location is None and self._first_use(op):
+        if op.location is None and op.nearest_location:
             return f"used at {place}"
         if op.location is None and self._buffer(op):
             return f"of the buffer at {place}"

@@ -18,6 +18,7 @@ from testkit.kernels.mosaic_gpu.dumps import dumps
 from testkit.kernels.mosaic_gpu.lowering import lower_case
 from testkit.kernels.mosaic_tpu import KERNELS
 from tilesat.clients import Client, mosaic_gpu
+from tilesat.clients.mosaic_tpu.libtpu.compiler import PYTHON_VARIABLE
 from tilesat.encoders.mosaic_tpu.parsing import parse
 
 ROOT = Path(__file__).parents[2]
@@ -30,13 +31,26 @@ def newer_python():
     return ROOT / ".venv-jax-next/bin/python"
 
 
+def assert_pass(python, server_url, tests, selection=""):
+    command = [python, "-m", "pytest", "-q", "-x", *tests, "-k", selection]
+    # libtpu's environment is of the older JAX, so its tests skip.
+    env = os.environ | {"TILESAT_TEST_SERVER": server_url, PYTHON_VARIABLE: str(python)}
+    run = subprocess.run(command, cwd=ROOT, env=env, capture_output=True, text=True)
+    assert run.returncode == 0, run.stdout[-5000:]
+
+
+@pytest.mark.slow
+def test_the_tpu_hook_and_its_rules_pass_their_tests_on_the_newer_jax(newer_python, server_url):
+    folder = "tests/encoders/mosaic_tpu"
+    tests = ["tests/clients/mosaic_tpu", f"{folder}/test_on_mosaic.py", f"{folder}/test_rescue.py"]
+    assert_pass(newer_python, server_url, tests)
+
+
 @pytest.mark.slow
 def test_the_hook_and_the_rules_pass_their_tests_on_the_newer_jax(newer_python, server_url):
     encoder = "tests/encoders/mosaic_gpu/test_encoder.py"
     tests = [
         "tests/clients/cli/test_farm_files.py::test_each_tpu_kernel_of_a_program_is_solved",
-        "tests/clients/test_mosaic_tpu.py::"
-        "test_without_verifying_the_best_answer_is_used_and_nothing_is_compiled",
         "tests/clients/test_mosaic_gpu.py",
         "tests/encoders/mosaic_gpu/test_blackwell.py",
         "tests/encoders/mosaic_gpu/test_emulated.py",
@@ -46,11 +60,8 @@ def test_the_hook_and_the_rules_pass_their_tests_on_the_newer_jax(newer_python, 
         f"{encoder}::test_every_op_that_the_installed_jax_knows_has_a_rule",
         f"{encoder}::test_a_repair_is_lowerable_and_reported_with_its_line_and_bytes",
     ]
-    command = [newer_python, "-m", "pytest", "-q", "-x", *tests]
-    command += ["-k", "not long_unrolled_kernel and not generated_kernels_lower"]
-    env = os.environ | {"TILESAT_TEST_SERVER": server_url}
-    run = subprocess.run(command, cwd=ROOT, env=env, capture_output=True, text=True)
-    assert run.returncode == 0, run.stdout[-5000:]
+    selection = "not long_unrolled_kernel and not generated_kernels_lower"
+    assert_pass(newer_python, server_url, tests, selection)
 
 
 def test_a_server_on_the_newer_jax_answers_this_version(newer_python):

@@ -3,7 +3,7 @@
 import dataclasses
 import json
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any
@@ -102,6 +102,31 @@ class Kernel:
 
 
 @contextmanager
+def _locating_library_ops() -> Iterator[None]:
+    """JAX 0.11 gives no line to the ops of a jitted function of its own, such as `jnp.where` or
+    `jnp.take_along_axis`. In a TPU kernel they get the line that calls it."""
+    from jax._src import source_info_util
+    from jax._src.interpreters import mlir
+    from jaxlib.mlir import ir
+
+    original = mlir.source_info_to_location
+
+    def located(context: Any, primitive: Any, names: Any, traceback: Any) -> Any:
+        in_kernel = type(context).__module__ == "jax._src.pallas.mosaic.lowering"
+        if in_kernel and source_info_util.user_frame(traceback) is None:
+            with suppress(ValueError):
+                if (caller := ir.Location.current) is not None:
+                    return caller
+        return original(context, primitive, names, traceback)
+
+    mlir.source_info_to_location = located
+    try:
+        yield
+    finally:
+        mlir.source_info_to_location = original
+
+
+@contextmanager
 def rewriting(rewrite: Callable[[Kernel], Kernel]) -> Iterator[None]:
     """Passes every Mosaic TPU kernel through `rewrite` as JAX lowers it."""
     from jax._src import tpu_custom_call
@@ -118,7 +143,8 @@ def rewriting(rewrite: Callable[[Kernel], Kernel]) -> Iterator[None]:
 
     tpu_custom_call._tpu_custom_call_lowering = lowering
     try:
-        yield
+        with _locating_library_ops():
+            yield
     finally:
         tpu_custom_call._tpu_custom_call_lowering = original
 

@@ -28,6 +28,9 @@ COMPILE_ONLY = {
     "ALLOW_MULTIPLE_LIBTPU_LOAD": "true",
     "JAX_ENABLE_COMPILATION_CACHE": "false",
 }
+LOADED = "loaded"
+"""A file among the dumps. A crash before it is there is no kernel's fault."""
+
 _FATAL_SIGNALS = ("SIGABRT", "SIGSEGV", "SIGBUS", "SIGILL", "SIGFPE", "SIGTRAP")
 _SOCKET_SYSCALL = {"x86_64": 41, "aarch64": 198}
 _CRASH_REPORTER = "/var/google"
@@ -107,7 +110,9 @@ def _compile(request: dict[str, Any], dumps: Path) -> dict[str, Any]:
         (dumps / folder).mkdir()
     answer: dict[str, Any] = {}
     try:
-        _lower(request).compile()
+        lowered = _lower(request)
+        (dumps / LOADED).touch()
+        lowered.compile()
     except Exception as error:
         answer = failure(error)
     answer["stages"] = {

@@ -19,6 +19,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from ....encoders.mosaic_tpu.targets import chip_named
+from .child import LOADED
 
 COVERED_VERSIONS = ("0.0.48",)
 """Pins rest on undocumented behaviour. The tests have seen it in these; others run canaries."""
@@ -109,15 +110,18 @@ class Compiler:
                 print(json.dumps(request), file=child.stdin, flush=True)
             if not select.select([child.stdout], [], [], self._timeout_s)[0]:
                 self.close()
-                return Schedule(error=f"libtpu took more than {self._timeout_s:g} s", transient=True)
+                return Schedule(
+                    error=f"libtpu took more than {self._timeout_s:g} s", transient=True
+                )
             if not (line := child.stdout.readline()):
                 log = self._log.read_text(errors="replace")
                 last_words = re.sub(r"(?m)^\s*@ .*\n", "", log)[-2000:]  # without stack frames
                 with suppress(subprocess.TimeoutExpired):  # Or our own signal would hide its.
                     child.wait(5)
+                crashed = child.returncode in _CRASHES and self._log.with_name(LOADED).exists()
                 self.close()
                 error = f"libtpu's process ended ({child.returncode}): {last_words}"
-                return Schedule(error=error, transient=child.returncode not in _CRASHES)
+                return Schedule(error=error, transient=not crashed)
         answer = json.loads(line)
         if "bundles" not in answer and "error" not in answer:
             answer |= {"error": "libtpu wrote no schedule", "transient": True}

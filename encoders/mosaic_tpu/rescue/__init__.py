@@ -8,18 +8,18 @@ from ...ir.graph import Graph, Op
 from ...ir.script import Script
 from . import accesses, arithmetic, carries, movement
 from .emitting import REWRITERS, Emitter, Inexpressible
-from .limits import limit_of
+from .limits import ANY_OP, limit_of
 
 __all__ = ["accesses", "arithmetic", "carries", "movement", "rewrite"]
 
 
 def rewrite(graph: Graph, ops: Iterable[Op]) -> list[Edit]:
-    """Replaces each of `ops` that is at some limit and has an equivalent. The others stay."""
+    """Replaces each of `ops` that has an equivalent. The others stay."""
     script, emitters = Script(graph), []
     for op in sorted(ops, key=lambda op: op.index):
-        if op.name in REWRITERS and (limit := limit_of(op)):
+        if op.name in REWRITERS:
             with suppress(Inexpressible):
-                emitter = Emitter(script, op, limit.name)
+                emitter = Emitter(script, op, (limit_of(op) or ANY_OP).name)
                 with emitter.all_or_nothing():
                     REWRITERS[op.name](op, emitter)
                 emitters.append(emitter)

@@ -18,7 +18,7 @@ _MOST_ELEMENTS = 1 << 21
 class _Cover(NamedTuple):
     """The whole tiles around a span, and where the span starts in them."""
 
-    index: int
+    first: int
     """The id of a scalar, as is `shift`, which stands for an `offset` known only at run time."""
     size: int
     span: Span
@@ -63,27 +63,27 @@ def _cover(e: Emitter, span: Span) -> _Cover:
 
 def _in_steps(e: Emitter, x: Vector, axis: int, span: Span) -> Vector:
     """With one more axis, of `stride` elements, of which the span has each first."""
-    whole = e.padded(x, axis, span.count * span.stride)
-    return e.view(whole, resized(x.shape, axis, span.count, span.stride))
+    whole = e.padded(x, axis, span.size * span.stride)
+    return e.view(whole, resized(x.shape, axis, span.size, span.stride))
 
 
 def _every_nth(e: Emitter, x: Vector, axis: int, span: Span) -> Vector:
-    if span.length == span.count:
+    if span.length == span.size:
         return x
     if axis == -1:
         return e.turned(_every_nth(e, e.turned(x), -2, span))
     firsts = e.cut(_in_steps(e, x, axis, span), axis, 0, 1)
-    return e.view(firsts, resized(x.shape, axis, span.count))
+    return e.view(firsts, resized(x.shape, axis, span.size))
 
 
 def _with_every_nth(e: Emitter, old: Vector, new: Vector, axis: int, span: Span) -> Vector:
-    if span.length == span.count:
+    if span.length == span.size:
         return new
     if axis == -1:
         return e.turned(_with_every_nth(e, e.turned(old), e.turned(new), -2, span))
     others = e.cut(_in_steps(e, old, axis, span), axis, 1, span.stride - 1)
-    steps = e.join([e.view(new, resized(new.shape, axis, span.count, 1)), others], axis)
-    whole = e.view(steps, resized(old.shape, axis, span.count * span.stride))
+    steps = e.join([e.view(new, resized(new.shape, axis, span.size, 1)), others], axis)
+    whole = e.view(steps, resized(old.shape, axis, span.size * span.stride))
     return e.cut(whole, axis, 0, span.length)
 
 
@@ -121,7 +121,7 @@ def _load_tiles(op: Op, e: Emitter) -> tuple[Window, list[_Cover], Vector]:
     shape = tuple(cover.size for cover in covers)
     if prod(shape) > _MOST_ELEMENTS:
         raise Inexpressible
-    operands = [window.memref.id, *[cover.index for cover in covers]]
+    operands = [window.memref.id, *[cover.first for cover in covers]]
     return window, covers, e.add("vector.load", operands, shape, window.vector.element)
 
 
@@ -159,7 +159,7 @@ def store(op: Op, e: Emitter) -> None:
     if wanted and not masks:
         new = e.select(e.compare(UNEQUAL, wanted, 0), new, _taken(e, old, covers))
     value = e.from_words(e.view(_put(e, old, new, covers), tiles.shape), tiles.element)
-    operands = [value.id, window.memref.id, *[cover.index for cover in covers]]
+    operands = [value.id, window.memref.id, *[cover.first for cover in covers]]
     if masks:
         written = _put(e, e.full(0, old.shape), wanted or e.full(1, new.shape), covers)
         operands.append(e.from_words(e.view(written, tiles.shape), "i1").id)

@@ -17,7 +17,7 @@ from ..rules.transfer import CONTROL_FLOW, constant_of, names
 from ..targets import CHIPS, DEFAULT_CHIP, LANES, SUBLANES
 from .arithmetic import CASTS
 from .carries import BRANCHING, is_awkward
-from .windows import ACCESSES, Window, window_of
+from .windows import ACCESSES, Span, Window, window_of
 
 
 class Limit(NamedTuple):
@@ -75,15 +75,18 @@ def _is_unproven(window: Window) -> bool:
     return any(span.start is None and not span.starts_on(tile) for span, tile in pairs)
 
 
+def _splits_a_tile(span: Span) -> bool:
+    """A load or a store may end within a tile, but a view that it goes through may not."""
+    tile, is_viewed = min(span.tile, LANES), len(span.terms) > 1
+    if is_viewed:
+        return not span.starts_on(tile) or (span.size < span.extent and span.size % tile != 0)
+    return (span.start or 0) % tile != 0
+
+
 def _is_ragged(window: Window) -> bool:
-    spans = window.spans
-    if window.vector.bits < 32 and (window.mask or len(spans) == 1):
+    if window.vector.bits < 32 and (window.mask or len(window.spans) == 1):
         return True
-    if any(len(span.terms) > 1 and not span.starts_on(min(span.tile, LANES)) for span in spans):
-        return True
-    if any(len(span.terms) > 1 and span.count % span.tile for span in spans if span.count < span.extent):
-        return True
-    return any(span.start and span.start % min(span.tile, LANES) for span in spans)
+    return any(map(_splits_a_tile, window.spans))
 
 
 def _is_unaligned_view(op: Op) -> bool:
@@ -123,7 +126,7 @@ def _computes_narrowly(op: Op) -> bool:
 
 def _is_unusual_cast(op: Op) -> bool:
     elements = {vector.element for vector in _vectors(op)}
-    usual = ({"f32", "bf16"}, {"f32", "i32"}, {"i1", "i32"}, set())
+    usual = ({"f32", "bf16"}, {"f32", "i32"}, {"i1", "i32"}, set[str]())
     return elements not in usual or op.name in ("arith.fptoui", "arith.uitofp")
 
 
@@ -172,7 +175,7 @@ LIMITS = (
         ("tpu.dynamic_gather",),
         _always,
         "a gather takes 32-bit elements of a 2-D array, from within 128 columns or 8 rows",
-        "gather from each 128 columns or 8 rows in turn and select, or multiply by a one-hot matrix",
+        "gather from each 128 columns or 8 rows in turn and select, or use a one-hot matmul",
     ),
     Limit(
         "access.strided",
@@ -271,7 +274,7 @@ LIMITS = (
         "matmul",
         ("tpu.matmul",),
         _is_unusual_product,
-        "the matrix unit multiplies two matrices of one type into 32 bits, with one batch axis first",
+        "the matrix unit multiplies two matrices of one type into 32 bits, batch axis first",
         "make both operands 2-D bfloat16 or float32, and pass preferred_element_type=jnp.float32",
     ),
     Limit(

@@ -48,8 +48,12 @@ def _regrouped(e: Emitter, x: Vector, width: int) -> Vector:
 @rewriter(*RESHAPES)
 def reshape(op: Op, e: Emitter) -> None:
     """libtpu folds a chain of reshapes into one, so this starts where the chain does."""
-    source = e.words(vector_of(unreshaped(op.result)))
-    e.finish(_regrouped(e, source, _long_last(op.result.type.shape)))
+    kind, width = op.result.type, _long_last(op.result.type.shape)
+    x = _regrouped(e, e.words(vector_of(unreshaped(op.result))), width)
+    # For a mask, libtpu is recorded to add one last axis to its words. A transpose always can.
+    if kind.shape[-1:] == (1,) != (width,) and not (kind.bits == 1 and kind.shape[-2] == width):
+        x = e.turned(e.view(x, (kind.size // width, 1, width)))
+    e.finish(x)
 
 
 def _axis(op: Op, name: str) -> int:

@@ -17,7 +17,7 @@ class Span(NamedTuple):
 
     terms: tuple[Value, ...]
     """The first index is their sum."""
-    count: int
+    size: int
     stride: int
     extent: int
     tile: int
@@ -29,7 +29,7 @@ class Span(NamedTuple):
 
     @property
     def length(self) -> int:
-        return (self.count - 1) * self.stride + 1
+        return (self.size - 1) * self.stride + 1
 
     def starts_on(self, multiple: int) -> bool:
         if self.start is not None:
@@ -72,4 +72,6 @@ def window_of(op: Op) -> Window | None:
     strides = ("strides" in op.attributes and op.integers("strides")) or (1,) * rank
     terms = zip(*starts, strict=True)
     axes = zip(terms, vector.shape, strides, memref.type.shape, _tiles(memref.type), strict=True)
-    return Window(memref, vector, tuple(Span(*axis) for axis in axes), next(iter(rest[rank:]), None))
+    return Window(
+        memref, vector, tuple(Span(*axis) for axis in axes), next(iter(rest[rank:]), None)
+    )

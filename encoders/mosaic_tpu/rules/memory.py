@@ -135,7 +135,7 @@ def access(op: Op, forms: tuple[Form, ...], chip: Chip) -> Transfer | None:
         buffer=scratch,
         refusal=(
             "an index that is known only at run time must fall on the edge of a tile, and nothing"
-            " says that this one does: promise it with pl.multiple_of, or index a leading dimension"
+            " says that this one does"
         ),
     )
 

@@ -122,7 +122,7 @@ def _refusal(source: Form, after: Shape) -> str:
         )
     return (
         f"reshaping {shapes} regroups elements within rows of 128 lanes, which libtpu does in no"
-        " layout: pad the last dimension to a multiple of 128, or reshape outside the kernel"
+        " layout"
     )
 
 

@@ -25,7 +25,7 @@ STEPS = []
 
 
 class _Draw(random.Random):
-    """Draws a kernel's choices. With no `refs` it only lists the inputs that the kernel asks for."""
+    """Draws a kernel's choices. With no `refs` it only lists the inputs that are asked for."""
 
     def __init__(self, seed, refs=None):
         super().__init__(seed)
@@ -206,11 +206,36 @@ def loop(draw, x):
     return lax.fori_loop(0, 2, lambda _, state: jnp.maximum(state, y) + y, x)
 
 
+@step(1)
+def branch(draw, x):
+    keep, other = x > 0, draw.array(x.shape, x.dtype)
+    keep = lax.cond(draw.index(2) > 0, lambda: keep, lambda: other > 1)
+    return jnp.where(keep, x, other)
+
+
+@step(1)
+def search(draw, x):
+    axis = draw.axis(x)
+    if draw.random() < 0.5:
+        return jnp.where(draw.choice([jnp.any, jnp.all])(x > 25, axis, keepdims=True), x, 0)
+    position = lax.broadcasted_iota(I32, x.shape, axis).astype(F32)  # It breaks ties.
+    return jnp.argmax(jnp.clip(x.astype(F32), -99, 99) * 4096 - position, axis, keepdims=True)
+
+
+@step(1)
+def product(draw, x):
+    x = jnp.atleast_2d(x)
+    weights = draw.array((x.shape[-1], draw.choice([1, 8, 128])), I32, 2).astype(x.dtype)
+    wide = F32 if jnp.issubdtype(x.dtype, jnp.floating) else I32
+    return jnp.matmul(x, weights, preferred_element_type=wide)
+
+
 def _program(draw):
     """The value to store, and where."""
     shape = (draw.choice([2, 3, 4, 8]), draw.choice(_ROWS), draw.choice(_LANES))
     whole, index = draw.window(shape[-draw.choice([1, 2, 2, 2, 3]) :])
-    x = draw.ref(whole, draw.choice(_TYPES))[index]
+    ref = draw.ref(whole, draw.choice(_TYPES))
+    x = ref.at[index][...] if draw.random() < 0.15 else ref[index]
     for _ in range(draw.choice([1, 1, 2, 2, 3])):
         x = draw.choice(STEPS)(draw, x)
         if x.size > _MOST_ELEMENTS or x.ndim > 4:

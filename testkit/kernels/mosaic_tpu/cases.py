@@ -25,6 +25,8 @@ class Case:
     reference: Callable | None = None
     data: Callable | None = None
     """From a seed to inputs, where not any numbers will do."""
+    below: int | None = None
+    """What the int32 inputs are under, if they are indices."""
 
     def lower(self, chip):
         return lower(self.build(), self.inputs, chip)
@@ -45,11 +47,14 @@ class Case:
         if self.data:
             return self.data(seed)
         rng = np.random.default_rng(seed)
-        samples = [rng.normal(size=x.shape) for x in self.inputs]
-        return [
-            v > 0 if x.dtype == bool else (v * (30 if x.dtype.kind == "i" else 1)).astype(x.dtype)
-            for v, x in zip(samples, self.inputs, strict=True)
-        ]
+
+        def sample(x):
+            if self.below and x.dtype == I32:
+                return rng.integers(0, self.below, x.shape, np.int32)
+            v = rng.normal(size=x.shape) * (30 if x.dtype.kind == "i" else 1)
+            return v > 0 if x.dtype == bool else v.astype(x.dtype)
+
+        return list(map(sample, self.inputs))
 
 
 def whole_block(function, *inputs):
@@ -75,7 +80,7 @@ class Cases(dict):
 
         return register
 
-    def with_refs(self, inputs, out_shape, *scratch, scalars=0):
+    def with_refs(self, inputs, out_shape, *scratch, scalars=0, below=None):
         """Registers a kernel over refs. Its first inputs are `scalars` in scalar memory."""
 
         def register(kernel):
@@ -90,7 +95,7 @@ class Cases(dict):
                     interpret=interpret,
                 )
 
-            self[kernel.__name__] = Case(build, inputs)
+            self[kernel.__name__] = Case(build, inputs, below=below)
             return kernel
 
         return register

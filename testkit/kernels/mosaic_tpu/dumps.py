@@ -3,6 +3,7 @@
 import re
 from difflib import SequenceMatcher
 
+from tilesat.clients.mosaic_tpu.libtpu.compiler import REGISTERS
 from tilesat.encoders.encoding import Wishes
 from tilesat.encoders.ir.source import Limits
 from tilesat.encoders.mosaic_tpu import encoder
@@ -10,7 +11,7 @@ from tilesat.encoders.mosaic_tpu.annotate import RESULTS
 
 CANONICAL = "canonicalize-mosaic-simplify"
 INFERRED = "relayout-insertion"
-REGISTERS = "apply-vector-layout-simplify"
+STAGES = (CANONICAL, INFERRED, REGISTERS)
 
 _DEFINITION = re.compile(r'^\s*%\S+ = "?([\w.]+).*out_layout = \[[^\]"]*"(\d[^"]*)">\].*', re.M)
 _ADDED_BY_INFERENCE = ("mosaic_tc.relayout", "tpu.assume_layout")
@@ -27,14 +28,22 @@ def _definitions(inferred):
     ]
 
 
-def predictions(canonical, inferred, chip):
+def _taken(line):
+    listed = "".join(re.findall(r"in_layout = \[[^\]]*", line))
+    return " ".join(re.findall(r'"(\d[^"]*)"', listed))
+
+
+def predictions(canonical, inferred, chip, operands=False):
     """(op, our model's layout, libtpu's) for each vector that an op in `canonical` makes.
 
     Ops are paired by name and in order. One with no partner has None for libtpu's layout.
+    With `operands`, it is the layouts that the op takes, in place of the one that it gives.
     """
     encoding = encode(canonical, chip)
     layouts = dict(encoding.stock.layouts)
     for step in encoding.flow.steps:
+        if operands and step.result:
+            layouts[step.result] = " ".join(map(str, encoding.stock.plans[step].operands))
         layouts.update({twin.result: layouts[step.result] for twin in step.twins})
     ours = [
         (op.name, layouts.get(op.result))
@@ -44,7 +53,7 @@ def predictions(canonical, inferred, chip):
     theirs = _definitions(inferred)
     names = [name for name, _ in ours], [found[1] for found in theirs]
     partners = {
-        block.a + n: theirs[block.b + n][2]
+        block.a + n: _taken(theirs[block.b + n][0]) if operands else theirs[block.b + n][2]
         for block in SequenceMatcher(None, *names, autojunk=False).get_matching_blocks()
         for n in range(block.size)
     }

@@ -1,4 +1,8 @@
-"""Kernels that libtpu alone refuses. Other layouts save the `RESCUED`, and none the `HOPELESS`."""
+"""Kernels that libtpu 0.0.48 alone refuses.
+
+Other layouts save the `RESCUED`, and other ops the `REWRITTEN`. The `HOPELESS` are of the same
+kinds as those, but no rewrite is small enough, or safe.
+"""
 
 import jax.numpy as jnp
 from jax import lax
@@ -7,7 +11,7 @@ from jax.experimental.pallas import tpu as pltpu
 
 from .cases import BF16, F32, I32, Cases, S, whole_block
 
-RESCUED, HOPELESS = Cases(), Cases()
+RESCUED, REWRITTEN, HOPELESS = Cases(), Cases(), Cases()
 _INDEX = S((1,), I32)
 
 
@@ -52,16 +56,46 @@ def sliding_window(x, out, scratch):
     out[...] = lax.fori_loop(0, 5, lambda i, total: total + scratch[pl.ds(i, 8), :], zeros)
 
 
-@HOPELESS.whole_block(S((16, 16), F32))
+@REWRITTEN.whole_block(S((16, 16), F32))
 def flattened_square(x):
     return (x + 1).reshape(256) * 2
 
 
-@HOPELESS.whole_block(S((75, 100), F32))
+@REWRITTEN.whole_block(S((75, 100), F32))
 def ragged_reshape(x):
     return (x + 1).reshape(100, 75) * 2
 
 
-@HOPELESS.with_refs((_INDEX, S((64, 256), F32)), S((8, 256), F32), scalars=1)
+@REWRITTEN.with_refs((_INDEX, S((64, 256), F32)), S((8, 256), F32), scalars=1, below=57)
 def unaligned_rows(start, x, out):
     out[...] = x[pl.ds(start[0], 8), :]
+
+
+@REWRITTEN.with_refs((S((128,), F32), S((128,), I32)), S((128,), F32), below=128)
+def gather_1d(x, indices, out):
+    out[...] = jnp.take_along_axis(x[...], indices[...], 0)
+
+
+@REWRITTEN.whole_block(S((8, 16), F32), S((8, 16, 128), F32))
+def mask_2d_gains_axis(x, y):
+    return jnp.where((x > 0)[:, :, None], y, 0)
+
+
+@REWRITTEN.with_refs((S((16, 256), F32),), S((8, 256), F32))
+def strided_rows(x, out):
+    out[...] = x[pl.ds(0, 8, stride=2), :]
+
+
+@HOPELESS.whole_block(S((3, 2053), F32))
+def coprime_reshape(x):
+    return (x + 1).reshape(2053, 3) * 2
+
+
+@HOPELESS.with_refs(
+    (_INDEX, S((64, 256), BF16)), S((64, 256), BF16), pltpu.SemaphoreType.DMA, scalars=1, below=57
+)
+def unaligned_rows_beside_a_copy(start, x, out, semaphore):
+    copy = pltpu.make_async_copy(x, out, semaphore)
+    copy.start()
+    copy.wait()
+    out[pl.ds(start[0], 8), :] = x[:8]

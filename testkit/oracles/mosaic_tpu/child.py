@@ -5,6 +5,7 @@ import os
 import re
 import resource
 import sys
+from pathlib import Path
 
 from jaxlib.mlir import ir
 from jaxlib.mlir._mlir_libs import _jax_mlir_ext
@@ -70,6 +71,7 @@ def _compile(text, generation, wanted):
 
 def main():
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    Path(sys.argv[1], "loaded").touch()
     answers = os.fdopen(os.dup(1), "w")
     os.dup2(2, 1)
     for line in sys.stdin:

@@ -11,8 +11,11 @@ from dataclasses import replace
 from pathlib import Path
 
 from testkit.harness.missing import ROOT
+from testkit.kernels.mosaic_tpu.dumps import CANONICAL
 from tilesat.clients.mosaic_tpu.libtpu.compiler import Compiler
 from tilesat.encoders.ir.containers import LOCATIONS_FOLLOW
+from tilesat.encoders.ir.edits import SetAttributes
+from tilesat.encoders.ir.source import Limits
 from tilesat.encoders.mosaic_tpu.parsing import parse
 from tilesat.encoders.mosaic_tpu.targets import chip_named
 
@@ -42,6 +45,14 @@ def _respelled(text):
     return text
 
 
+def _as_a_dump(serialized):
+    """In this jaxlib's dialect, and with the mark that libtpu leaves on the kernel's function."""
+    module = parse(serialized, "<module>", None)
+    mains = [op for op in module.graph(Limits()).ops if "scratch_operands" in op.attributes]
+    module.apply([SetAttributes(main.index, {"tpu.main": "unit"}) for main in mains])
+    return module.text(locations=False)
+
+
 class OpenPasses(Compiler):
     script = Path(__file__).with_name("child.py")
     version = "open-passes-0.8.1"
@@ -54,4 +65,6 @@ class OpenPasses(Compiler):
         if schedule.transient:  # They could not read the module, which is no refusal.
             raise RuntimeError(schedule.error)
         stages = {name: _respelled(text) for name, text in schedule.stages.items()}
+        if CANONICAL in stages:
+            stages[CANONICAL] = _as_a_dump(stages[CANONICAL])
         return replace(schedule, stages=stages)

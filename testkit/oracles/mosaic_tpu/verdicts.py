@@ -47,7 +47,7 @@ def bits(case, schedule):
 
 def is_exact(case, schedule):
     pairs = zip(run(case, schedule), case.expected(case.random_inputs()), strict=True)
-    return all(np.array_equal(got, want) for got, want in pairs)
+    return all(np.all((got == want) | ((got != got) & (want != want))) for got, want in pairs)
 
 
 def _is_explained(conflict, refused):

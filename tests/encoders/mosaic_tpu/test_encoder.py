@@ -255,14 +255,15 @@ def test_a_sparsecore_kernel_is_left_alone():
 @pytest.mark.parametrize(
     ("name", "cause", "source"),
     [
-        ("ragged_reshape", "75x100 to 100x75", ".reshape(100, 75)"),
-        ("unaligned_rows", "multiple_of", "pl.ds("),
+        ("coprime_reshape", "3x2053 to 2053x3", ".reshape(2053, 3)"),
+        ("unaligned_rows_beside_a_copy", "multiple_of", "pl.ds("),
     ],
 )
 def test_what_no_layout_rescues_is_explained_at_its_line(name, cause, source):
     with pytest.raises(LayoutConflict, match=cause) as conflict:
         solve(bytecode(name))
     [step] = conflict.value.result.conflict.constraints
+    assert [fix.location for fix in conflict.value.result.conflict.fixes] == [step.location]
     with open(step.location.file) as file:
         assert source in file.readlines()[step.location.line - 1]
 

@@ -8,19 +8,22 @@ from pathlib import Path
 import jax
 import pytest
 from jax._src import tpu_custom_call
+from jax._src.pallas.mosaic import error_handling
 
 from testkit.kernels.mosaic_tpu import KERNELS, shipped
-from testkit.kernels.mosaic_tpu.dumps import INFERRED, REGISTERS, promises
+from testkit.kernels.mosaic_tpu.dumps import INFERRED, promises
 from testkit.kernels.mosaic_tpu.environment import PYTHON, require_libtpu
-from testkit.kernels.mosaic_tpu.refused import HOPELESS, RESCUED
-from tilesat.clients.mosaic_tpu.simulator import simulate
+from testkit.kernels.mosaic_tpu.refused import HOPELESS, RESCUED, REWRITTEN
+from testkit.oracles.mosaic_tpu.differences import unexplained
+from testkit.oracles.mosaic_tpu.scripted import TRANSIENT, Scripted
+from testkit.oracles.mosaic_tpu.verdicts import bits, is_exact, lowered
 from tilesat.clients import Client, InputError, LayoutConflict, NoAnswer, mosaic_tpu
 from tilesat.clients.hook import TilesatWarning
 from tilesat.clients.mosaic_tpu.libtpu import compiler
-from tilesat.clients.mosaic_tpu.libtpu.calls import rewriting
-from tilesat.clients.mosaic_tpu.libtpu.compiler import Compiler, Schedule
+from tilesat.clients.mosaic_tpu.libtpu.child import LOADED, failure
+from tilesat.clients.mosaic_tpu.libtpu.compiler import Compiler
 
-ROOT = Path(__file__).parents[2]
+ROOT = Path(__file__).parents[3]
 MOST_BUNDLES_ON_V5E = {
     "row_col_stats": 157,
     "td_error": 83,
@@ -30,42 +33,9 @@ MOST_BUNDLES_ON_V5E = {
 }
 
 
-@pytest.fixture(scope="module")
-def libtpu():
-    require_libtpu()
-    child = Compiler(PYTHON, (INFERRED, REGISTERS))
-    child.compile = cache_by_config(child.compile)
-    yield child
-    child.close()
-
-
-def cache_by_config(compile_call):
-    known = {}
-
-    def cached(call, chip):
-        if (call.config, chip) not in known:
-            known[call.config, chip] = compile_call(call, chip)
-        return known[call.config, chip]
-
-    return cached
-
-
 @pytest.fixture
 def covered(monkeypatch):
     monkeypatch.setattr(compiler, "libtpu_version", lambda _: compiler.COVERED_VERSIONS[0])
-
-
-def lowered(case, chip, child=None, **options):
-    """The hook, and each kernel as it was before the hook and as it entered the program."""
-    before, after = [], []
-    with (
-        rewriting(lambda kernel: after.append(kernel) or kernel),
-        mosaic_tpu.install(**{"on_error": "raise"} | options) as hook,
-        rewriting(lambda kernel: before.append(kernel) or kernel),
-    ):
-        hook.compiler = child or hook.compiler
-        case.lower(chip)
-    return hook, list(zip(before, after, strict=True))
 
 
 @cache
@@ -79,16 +49,21 @@ def schedules(libtpu, name, chip):
 @pytest.mark.slow
 @pytest.mark.parametrize("chip", ["v5e", "v6e", "v7x"])
 @pytest.mark.parametrize("name", KERNELS)
-def test_no_kernel_is_longer_than_stock_and_a_pinned_one_has_the_same_bits(libtpu, name, chip):
-    [(stock, ours)] = schedules(libtpu, name, chip)
+def test_no_kernel_is_longer_than_stock_and_a_pinned_one_has_the_same_bits(mosaic, name, chip):
+    [(stock, ours)] = schedules(mosaic, name, chip)
     assert ours.bundles <= stock.bundles
-    assert ours.bundles < stock.bundles or name not in MOST_BUNDLES_ON_V5E
     if ours is not stock:
         promised = promises(ours.stages[INFERRED])
-        assert promised and all(said == used for _, said, used in promised)
-        arrays = KERNELS[name].random_inputs(), KERNELS[name].outputs()
-        got, want = (simulate(each.stages[REGISTERS], *arrays) for each in (ours, stock))
-        assert [array.tobytes() for array in got] == [array.tobytes() for array in want]
+        assert promised and unexplained(promised, mosaic) == []
+        assert bits(KERNELS[name], ours) == bits(KERNELS[name], stock)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("chip", ["v5e", "v6e", "v7x"])
+@pytest.mark.parametrize("name", MOST_BUNDLES_ON_V5E)
+def test_an_unaligned_kernel_is_shorter_than_stock(libtpu, name, chip):
+    [(stock, ours)] = schedules(libtpu, name, chip)
+    assert ours.bundles < stock.bundles
 
 
 @pytest.mark.slow
@@ -101,41 +76,41 @@ def test_the_schedules_on_v5e_are_as_short_as_documented(libtpu):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("name", shipped.CASES)
-def test_a_kernel_that_ships_with_jax_compiles_and_is_no_longer(libtpu, name):
-    hook, pairs = lowered(shipped.CASES[name], "v5e", libtpu, alternatives=2)
+def test_a_kernel_that_ships_with_jax_compiles_and_is_no_longer(mosaic, name):
+    hook, pairs = lowered(shipped.CASES[name], "v5e", mosaic, alternatives=2)
     for (kernel, kept), result in zip(pairs, hook.results, strict=True):
-        solved = libtpu.compile(kernel.with_module(result.module).call(), "v5e")
+        solved = mosaic.compile(kernel.with_module(result.module).call(), "v5e")
         promised = promises(solved.stages[INFERRED])
-        assert promised and all(said == used for _, said, used in promised)
-        stock, ours = (libtpu.compile(each.call(), "v5e").bundles for each in (kernel, kept))
+        assert promised and unexplained(promised, mosaic) == []
+        stock, ours = (mosaic.compile(each.call(), "v5e").bundles for each in (kernel, kept))
         assert ours <= stock
         assert solved.bundles == stock or result.cost < result.baseline_cost
 
 
-def test_the_hook_rescues_a_mask_that_gains_an_axis(libtpu):
+@pytest.mark.parametrize("chip", ["v5e", "v6e"])
+@pytest.mark.parametrize("name", ["bool_input_32", "carried_row_maximum", *REWRITTEN])
+def test_the_hook_rescues_what_libtpu_is_recorded_to_refuse(mosaic, name, chip):
+    case = (RESCUED | REWRITTEN)[name]
     with pytest.warns(TilesatWarning, match="rescue"):
-        hook, [(_, kept)] = lowered(RESCUED["bool_input_32"], "v6e", libtpu)
-    [decision] = hook.decisions
+        hook, [(_, kept)] = lowered(case, chip, mosaic, alternatives=2)
+    [decision], schedule = hook.decisions, mosaic.compile(kept.call(), chip)
     assert decision.stock_bundles is None
-    assert libtpu.compile(kept.call(), "v6e").bundles == decision.bundles > 0
+    assert schedule.bundles == decision.bundles > 0
+    assert is_exact(case, schedule)
 
 
-def test_a_conflict_is_raised_once_libtpu_has_refused_too(libtpu):
-    with pytest.raises(LayoutConflict, match=r"refused\.py"):
-        lowered(HOPELESS["ragged_reshape"], "v5e", libtpu, on_error="stock")
-
-
-class Scripted:
-    """Stands in for libtpu: the first schedule is stock's, and the last is repeated."""
-
-    version = compiler.COVERED_VERSIONS[0]
-
-    def __init__(self, *bundles):
-        self.bundles = list(bundles)
-
-    def compile(self, call, chip):
-        bundles = self.bundles.pop(0) if self.bundles[1:] else self.bundles[0]
-        return Schedule(bundles, None if bundles else "refused")
+@pytest.mark.parametrize(
+    ("name", "source", "fix"),
+    [
+        ("coprime_reshape", ".reshape(2053, 3)", "pad the last dimension"),
+        ("unaligned_rows_beside_a_copy", "out[pl.ds(", "promise it with pl.multiple_of"),
+    ],
+)
+def test_a_conflict_is_raised_once_libtpu_has_refused_too(mosaic, name, source, fix):
+    with pytest.raises(LayoutConflict, match=r"refused\.py") as raised:
+        lowered(HOPELESS[name], "v5e", mosaic, on_error="stock")
+    assert all(part in str(raised.value) for part in (source, "libtpu says: ", f"fix: {fix}"))
+    assert raised.value.result.status == "unsat"
 
 
 @pytest.mark.parametrize(
@@ -143,7 +118,7 @@ class Scripted:
     [((100, 100), None), ((100, 120), None), ((100, None), None), ((100, 99, 90, 95), 1)],
 )
 def test_ours_is_kept_only_if_it_is_shorter(bundles, kept):
-    hook, [(before, after)] = lowered(KERNELS["stencil"], "v5e", Scripted(*bundles))
+    hook, [(before, after)] = lowered(KERNELS["stencil"], "v5e", Scripted(*bundles), cache=False)
     ours = [other.module for other in hook.results[0].alternatives if not other.stock]
     assert hook.decisions[0].module == (None if kept is None else ours[kept])
     assert (after.config is before.config) == (kept is None)
@@ -151,25 +126,26 @@ def test_ours_is_kept_only_if_it_is_shorter(bundles, kept):
 
 def test_a_kernel_that_cannot_be_compiled_by_itself_is_left_alone():
     with pytest.warns(TilesatWarning, match="could not compile td_error"):
-        _, [(before, after)] = lowered(KERNELS["td_error"], "v5e", Scripted(None), on_error="stock")
+        _, [(before, after)] = lowered(
+            KERNELS["td_error"], "v5e", Scripted(TRANSIENT), on_error="stock", cache=False
+        )
     assert after.config is before.config
 
 
 def test_a_conflict_that_libtpu_disproves_is_only_a_warning(covered):
     with pytest.warns(TilesatWarning, match="where the compiler does"):
         _, [(before, after)] = lowered(
-            HOPELESS["ragged_reshape"], "v5e", Scripted(50), on_error="stock"
+            HOPELESS["coprime_reshape"], "v5e", Scripted(50), on_error="stock", cache=False
         )
     assert after.config is before.config
 
 
-@pytest.mark.parametrize(("version", "said"), [("0.0.1", "not with 0.0.1"), (None, "no libtpu")])
-def test_an_untested_libtpu_leaves_the_module_alone_and_says_so(monkeypatch, version, said):
-    monkeypatch.setattr(compiler, "libtpu_version", lambda _: version)
-    with pytest.warns(TilesatWarning, match=said):
+def test_with_no_libtpu_the_module_is_left_alone_and_the_hook_says_so(monkeypatch):
+    monkeypatch.setattr(compiler, "libtpu_version", lambda _: None)
+    with pytest.warns(TilesatWarning, match="no libtpu"):
         hook, [(before, after)] = lowered(KERNELS["td_error"], "v5e", on_error="stock")
     assert after.config is before.config and not hook.results
-    with pytest.raises(NoAnswer, match=said):
+    with pytest.raises(NoAnswer, match="no libtpu"):
         lowered(KERNELS["td_error"], "v5e", on_error="raise")
 
 
@@ -209,7 +185,27 @@ def test_a_child_that_dies_costs_one_schedule(tmp_path):
     broken.chmod(0o755)
     child, [kernel] = Compiler(str(broken)), KERNELS["softmax"].kernels("v5e")
     for _ in range(2):
-        assert re.search(r"ended \(3\): out of luck", child.compile(kernel.call(), "v5e").error)
+        schedule = child.compile(kernel.call(), "v5e")
+        assert re.search(r"ended \(3\): out of luck", schedule.error) and schedule.transient
+
+
+@pytest.mark.parametrize("loaded", [False, True])
+def test_an_abort_is_a_refusal_only_once_libtpu_has_loaded(tmp_path, loaded):
+    aborting = tmp_path / "python"
+    aborting.write_text(f"#!/bin/sh\nulimit -c 0\n{f'touch $3/{LOADED}' * loaded}\nkill -ABRT $$\n")
+    aborting.chmod(0o755)
+    [kernel] = KERNELS["softmax"].kernels("v5e")
+    assert Compiler(str(aborting)).compile(kernel.call(), "v5e").transient != loaded
+
+
+def test_the_child_reports_the_location_that_jax_takes_out_of_an_error():
+    where = 'at location: loc("tilesat-op":7:0)'
+    cause = jax.errors.JaxRuntimeError(f"Mosaic failed to compile TPU kernel: no\n\n{where}\n\nop")
+    error = error_handling._handle_xla_runtime_error(cause)
+    error.__cause__ = cause
+    assert where not in str(error)
+    assert failure(error) == {"error": str(cause), "transient": False}
+    assert failure(RuntimeError("the TPU is already in use"))["transient"]
 
 
 def test_a_child_that_hangs_is_ended(tmp_path):
