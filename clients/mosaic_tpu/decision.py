@@ -14,4 +14,5 @@ class Decision:
     stock_bundles: int | None = None
     bundles: int | None = None
     tried: tuple[int | None, ...] = ()
-    """The bundles of each of our alternatives, in the order of the result's."""
+    """The bundles of each of our alternatives, in the order of the result's. Where ops were
+    rewritten, the last is of that module with no pins."""

@@ -52,7 +52,9 @@ def quoting(conflict: Conflict, message: str) -> Conflict:
 def is_final(refusal: Refusal) -> bool:
     """Whether it is of an op that no other part of the program has a say in, as it has in a DMA."""
     op = refusal.op
-    return op is not None and bool(limit_of(op) or any(map(is_vector, (*op.operands, *op.results))))
+    if op is None:
+        return False
+    return op.name == "tpu.memref_slice" or any(map(is_vector, (*op.operands, *op.results)))
 
 
 def _conflict(summary: str, steps: list[ConflictStep], ops: Iterable[Op]) -> Conflict:
@@ -80,6 +82,6 @@ def explain(refusals: Sequence[Refusal], suspects: Sequence[Op]) -> Conflict | N
         return None
     kinds = {limit_of(op): op for op in reversed(suspects)}
     ops = sorted(kinds.values(), key=lambda op: op.index)[:_MOST_SUSPECTS]
-    words = {ops[-1]: refusals[0].message}
+    words = {ops[0]: refusals[0].message}
     steps = [step for op in ops for step in _steps(op, words.get(op), "perhaps since ")]
     return _conflict("libtpu refuses this kernel without naming an op", steps, ops)

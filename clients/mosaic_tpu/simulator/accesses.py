@@ -31,7 +31,7 @@ def _copy(op: Op, source: Buffer, target: Buffer, semaphore: None) -> None:
     target.write(source.read())
 
 
-@instruction("tpu.wait_dma2", "tpu.prng_set_seed_32")
+@instruction("tpu.wait_dma2", "tpu.trace_start", "tpu.trace_stop", "tpu.prng_set_seed_32")
 def _nothing(op: Op, *operands: Array) -> None:
     pass
 

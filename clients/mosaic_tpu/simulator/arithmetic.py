@@ -55,7 +55,7 @@ _POINTWISE: dict[_Function, str] = {
     np.rint: "math.roundeven",
     (lambda x: 1 / np.sqrt(x)): "math.rsqrt",
     (lambda x: 1 / (1 + np.exp(-x))): "tpu.logistic",
-    _unsigned(np.asarray): "arith.extui arith.index_castui",
+    _unsigned(np.asarray): "arith.extui arith.index_castui arith.uitofp",
     np.asarray: "arith.index_cast tpu.assume_multiple tpu.sitofp arith.sitofp arith.fptosi",
 }
 _INTEGER_ORDERS: list[_Function] = [np.less, np.less_equal, np.greater, np.greater_equal]

@@ -59,6 +59,11 @@ def _regroups(op: Op) -> bool:
     return before[-1:] != after[-1:] or loses_last_axis
 
 
+def _parts_packed_rows(op: Op) -> bool:
+    before, after = _ends(op)
+    return op.result.type.bits == 1 or (_is_narrow(op) and before[-2:] != after[-2:])
+
+
 def _access(applies: Callable[[Window], bool]) -> Callable[[Op], bool]:
     return lambda op: (window := window_of(op)) is not None and applies(window)
 
@@ -90,6 +95,9 @@ def _is_ragged(window: Window) -> bool:
 
 
 def _is_unaligned_view(op: Op) -> bool:
+    if op.name != "tpu.memref_slice":
+        views = [value.owner for value in op.operands if "semaphore" not in value.type.text]
+        return any(view.name == "tpu.memref_slice" and _is_unaligned_view(view) for view in views)
     whole, part = op.operands[0].type.shape, op.result.type.shape
     starts = [constant_of(start) for start in op.operands[1 : 1 + len(whole)]]
     axes = zip(starts[::-1], part[::-1], whole[::-1], (LANES, SUBLANES), strict=False)
@@ -150,6 +158,13 @@ def _hands_on_awkwardly(op: Op) -> bool:
 _IN_32_BITS = "convert to int32 or float32 first, and back afterwards"
 LIMITS = (
     Limit(
+        "float16",
+        ACCESSES,
+        lambda op: any(vector.element == "f16" for vector in _vectors(op)),
+        "the 16-bit float of a TPU is bfloat16, and not every libtpu takes float16",
+        "convert to bfloat16 or float32 outside the kernel",
+    ),
+    Limit(
         "reshape.last_axis",
         RESHAPES,
         _gains_last_axis,
@@ -166,7 +181,7 @@ LIMITS = (
     Limit(
         "reshape.packed",
         RESHAPES,
-        _is_narrow,
+        _parts_packed_rows,
         "masks and narrow numbers share a word between rows, and a reshape cannot part them",
         _IN_32_BITS,
     ),
@@ -201,7 +216,7 @@ LIMITS = (
     ),
     Limit(
         "view.unaligned",
-        ("tpu.memref_slice",),
+        ("tpu.memref_slice", "tpu.enqueue_dma"),
         _is_unaligned_view,
         "`ref.at[...]`, and so a copy, takes whole tiles in its last two dimensions",
         "slice at multiples of 8 rows and 128 columns, or slice a leading dimension",
@@ -308,7 +323,13 @@ def _is_rare(op: Op) -> bool:
     return bool(_vectors(op)) and (unknown or op.name in _RARE)
 
 
+def _survives_folding(op: Op) -> bool:
+    if op.regions or not op.results:
+        return True
+    users = (user for user, _ in op.results[0].uses)
+    return any(op.name not in RESHAPES or user.name not in RESHAPES for user in users)
+
+
 def suspects(graph: Graph) -> list[Op]:
     """A kernel that has none is not compiled just to see whether libtpu refuses it."""
-    used = (op for op in graph.ops if op.regions or not op.results or op.results[0].uses)
-    return [op for op in used if limit_of(op) or _is_rare(op)]
+    return [op for op in graph.ops if _survives_folding(op) and (limit_of(op) or _is_rare(op))]

@@ -81,12 +81,14 @@ def strided_slice(op: Op, e: Emitter) -> None:
 
 @rewriter("vector.broadcast")
 def broadcast(op: Op, e: Emitter) -> None:
-    """One axis at a time, lanes first."""
+    """One axis at a time, lanes first. A bitcast between the steps keeps them from folding."""
     x, shape = e.words(vector_of(op.operands[0])), op.result.type.shape
     x = e.view(x, (1,) * (len(shape) - len(x.shape)) + x.shape)
     for axis in range(-1, -len(shape) - 1, -1):
         if x.shape[axis] != shape[axis]:
-            x = e.add("vector.broadcast", [x], resized(x.shape, axis, shape[axis]))
+            source = e.add("arith.bitcast", [x], None, "f32") if axis == -2 else x
+            x = e.add("vector.broadcast", [source], resized(x.shape, axis, shape[axis]))
+            x = e.words(x)
     e.finish(x)
 
 

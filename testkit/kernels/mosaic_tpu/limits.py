@@ -61,6 +61,11 @@ def window_beside_a_copy(start, x, out, semaphore):
     out[pl.ds(start[0], 8), :] = -x[:8]
 
 
+@whole_block(S((8, 128), F32), S((16, 256), F32))
+def one_element_everywhere(x, y):
+    return y * x[2:3, 5:6]
+
+
 @whole_block(S((200,), F32), S((100,), F32))
 def joined_1d(x, y):
     return jnp.concatenate([x, y, x])

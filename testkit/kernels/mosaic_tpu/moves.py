@@ -24,11 +24,11 @@ def broadcasts(x, wide, packed, column):
     return *[jnp.broadcast_to(each, shape) for each in spread], jnp.broadcast_to(packed, shape)
 
 
-@whole_block(S((4, 1, 128), F32), S((2, 256), F32), S((256,), BF16))
+@whole_block(S((2, 4, 1, 128), F32), S((2, 256), F32), S((256,), BF16))
 def broadcasts_of_other_tilings(x, short, line):
     leading = jnp.broadcast_to(short[None] * 2, (3, 2, 256))
     rows = (
-        jnp.broadcast_to((x.reshape(4, 128) * 2)[1:2], (8, 128)),
+        jnp.ones((2, 8, 128)) + ((x + 1).reshape(2, 4, 128) * 2)[:, 1:2],
         jnp.broadcast_to(short[1:], (8, 256)),
     )
     return leading, *rows, jnp.broadcast_to(line, (16, 256))

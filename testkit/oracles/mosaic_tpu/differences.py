@@ -19,10 +19,18 @@ SPELLINGS = [
 ]
 """libtpu's, and theirs."""
 
+WAIT = (
+    r'wait_dma"\((%\w+), (%\w+), (%\w+)\) \{.*\} : \((memref<.*>), (memref<.*>), (memref<.*>)\)',
+    r'wait_dma2"(\3, \1, \2) {operandSegmentSizes = array<i32: 1, 1, 1, 0, 0>} : (\6, \4, \5)',
+)
+"""JAX 0.12's wait for a local copy, which it does not turn back into theirs, and theirs."""
+
 LAYOUTS = {
     ("arith.trunci", "8,{0,0},(32,128)", "8,{0,0},(8,128)"): "they pack int8 in tiles of 8 rows",
     ("tpu.reshape", "32,{0,0},(8,128)", "32,{0,0},(1,128)"): "they regroup by single rows",
     ("arith.cmpf", "32,{1,0},(8,128)", "16,{1,0},(8,128)"): "they compare bf16 in 16 bits on v5",
+    ("tpu.reduce_index", "32,{0,*},(8,128)", "32,{0,*},(8,128),-1"): "JAX 0.12 keeps its axis",
+    ("tpu.reshape", "32,{0,*},(8,128),-1", None): "and then drops it in an op that they lack",
     **{
         (
             op,

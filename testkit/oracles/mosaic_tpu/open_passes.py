@@ -19,7 +19,7 @@ from tilesat.encoders.ir.source import Limits
 from tilesat.encoders.mosaic_tpu.parsing import parse
 from tilesat.encoders.mosaic_tpu.targets import chip_named
 
-from .differences import SPELLINGS
+from .differences import SPELLINGS, WAIT
 
 VENV = ".venv-open-passes"
 _NEWEST_THEY_READ = 9
@@ -32,7 +32,7 @@ def _module(call):
     module = parse(LOCATIONS_FOLLOW.join(parts), "<module>", None)
     serde = f"mosaic-serde{{serialize=true target-version={_NEWEST_THEY_READ}}}"
     module.run_passes(f"builtin.module({serde})")
-    text = module.text()
+    text = re.sub(*WAIT, module.text())
     for new, old in SPELLINGS:
         text = text.replace(new, old)
     return text

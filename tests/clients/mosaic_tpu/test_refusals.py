@@ -1,11 +1,15 @@
 """A kernel that libtpu refuses is rescued or explained, and no other is touched for it."""
 
+import os
+import subprocess
+import sys
 import warnings
 from collections import Counter
 
 import jax.numpy as jnp
 import pytest
 
+from testkit.harness.missing import ROOT
 from testkit.kernels.mosaic_tpu import limits
 from testkit.kernels.mosaic_tpu.awkward import awkward
 from testkit.kernels.mosaic_tpu.cases import BF16, F32, I32, S, whole_block
@@ -113,3 +117,20 @@ def test_a_refusal_that_the_real_compile_may_not_repeat_fails_no_build():
         with pytest.warns(TilesatWarning, match=said):
             _, [(before, after)] = lowered(case, "v5e", compiler, cache=False, on_error="stock")
         assert after.config is before.config
+
+
+@pytest.mark.slow
+def test_with_a_server_a_rescue_and_the_canaries_import_no_solver(
+    open_passes, server_url, tmp_path
+):
+    program = f"""
+import sys
+from testkit.kernels.mosaic_tpu import limits
+from testkit.oracles.mosaic_tpu.open_passes import OpenPasses
+from testkit.oracles.mosaic_tpu.verdicts import lowered
+hook, _ = lowered(limits.CASES["joined_1d"], "v5e", OpenPasses(), url="{server_url}")
+assert hook.decisions[0].module
+print([name for name in ("z3", "fastapi") if name in sys.modules])
+"""
+    env = os.environ | {"TILESAT_DATA_DIR": str(tmp_path)}
+    assert subprocess.check_output([sys.executable, "-c", program], cwd=ROOT, env=env) == b"[]\n"
