@@ -1,6 +1,7 @@
 import re
 import subprocess
 import sys
+import tomllib
 from functools import cache
 from math import prod
 from pathlib import Path
@@ -236,3 +237,10 @@ def test_the_example_in_the_docs_compiles_ahead_of_time_beside_a_loaded_libtpu(t
     )
     ended = subprocess.run([PYTHON, script], capture_output=True, text=True)
     assert ended.stdout == output, ended.stderr
+
+
+def test_the_tpu_extra_leaves_the_choice_of_libtpu_to_each_jax():
+    extras = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"][
+        "optional-dependencies"
+    ]
+    assert extras["tpu"] == [extras["jax"][0].replace("jax", "jax[tpu]")]
