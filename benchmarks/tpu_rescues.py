@@ -11,7 +11,7 @@ from collections import Counter
 from testkit.kernels.mosaic_tpu.awkward import awkward
 from testkit.kernels.mosaic_tpu.environment import PYTHON
 from testkit.oracles.mosaic_tpu.open_passes import OpenPasses
-from testkit.oracles.mosaic_tpu.verdicts import GOOD, judge
+from testkit.oracles.mosaic_tpu.verdicts import GOOD, Verdict, judge
 from tilesat.clients.mosaic_tpu.libtpu.compiler import REGISTERS, Compiler
 from tilesat.encoders.mosaic_tpu.targets import CHIPS
 
@@ -28,7 +28,7 @@ def report(verdicts):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--first", type=int, default=100_000, help="the first seed")
+    parser.add_argument("--first", type=int, default=200_000, help="the first seed")
     parser.add_argument("--count", type=int, default=500)
     parser.add_argument("--chips", nargs="+", default=["v5e", "v6e"], choices=CHIPS)
     parser.add_argument("--libtpu", action="store_true")
@@ -38,7 +38,11 @@ def main():
         for seed in range(arguments.first, arguments.first + arguments.count):
             case = awkward(seed)
             for chip in arguments.chips:
-                verdicts[seed, chip] = verdict = judge(case, chip, compiler, alternatives=2)
+                try:
+                    verdict = judge(case, chip, compiler, alternatives=2)
+                except Exception as error:  # It counts against us.
+                    verdict = Verdict("not judged", "error", repr(error))
+                verdicts[seed, chip] = verdict
                 if verdict.outcome not in GOOD:
                     print(f"{seed} on {chip}: {verdict.outcome}: {verdict.detail:.200}", flush=True)
     for chip in arguments.chips:

@@ -52,6 +52,7 @@ _POINTWISE: dict[_Function, str] = {
     np.tanh: "math.tanh",
     np.floor: "math.floor",
     np.ceil: "math.ceil",
+    np.trunc: "math.trunc",
     np.rint: "math.roundeven",
     (lambda x: 1 / np.sqrt(x)): "math.rsqrt",
     (lambda x: 1 / (1 + np.exp(-x))): "tpu.logistic",
