@@ -28,6 +28,9 @@ COMPILE_ONLY = {
     "ALLOW_MULTIPLE_LIBTPU_LOAD": "true",
     "JAX_ENABLE_COMPILATION_CACHE": "false",
 }
+LOADED = "loaded"
+"""A file among the dumps. A crash before it is there is no kernel's fault."""
+
 _FATAL_SIGNALS = ("SIGABRT", "SIGSEGV", "SIGBUS", "SIGILL", "SIGFPE", "SIGTRAP")
 _SOCKET_SYSCALL = {"x86_64": 41, "aarch64": 198}
 _CRASH_REPORTER = "/var/google"
@@ -94,15 +97,24 @@ def _lower(request: dict[str, Any]) -> Any:
     return jax.jit(call, out_shardings=sharding).lower(*operands)
 
 
+def failure(error: Exception) -> dict[str, Any]:
+    """JAX's own error lacks the location that its cause has, whose callers can fill pages."""
+    lines = str(error.__cause__ if "Mosaic" in str(error.__cause__) else error).splitlines()
+    message = "\n".join(line[:600] for line in lines)[:3000]
+    return {"error": message, "transient": "Mosaic" not in message}
+
+
 def _compile(request: dict[str, Any], dumps: Path) -> dict[str, Any]:
     for folder in ("mosaic", "llo"):
         shutil.rmtree(dumps / folder, ignore_errors=True)
         (dumps / folder).mkdir()
     answer: dict[str, Any] = {}
     try:
-        _lower(request).compile()
+        lowered = _lower(request)
+        (dumps / LOADED).touch()
+        lowered.compile()
     except Exception as error:
-        answer["error"] = str(error)[:2000]
+        answer = failure(error)
     answer["stages"] = {
         stage: path.read_text()
         for stage in request["stages"]

@@ -10,17 +10,10 @@ from jax import lax
 from jax.experimental import pallas as pl
 from jax.experimental.pallas import tpu as pltpu
 
-from tilesat.clients.mosaic_tpu.libtpu.calls import rewriting
-from tilesat.encoders.mosaic_tpu.targets import CHIPS
+from tilesat.clients.mosaic_tpu.libtpu.calls import kernels_of, lower
 
 F32, BF16, I32, I8 = jnp.float32, jnp.bfloat16, jnp.int32, jnp.int8
 S = jax.ShapeDtypeStruct
-
-
-def on_chip(chip):
-    device = jax.sharding.AbstractDevice(CHIPS[chip].device_kind, 1, "tpu")
-    mesh = jax.sharding.AbstractMesh((1,), ("chip",), abstract_device=device)
-    return jax.sharding.use_abstract_mesh(mesh)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -30,30 +23,38 @@ class Case:
     build: Callable
     inputs: tuple
     reference: Callable | None = None
+    data: Callable | None = None
+    """From a seed to inputs, where not any numbers will do."""
+    below: int | None = None
+    """What the int32 inputs are under, if they are indices."""
 
     def lower(self, chip):
-        function = self.build()
-        with on_chip(chip):
-            traced = jax.jit(lambda *arrays: function(*arrays)).trace(*self.inputs)
-            return traced.lower(lowering_platforms=("tpu",))
+        return lower(self.build(), self.inputs, chip)
 
     def kernels(self, chip):
-        """Each Mosaic kernel as JAX makes it."""
-        seen = []
-        with rewriting(lambda kernel: seen.append(kernel) or kernel):
-            self.lower(chip)
-        return seen
+        return kernels_of(self.build(), self.inputs, chip)
+
+    def expected(self, inputs):
+        """What JAX computes on a CPU, rounding after every op as the kernel does."""
+        function = self.reference or self.build(interpret=True)
+        jitted = jax.jit(function, compiler_options={"xla_allow_excess_precision": False})
+        return [np.asarray(array) for array in jax.tree.leaves(jitted(*inputs))]
 
     def outputs(self):
         return jax.tree.leaves(jax.eval_shape(self.build(), *self.inputs))
 
     def random_inputs(self, seed=0):
+        if self.data:
+            return self.data(seed)
         rng = np.random.default_rng(seed)
-        samples = [rng.normal(size=x.shape) for x in self.inputs]
-        return [
-            v > 0 if x.dtype == bool else (v * (30 if x.dtype.kind == "i" else 1)).astype(x.dtype)
-            for v, x in zip(samples, self.inputs, strict=True)
-        ]
+
+        def sample(x):
+            if self.below and x.dtype == I32:
+                return rng.integers(0, self.below, x.shape, np.int32)
+            v = rng.normal(size=x.shape) * (30 if x.dtype.kind == "i" else 1)
+            return v > 0 if x.dtype == bool else v.astype(x.dtype)
+
+        return list(map(sample, self.inputs))
 
 
 def whole_block(function, *inputs):
@@ -79,7 +80,7 @@ class Cases(dict):
 
         return register
 
-    def with_refs(self, inputs, out_shape, *scratch, scalars=0):
+    def with_refs(self, inputs, out_shape, *scratch, scalars=0, below=None):
         """Registers a kernel over refs. Its first inputs are `scalars` in scalar memory."""
 
         def register(kernel):
@@ -94,7 +95,7 @@ class Cases(dict):
                     interpret=interpret,
                 )
 
-            self[kernel.__name__] = Case(build, inputs)
+            self[kernel.__name__] = Case(build, inputs, below=below)
             return kernel
 
         return register
