@@ -28,7 +28,7 @@ def without_barriers(module):
 def test_a_kernel_that_leans_on_a_reductions_barrier_gets_one_of_its_own(name):
     case, (x, y, other) = RACES[name], np.zeros((3, 1024), np.float32)
     arguments = x, y, y if name == "matvec" else other
-    stock, *others = forms(case, 3)
+    stock, *others = forms(case, 8)
     assert others
     assert not any(races(ptx(case, module), arguments) for module in [stock, *others])
     assert any(races(ptx(case, without_barriers(module)), arguments) for module in others)
