@@ -48,6 +48,7 @@ def statuses(hook):
     return {result.status for result in hook.results}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", [*solvable(), "unrolled_rows_40", "unrolled_rows_120"])
 def test_the_lowering_accepts_a_solved_kernel(name, hook):
     lower_case(CASES[name])
@@ -74,6 +75,7 @@ def test_the_lowering_accepts_a_kernel_with_a_rare_op(op, hook):
     assert op in hook.results[0].module
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", calls())
 def test_the_lowering_accepts_a_kernel_that_ships_with_jax(name, hook):
     function, arguments, arch = calls()[name]

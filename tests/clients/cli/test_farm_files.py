@@ -53,6 +53,7 @@ def saved(platform):
 FORMS = ["stablehlo", "bytecode", "hlo", "proto", "export", "gzip"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("form", FORMS)
 def test_each_tpu_kernel_of_a_program_is_solved(form, tmp_path):
     (path := tmp_path / "program").write_bytes(saved("tpu")[form])

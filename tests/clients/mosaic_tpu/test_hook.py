@@ -88,6 +88,7 @@ def test_a_kernel_that_ships_with_jax_compiles_and_is_no_longer(mosaic, name):
         assert solved.bundles == stock or result.cost < result.baseline_cost
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("chip", ["v5e", "v6e"])
 @pytest.mark.parametrize("name", ["bool_input_32", "carried_row_maximum", *REWRITTEN])
 def test_the_hook_rescues_what_libtpu_is_recorded_to_refuse(mosaic, name, chip):

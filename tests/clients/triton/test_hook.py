@@ -34,6 +34,7 @@ def compile_solved(case, **options):
     return kernel, result
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("error::tilesat.clients.TilesatWarning")
 @pytest.mark.parametrize("name", NVIDIA | SOLVABLE | EVERY_OP)
 def test_every_case_solves_and_compiles_to_a_cubin(name):

@@ -24,6 +24,7 @@ def module(name):
     return text_of(FORMULAS[name])
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("error::tilesat.clients.TilesatWarning")
 @pytest.mark.parametrize("name", FORMULAS)
 def test_a_kernel_with_no_hints_lowers_with_no_repair(name):

@@ -30,6 +30,7 @@ def file_of(case, attribute=UNNAMED):
     return NAMED.sub(attribute, str(bridge.load(lowered(case), home)))
 
 
+@pytest.mark.slow
 def test_a_file_solved_beside_the_newest_triton_is_right_on_the_oldest(tmp_path):
     attributes = [UNNAMED, 'tilesat.triton = "3.6"', 'tilesat.triton = "3.9"']
     paths = [tmp_path / f"{number}.ttgir" for number in range(3)]

@@ -12,6 +12,8 @@ from testkit.inputs.dashboard_examples import FOLDER, bundled
 from testkit.inputs.small_modules import bytecode, conflict, squares
 from tilesat.clients import Client
 
+pytestmark = pytest.mark.slow
+
 EXAMPLES = json.loads((FOLDER / "index.json").read_text())
 MARKUP = "<img src=x onerror=alert(1)><b>"
 DROP = """(bytes) => {

@@ -106,6 +106,7 @@ def test_a_body_is_refused_before_it_ends(server, framing, sent, status):
         assert connection.recv(12).split()[1] == status
 
 
+@pytest.mark.slow
 def test_a_thousand_corruptions_of_bytecode_each_fail_alone_or_are_answered_rightly(server):
     sound, chance = bytecode(squares()), random.Random(0)
     right = server.solve(sound)["module"]

@@ -60,6 +60,7 @@ def test_a_cancelled_job_frees_its_worker(farm):
     until(lambda: worker not in farm.workers.family())
 
 
+@pytest.mark.slow
 def test_a_token_fills_only_its_own_queue_and_hanging_up_empties_it(farm):
     def give_up(name):
         with suppress(httpx.ReadTimeout):
@@ -74,6 +75,7 @@ def test_a_token_fills_only_its_own_queue_and_hanging_up_empties_it(farm):
     assert "optimal" not in farm.server.http.get("/v1/solves", headers=A).text
 
 
+@pytest.mark.slow
 def test_a_request_and_another_tokens_job_pass_a_batch_whose_jobs_are_each_solved_once(farm):
     retries = farm.server.metric("tilesat_task_retries_total")
     batch = submit(farm, [squares(f"batch{number}", ops=1500) for number in range(40)]).json()["id"]
@@ -88,6 +90,7 @@ def test_a_request_and_another_tokens_job_pass_a_batch_whose_jobs_are_each_solve
     assert farm.server.metric("tilesat_task_retries_total") == retries
 
 
+@pytest.mark.slow
 def test_jobs_outwait_the_limit_on_a_requests_time_in_the_queue(tmp_path):
     with (
         Redis(tmp_path / "redis") as redis,
