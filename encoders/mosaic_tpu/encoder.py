@@ -59,8 +59,10 @@ class TpuEncoding(Encoding):
         self._stated = annotate.read_stated(graph, self.stock) if wishes.checking else None
         space = Space(self.flow, self.stock, _by_value(self._stated or {}))
         self.model = Model(space, self._stated, annotate.is_dump(graph))
-        if wishes.bitwise and not (wishes.checking or self.stock.refused):
-            self.model.keep_stock_before_sums()
+        if not (wishes.checking or self.stock.refused):
+            self.model.keep_stock_before_narrow_masks()
+            if wishes.bitwise:
+                self.model.keep_stock_before_sums()
         self.problem, self.subjects = self.model.problem, self.model.subjects
         self._rewritten = [op for op in graph.ops if MARK in op.attributes]
         self.baseline, self.rlimit = None if self._rewritten else self.model.baseline, RLIMIT

@@ -203,20 +203,39 @@ class Model(Builder):
                     self.convert(step.op, (source, use), work, "relayout", message)
 
     def keep_stock_before_sums(self) -> None:
-        """A sum keeps its order only as far as our model of stock is right. With no pin before it,
-        libtpu's forward pass comes to it as it would without us, whatever the model says."""
+        """A sum keeps its order only as far as our model of stock is right."""
+        sums = [
+            s for s in self.space.flow.steps if s.transfer.order or s.transfer.kind == "unknown"
+        ]
+        message = "with bitwise, what leads to a sum keeps libtpu's own layouts"
+        self._keep_stock_before(sums, "bitwise", message)
+
+    def keep_stock_before_narrow_masks(self) -> None:
+        """A pin gives a mask 32 bits, and Mosaic may be unable to change the width of a 1-D one."""
+
+        def is_1d_mask(value: Value) -> bool:
+            return value.type.bits == 1 and len(value.type.shape) == 1
+
+        steps = self.space.flow.steps
+        met = ([*s.operands, s.result] if s.result else s.operands for s in steps)
+        if any(any(map(is_1d_mask, xs)) and any(1 < x.type.bits < 32 for x in xs) for xs in met):
+            users = [step for step in steps if any(map(is_1d_mask, step.operands))]
+            message = "beside narrow numbers, a 1-D mask keeps libtpu's own layouts"
+            self._keep_stock_before(users, "mask.narrow", message)
+
+    def _keep_stock_before(self, steps: Iterable[Step], rule: str, message: str) -> None:
+        """With no pin before a step, libtpu's forward pass comes to it as it would without us,
+        whatever the model says."""
         flow = self.space.flow
         makers = {step.result: [step] for step in flow.steps if step.result}
         merges = (node for node in flow.nodes if isinstance(node, Merge))
         makers |= {value: merge.edges for merge in merges for value in merge.values}
-        pending = [s for s in flow.steps if s.transfer.order or s.transfer.kind == "unknown"]
-        seen, message = set(pending), "with bitwise, what leads to a sum keeps libtpu's own layouts"
+        pending = list(steps)
+        seen = set(pending)
         while pending:
             step = pending.pop()
             for port in self.ports[step]:
-                self.one_of(
-                    step.op, port, self.problem.domains[port].values[:1], "bitwise", message
-                )
+                self.one_of(step.op, port, self.problem.domains[port].values[:1], rule, message)
             earlier = [s for value in step.operands for s in makers.get(value, ()) if s not in seen]
             seen.update(earlier)
             pending += earlier

@@ -3,7 +3,7 @@
 Besides those in the tables, the open passes:
 
 - have no scheduler, so nothing is learnt from them about speed;
-- refuse kernels that libtpu may since have learnt, so no rule is a constraint on their word alone;
+- refuse kernels that libtpu may since have learnt, so nothing is a conflict on their word alone;
 - cannot read a 1-D vector times a matrix, nor an argmax of bf16: an error, and no refusal;
 - round buffers up to whole tiles, and hide tilings behind `tpu.erase_memref_layout`;
 - write `tpu.rotate` and `vector.transfer_read` where libtpu has other instructions.

@@ -41,6 +41,15 @@ def test_the_hook_finds_the_rewrites_that_a_kernel_needs(open_passes, name):
     assert judge(limits.CASES[name], "v6e", open_passes, alternatives=1).outcome == "rescued"
 
 
+def test_no_pin_widens_a_1d_mask_that_selects_narrow_numbers(mosaic):
+    def one_lane(x, y, scale):
+        return jnp.where((x.max(0) > 1)[104:105], y, 0)[None] * scale
+
+    case = whole_block(one_lane, S((8, 128), BF16), S((1,), BF16), S((1, 1), BF16))
+    for chip in ("v5e", "v6e"):
+        assert judge(case, chip, mosaic, alternatives=2).outcome == "same bits"
+
+
 def test_only_the_op_that_is_refused_is_rewritten(open_passes):
     def two_gathers(x, narrow, indices):
         indices &= 127
