@@ -5,6 +5,11 @@ from typing import NamedTuple
 
 from .errors import InputError
 
+REGISTER_FILE = 1 << 16
+"""The registers of one processor."""
+RESERVED_BYTES = 1 << 10
+"""The shared memory that the driver keeps for each block."""
+
 
 class _Facts(NamedTuple):
     shared_kib: int

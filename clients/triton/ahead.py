@@ -10,6 +10,8 @@ import struct
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
+from ...encoders.nvidia import REGISTER_FILE, RESERVED_BYTES
+
 type Stage = Callable[[Any, dict[str, Any]], Any]
 
 _AMD_SPILLS = re.compile(r"\.vgpr_spill_count:\s+(\d+)")
@@ -17,7 +19,6 @@ _NV_INFO = 0x70000000
 _FRAME_SIZE = re.compile(rb"\x04\x11\x08\x00.{4}(.{4})", re.S)
 """The record of `.nv.info` that has a function's bytes of local memory."""
 _REGISTERS = re.compile(rb"\x04\x2f\x08\x00.{4}(.{4})", re.S)
-_REGISTER_FILE, _RESERVED_BYTES = 1 << 16, 1 << 10
 _LOCAL_ARRAYS = re.compile(r"__local_depot\d+\[(\d+)\];")
 """The part of those that is no spill, such as the scratch of a sine. Frames come in 8 bytes."""
 
@@ -62,9 +63,9 @@ class Build:
         if "cubin" not in self._steps or self.shared > limit:
             return self.shared
         registers = 8 * math.ceil(_largest(_REGISTERS, self._steps["cubin"].output) / 8)
-        whole, own = limit + _RESERVED_BYTES, self.shared + _RESERVED_BYTES
-        blocks = min(_REGISTER_FILE // (max(registers, 8) * 32 * warps), whole // own)
-        return whole // max(blocks, 1) - _RESERVED_BYTES
+        whole, own = limit + RESERVED_BYTES, self.shared + RESERVED_BYTES
+        blocks = min(REGISTER_FILE // (max(registers, 8) * 32 * warps), whole // own)
+        return whole // max(blocks, 1) - RESERVED_BYTES
 
     def replay(self, name: str, stage: Stage, source: Any, metadata: dict[str, Any]) -> Any:
         """The stage's output. It is run after all if its input was overridden meanwhile."""

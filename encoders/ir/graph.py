@@ -161,6 +161,12 @@ class Op:
         )
         return next((block.ops for block in blocks if self in block.ops), [self])
 
+    @property
+    def following(self) -> "Op":
+        """The next op of its block. A terminator has none."""
+        block = self.siblings
+        return block[block.index(self) + 1]
+
     def descendants(self) -> Iterator["Op"]:
         for op in (op for region in self.regions for block in region for op in block.ops):
             yield op

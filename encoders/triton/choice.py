@@ -13,6 +13,7 @@ from ...solver.budget import Budget
 from ...solver.problem import Assignment, Variable
 from ...solver.verify import total_cost
 from ..encoding import Choice
+from ..nvidia import REGISTER_FILE
 from . import footprint
 from .alternatives import Rivals, varied
 from .annotate import ordering_work
@@ -23,7 +24,7 @@ from .ranker import fitted_ranker
 
 TRIALS, RANKED = 32, 12
 """For each way of converting, and how many of their answers are rated."""
-_REGISTER_FILE, _MOST_REGISTERS = 1 << 16, 256
+_MOST_REGISTERS = 256
 _FAR_TOO_MANY_REGISTERS = 4 * _MOST_REGISTERS
 """Beyond it the model has little to go by, and LLVM may take minutes where stock takes seconds."""
 
@@ -77,7 +78,7 @@ class Chooser:
         if ours.shared > max(stock.shared, footprint.allowance(m, 2 if stock.work.matrix else 1)):
             return f"ours take {ours.shared:,} bytes of shared memory, and they {stock.shared:,}"
         # Addresses and the assembler's own values take about as many registers again.
-        room = min(_REGISTER_FILE // (ours.warps * m.target.lanes), _MOST_REGISTERS) // 2
+        room = min(REGISTER_FILE // (ours.warps * m.target.lanes), _MOST_REGISTERS) // 2
         accesses = [f.work.loads + f.work.stores for f in (ours, stock)]
         worse = ours.registers > stock.registers or accesses[0] > 2 * accesses[1]
         if (ours.registers >= room and worse) or ours.registers > _FAR_TOO_MANY_REGISTERS:

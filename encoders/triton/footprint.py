@@ -9,14 +9,12 @@ from typing import NamedTuple
 from ...solver.problem import Assignment
 from ..ir.control import LOOPS
 from ..ir.graph import Op, Value
+from ..nvidia import RESERVED_BYTES
 from . import costs, ways
 from .attributes import IN_REGISTERS, is_buffer, is_tensor
 from .buffers import in_shared_memory
 from .layouts import axis_mask
 from .model import CONVERT, Model
-
-_RESERVED_BYTES = 1 << 10
-"""What NVIDIA's driver keeps for each block."""
 
 
 class Buffer(NamedTuple):
@@ -133,7 +131,7 @@ def shared_bytes(m: Model, assignment: Assignment) -> int:
 def allowance(m: Model, parts: int = 1) -> int:
     """So little that a processor has room for all its warps, or for one in `parts` of them."""
     share = parts * m.target.shared_bytes * m.warps(m.graph.ops[-1]) // m.target.resident_warps
-    return max(share - _RESERVED_BYTES, 0)
+    return max(share - RESERVED_BYTES, 0)
 
 
 def overflow(m: Model, assignment: Assignment) -> tuple[str, Op] | None:

@@ -129,12 +129,8 @@ class _Writer:
         op = value.owner
         if value.is_argument or op.parent is None:
             raise Inexpressible
-        block = next(
-            block.ops for region in op.parent.regions for block in region if op in block.ops
-        )
-        following = block[block.index(op) + 1]
         given = Vector(value.id, value.type.shape, value.type.element)
-        self._new[value] = self._emit.add(following, RESHAPE, [given], self._new[value].shape)
+        self._new[value] = self._emit.add(op.following, RESHAPE, [given], self._new[value].shape)
 
     def _leave(self, user: Op, position: int) -> None:
         value = user.operands[position]

@@ -17,15 +17,10 @@ def is_awkward(value: Value) -> bool:
 
 
 def _first_to_see(value: Value) -> Op:
-    owner = value.owner
-    holder = owner if value.is_argument else owner.parent
-    assert holder
-    for block in (block for region in holder.regions for block in region):
-        if value in block.arguments:
-            return block.ops[0]
-        if owner in block.ops:
-            return block.ops[block.ops.index(owner) + 1]
-    raise AssertionError("every value is in a block")
+    if not value.is_argument:
+        return value.owner.following
+    blocks = (block for region in value.owner.regions for block in region)
+    return next(block.ops[0] for block in blocks if value in block.arguments)
 
 
 def _receive(e: Emitter, value: Value) -> None:

@@ -82,10 +82,8 @@ def _once(load: Op, runs: Shape, sampler: Sampler) -> list[Edit]:
 
 def _barriers(write: Op, release: Release) -> Iterator[Insert]:
     """Before it and after it. A write is never the last op of its block."""
-    block = write.siblings
-    following = block[block.index(write) + 1]
     yield barrier_before(write, release)
-    if following.name != "tt.return":
+    if (following := write.following).name != "tt.return":
         yield barrier_before(following, release)
 
 
