@@ -18,7 +18,9 @@ PROGRAM = """
 import json, os, sys
 from contextlib import ExitStack
 import torch
+from torch._inductor import CompiledArtifact, standalone_compile
 from torch._inductor.async_compile import AsyncCompile
+from torch.fx.experimental.proxy_tensor import make_fx
 from triton import knobs
 from testkit.harness.fake_inductor import fake_inductor
 from testkit.kernels.triton.tunable import double
@@ -35,6 +37,16 @@ def written(x, w):
     for source, target in [(x, y), (y, y)][: int(os.environ["LAUNCHES"])]:
         double[(256,)](source, target, XBLOCK=1024)
     return y
+
+def saved(path):
+    if mode == "stock":
+        # Inductor cannot time kernels for tensors on the CPU while it compiles.
+        options = {"config_patches": {"triton.autotune_at_compile_time": False}}
+        graph = make_fx(generated)(*arguments)
+        standalone_compile(
+            graph, list(arguments), dynamic_shapes="from_example_inputs", options=options
+        ).save(path=path, format="binary")
+    return CompiledArtifact.load(path=path, format="binary")
 
 def milliseconds(self, runs, samples):
     timed.extend(runs)
@@ -62,6 +74,8 @@ with fake_inductor() as warps, ExitStack() as stack:
         hook = stack.enter_context(triton.install(on_error=on_error, tune=mode == "tuned"))
     compiled = torch.compile(written if "LAUNCHES" in os.environ else generated)
     arguments = torch.randn(1024, 256), torch.randn(256)
+    if "SAVED" in os.environ:
+        compiled = saved(os.environ["SAVED"])
     for step in range(3):
         warps.clear()
         compiled(*arguments)
@@ -135,6 +149,12 @@ def test_a_graph_that_was_cached_in_an_outage_is_solved_by_the_next_good_run(run
         assert "changed" in outcomes("hooked")
         server.replies = [DROP]
         assert "fallen_back" not in outcomes("lenient")
+
+
+def test_an_artefact_that_stock_saved_is_solved_when_it_is_loaded(run, tmp_path):
+    path = str(tmp_path / "artefact")
+    stock, hooked = run("stock", SAVED=path), run("hooked", "empty", SAVED=path)
+    assert len({kernel["name"] for kernel in hooked["kernels"]}) == len(stock["warps"]) > 0
 
 
 def test_batch_invariant_reductions_keep_stocks_layouts(run):
