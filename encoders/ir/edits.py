@@ -56,3 +56,18 @@ class Erase:
 
 
 type Edit = SetAttributes | SetOperand | SetType | Insert | Erase
+
+
+@dataclass(slots=True)
+class Carry:
+    """An `scf.for` hands one more value from trip to trip. No answer has this edit.
+
+    `argument` is an id that no value has yet. `yielded` may come of a later edit.
+    """
+
+    loop: int
+    start: int
+    argument: int
+    yielded: int
+    attributes: dict[str, str]
+    """The loop's, with its properties."""

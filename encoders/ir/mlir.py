@@ -15,7 +15,7 @@ from jaxlib.mlir._mlir_libs import _jax_mlir_ext
 
 from ..errors import InputError, Location
 from .containers import LOCATIONS_FOLLOW
-from .edits import Edit, Erase, Insert, SetAttributes, SetOperand, SetType
+from .edits import Carry, Edit, Erase, Insert, SetAttributes, SetOperand, SetType
 from .graph import Block, Graph, Op, Type, Value, parse_type, split_commas
 from .locator import Locator, unescaped
 from .source import Limits, check_shape
@@ -123,6 +123,22 @@ def _as_unregistered(op: re.Match[str]) -> str:
 def _with_editable_constant(op: re.Match[str]) -> str:
     """A constant's value repeats its type, so edits must be able to reach it."""
     return _as_unregistered(op) if '"arith.constant"(' in op[0] else op[0]
+
+
+def _carrying(loop: Any, start: Any, yielded: Any, attributes: dict[str, Any]) -> Any:
+    """A new loop in place of `loop`, with its body: MLIR cannot add a result to an op."""
+    body, types = loop.regions[0].blocks[0], [result.type for result in loop.results]
+    end, operands = body.operations[len(body.operations) - 1], [*loop.operands, start]
+    with loop.location, ir.InsertionPoint(end):
+        ir.Operation.create(end.name, [], [*end.operands, yielded])
+    with loop.location, ir.InsertionPoint(loop):
+        new = ir.Operation.create(loop.name, [*types, start.type], operands, attributes, regions=1)
+    end.erase()
+    body.append_to(new.regions[0])
+    for old, result in zip(loop.results, new.results, strict=False):
+        old.replace_all_uses_with(result)
+    loop.erase()
+    return new
 
 
 class Module:
@@ -288,7 +304,7 @@ class Module:
                     attributes[index] = {**_properties(properties), **attributes[index]}
         return attributes
 
-    def apply(self, edits: Iterable[Edit]) -> None:
+    def apply(self, edits: Iterable[Edit | Carry]) -> None:
         ops, context = self._ops, self._module.context
         attribute: Callable[[str], Any] = cache(lambda text: ir.Attribute.parse(text, context))
         mlir_type: Callable[[str], Any] = cache(lambda text: ir.Type.parse(text, context))
@@ -331,6 +347,14 @@ class Module:
                     if any(True for result in ops[edit.op].results for _ in result.uses):
                         raise ValueError(f"an edit erases a {ops[edit.op].name} that is in use")
                     ops[edit.op].erase()
+                case Carry():
+                    body = ops[edit.loop].regions[0].blocks[0]
+                    start, location = value(edit.start), ops[edit.loop].location
+                    inserted[edit.argument] = body.add_argument(start.type, location)
+        # These replace loops, whose results the edits above may name.
+        for edit in (edit for edit in edits if isinstance(edit, Carry)):
+            kept = {name: attribute(text) for name, text in edit.attributes.items()}
+            ops[edit.loop] = _carrying(ops[edit.loop], value(edit.start), value(edit.yielded), kept)
         for walk in ("_ops", "_walked"):
             vars(self).pop(walk, None)
 

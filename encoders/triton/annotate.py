@@ -17,6 +17,7 @@ from .miscompiles import stopover
 from .model import CONVERT, Model
 from .ordering.barriers import barrier_before, exchanges_between_warps, needed_barriers
 from .targets import Work
+from .unpacking import unpackings
 
 _TURNING = ("tt.trans", ways.TRANSPOSED_VIEW)
 
@@ -67,6 +68,7 @@ class _Writer:
                 self.edits.append(SetType(value.id, new_type := with_layout(value.type, layout)))
                 if attributes := _constant(value.owner, new_type):
                     self.edits.append(SetAttributes(value.owner.index, {**attributes}))
+        self._unpack()
         # Forwarding ops go first: in unstructured control flow a use may come before its value.
         for op, position in sorted(model.uses, key=lambda t: (self._stays(t[0]), t[0].index)):
             self._feed(op, position, self.assignment[model.uses[op, position].variable])
@@ -80,6 +82,22 @@ class _Writer:
     def _stays(self, op: Op) -> bool:
         hands_on = op.name in FORWARDING or (op.name == "tt.trans" and bool(self.model.rereads))
         return not hands_on and op not in self._bypassed
+
+    def _at_hand(self, layout: Layout, value: Value) -> int | None:
+        if value in self.model.clones:
+            return self._copies.get((value, layout))
+        is_there = self._stays(value.owner) and self.assignment[self.model.values[value]] is layout
+        return value.id if is_there else None
+
+    def _unpack(self) -> None:
+        for found in unpackings(self.model, self.assignment, self._at_hand, self._ids):
+            self.edits += found.edits
+            self._replaced[found.passed[0].result] = found.result
+            self._dead.append(found.passed[0])
+            for op in dict.fromkeys(found.passed[1:]):
+                is_unused = all(user in self._dead for user, _ in op.result.uses)
+                if is_unused and op.result not in self.model.clones:
+                    self._dead.append(op)
 
     def _clone(self) -> None:
         """Asks each cloned op for its layouts, last to first, then makes the copies in order."""

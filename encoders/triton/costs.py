@@ -100,6 +100,8 @@ class AddressPattern(NamedTuple):
     """Whether other blocks are taken to read the same memory."""
     exact: Addresses | None = None
     """Where `axes` do not tell how far apart they are."""
+    asynchronous: bool = False
+    """Whether it is NVIDIA's copy to shared memory."""
     merged: int = 0
     """The bits of an element's index along which a thread's loads are of one address, and are
     made once."""
@@ -184,11 +186,14 @@ def global_access(layout: Layout, access: AddressPattern, target: Target) -> Wor
         distinct = prod(access.shape) >> list(moves.values()).count(0) - 1
     sectors, lines = (instructions * count for count in pieces)
     traffic = distinct * access.bytes / target.sector_bytes / (1 << len(mine.warps))
+    # Of the warps that hold the same elements, only one stores them or copies them.
+    share = 1 << mine.warps.count(0) if access.store or access.asynchronous else 1
     if not access.store:
-        work = Work(loads=instructions, load_lines=lines, load_sectors=sectors)
+        work = Work(loads=instructions, load_lines=lines / share, load_sectors=sectors / share)
+        if access.asynchronous and width < target.vector_bytes:
+            # Only the widest copies pass the L1 cache by. Others put each line in it.
+            work = work._replace(wavefronts=work.load_lines)
         return work._replace(cached=traffic) if access.cached else work._replace(traffic=traffic)
-    # Of the warps that hold copies, only one writes.
-    share = 1 << mine.warps.count(0)
     return Work(
         stores=instructions,
         store_lines=lines / share,
@@ -226,9 +231,19 @@ def relayout(source: Layout, result: Layout, shape: Shape, bits: int) -> Relayou
                 return Relayout(Conversion.REGISTERS, NOTHING)
             if kind is Conversion.SHUFFLES and may_shuffle:
                 words = max(after.elements * bits // 32, 1)
-                return Relayout(kind, Work(shuffles=words, arithmetic=2 * words * swaps))
+                moves = 2 * words * swaps + _repacking(before, after, bits)
+                return Relayout(kind, Work(shuffles=words, arithmetic=moves))
     common = 1 << (before.in_thread & after.in_thread).bit_count()
-    return _through_shared(before.elements, after.elements, common, len(before.lanes), shape, bits)
+    made = _through_shared(before.elements, after.elements, common, len(before.lanes), shape, bits)
+    return made._replace(work=made.work._replace(arithmetic=_repacking(before, after, bits)))
+
+
+def _repacking(before: Held, after: Held, bits: int) -> float:
+    """Bytes travel in words of those that both sides hold. A side whose own words have others
+    takes them apart. Wider values are packed by the instruction that computes them."""
+    shared = before.in_thread & after.in_thread
+    sides = (side for side in (before, after) if any(r & ~shared for r in side.registers[:2]))
+    return sum(side.elements / 2 for side in sides) if bits == 8 else 0
 
 
 @lru_cache(1 << 12)

@@ -33,7 +33,7 @@ UNKNOWN_TRIPS, MOST_TRIPS = 16, 1 << 16
 """What a loop weighs if its bounds are not constants, and what any nest of loops weighs at most."""
 _MODEST_OPS = 600
 _UNSET = domain(())
-CONVERT = "ttg.convert_layout"
+CONVERT, ASYNCHRONOUS_COPY = "ttg.convert_layout", "ttg.async_copy_global_to_local"
 _FILLS = ("tt.splat", "arith.constant")
 DOTS = ("tt.dot", "tt.dot_scaled")
 PRODUCTS = (*DOTS, "ttng.warp_group_dot", "ttng.tc_gen5_mma", "ttng.tc_gen5_mma_scaled")

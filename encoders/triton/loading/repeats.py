@@ -17,7 +17,7 @@ from ..layouts import Shape
 _ADDING = ("tt.addptr", "arith.addi")
 
 
-def _is_invariant(value: Value, loop: Op) -> bool:
+def is_invariant(value: Value, loop: Op) -> bool:
     inside, pending = set[Op](), [value.owner]
     while pending:
         if (op := pending.pop()) not in inside and loop.index <= op.index <= loop.end:
@@ -38,9 +38,9 @@ def progression(value: Value) -> tuple[Value, list[Value]] | None:
         if last.is_argument or last.owner.name not in _ADDING:
             return None
         last, step = last.owner.operands
-        if not _is_invariant(step, loop):
+        if not is_invariant(step, loop):
             last, step = step, last
-        if not _is_invariant(step, loop) or last.type != value.type:
+        if not is_invariant(step, loop) or last.type != value.type:
             return None
         steps.append(step)
     return start, steps

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from ...errors import Location
 from ...ir.control import innermost_loop
-from ...ir.edits import Edit, Insert, SetOperand
+from ...ir.edits import Carry, Edit, Insert, SetOperand
 from ...ir.graph import Graph, Op, Value
 from ...ir.mlir import Module
 from ...ir.source import Limits
@@ -27,8 +27,9 @@ from ..ordering.barriers import BARRIERS, barrier_before
 from ..reading import generic_ttgir, release_of, split_target, understood
 from ..releases import Release
 from ..rounding import sums_narrowly
+from .periods import Periods
 from .repeats import Repeats
-from .sampling import Sampler, UnsampledError, thinned, type_of, unhinted
+from .sampling import WIDE, Sampler, UnsampledError, thinned, type_of, unhinted
 
 _WRITES = ("tt.store", "tt.atomic_rmw")
 _INDIFFERENT = frozenset(
@@ -41,6 +42,8 @@ _INDIFFERENT = frozenset(
 )
 """Beside those that only compute, the ops that mean the same under all of Triton's layouts."""
 _WORD = 4
+_MOST_HELD = 4
+"""Of a tile that is kept from trip to trip, the elements for each thread."""
 _LEAST_SHARE = 4
 """A load is left alone if a dot's smallest operand is more than this many times as large."""
 
@@ -63,11 +66,24 @@ def _may_be_overtaken(write: Op, loads: list[Op]) -> bool:
     )
 
 
-def _once(load: Op, runs: Shape, sampler: Sampler) -> list[Edit]:
-    shape, element = load.result.type.shape, load.result.type.element
-    sizes, operands = [*thinned(shape, runs)], [sampler.of(v, runs) for v in load.operands]
-    tile = sampler.put(load.name, operands, type_of(tuple(sizes), element), unhinted(load))
-    whole = [*shape]
+class _Plan(NamedTuple):
+    runs: Shape
+    period: int
+    """In trips of the load's loop."""
+
+    def note(self, load: Op) -> str:
+        trips = f", on 1 of every {self.period} trips" * (self.period > 1)
+        return f"loads 1 of every {prod(self.runs)} elements of this {load.result.type}{trips}"
+
+
+def _once(load: Op, plan: _Plan, sampler: Sampler) -> list[Edit | Carry]:
+    shape, element, runs = load.result.type.shape, load.result.type.element, plan.runs
+    smaller, operands = thinned(shape, runs), [sampler.of(v, runs) for v in load.operands]
+    if plan.period > 1:
+        tile = sampler.reloaded(load, operands, smaller, plan.period)
+    else:
+        tile = sampler.put(load.name, operands, type_of(smaller, element), unhinted(load))
+    sizes, whole = [*smaller], [*shape]
     for axis in reversed(range(len(shape))):
         if 1 < runs[axis] < shape[axis]:
             sizes.insert(axis + 1, 1)
@@ -93,28 +109,51 @@ def is_tile(value: Value, dots: Sequence[Op]) -> bool:
     return is_tensor(value) and any(_LEAST_SHARE * value.type.size >= size for size in sizes)
 
 
-def _still_pipelined(load: Op, runs: Shape, facts: Alignment, threads: int) -> Shape:
+def _can_be_pipelined(load: Op, facts: Alignment) -> bool:
+    pointers, mask = load.operands[0], next(iter(load.operands[1:]), None)
+    return unit(pointers) * max(Site(load, pointers, True, None, mask).runs(facts)) >= _WORD
+
+
+def _period(load: Op, runs: Shape, facts: Alignment, threads: int) -> int:
+    """1, unless the tile is small enough to keep, and nothing in its loop can change it."""
+    loop = load.parent
+    if loop is None or loop.name != "scf.for" or loop.operands[0].type.bits < WIDE:
+        return 1
+    is_large = load.result.type.size > _MOST_HELD * threads * prod(runs)
+    if is_large or any(op.name in (*_WRITES, *BARRIERS) for op in loop.descendants()):
+        return 1
+    period = Periods(loop, facts).of(load)
+    return period if 0 < period < 1 << WIDE - 1 else 1
+
+
+def _still_pipelined(load: Op, runs: Shape, threads: int) -> Shape:
     """Triton pipelines only a load of which each thread takes a word, and shares a small one out
     by single elements. So a load that it could pipeline stays large enough."""
-    pointers, mask = load.operands[0], next(iter(load.operands[1:]), None)
-    size, shorter = unit(pointers), [*runs]
-    vector = max(Site(load, pointers, True, None, mask).runs(facts))
-    while size < _WORD <= size * vector and max(shorter) > 1:
+    pointers, shorter = load.operands[0], [*runs]
+    while (size := unit(pointers)) < _WORD and max(shorter) > 1:
         if size * pointers.type.size >= _WORD * threads * prod(shorter):
             break
         shorter[shorter.index(max(shorter))] //= 2
     return tuple(shorter)
 
 
-def _shrunk(graph: Graph, repeats: Repeats, threads: int) -> dict[Op, tuple[Shape, list[Edit]]]:
-    """Each load's runs, and its edits."""
+def _plan(load: Op, repeats: Repeats, believed: Alignment, threads: int) -> _Plan:
+    runs = repeats.of(load)
+    if _can_be_pipelined(load, believed):
+        return _Plan(_still_pipelined(load, runs, threads), 1)
+    return _Plan(runs, _period(load, runs, repeats.facts, threads))
+
+
+def _shrunk(
+    graph: Graph, repeats: Repeats, threads: int
+) -> dict[Op, tuple[_Plan, list[Edit | Carry]]]:
     dots, ids = [op for op in graph.ops if op.name in DOTS], count(len(graph.values))
     believed, made = Alignment(repeats.facts.origins, ordinary=True), {}
     for op in graph.ops:
         if op.name == "tt.load" and is_tile(op.operands[0], dots):
             with suppress(UnsampledError, RecursionError):
-                if max(runs := _still_pipelined(op, repeats.of(op), believed, threads)) > 1:
-                    made[op] = runs, _once(op, runs, Sampler(repeats.facts, op, ids))
+                if max((plan := _plan(op, repeats, believed, threads)).runs) > 1:
+                    made[op] = plan, _once(op, plan, Sampler(repeats.facts, op, ids))
     writes = (op for op in graph.ops if op.name in _WRITES)
     return {} if any(_may_be_overtaken(write, list(made)) for write in writes) else made
 
@@ -137,10 +176,7 @@ def rewritten(ttir: str, name: str, target: str | None, limits: Limits, bitwise:
             return Rewritten(chip.name)
         repeats, release = Repeats(graph), release_of(graph)
         made = _shrunk(graph, repeats, chip.lanes * settings.get("num_warps", 4))
-    notes = [
-        (f"loads 1 of every {prod(runs)} elements of this {op.result.type}", op.location)
-        for op, (runs, _) in made.items()
-    ]
+    notes = [(plan.note(op), op.location) for op, (plan, _) in made.items()]
     edits = [edit for op in graph.ops if op.name in _WRITES for edit in _barriers(op, release)]
     module.apply([*edits, *[edit for _, own in made.values() for edit in own]] if made else [])
     return Rewritten(chip.name, module.text() if made else None, notes, len(repeats.prover.answers))

@@ -7,7 +7,7 @@ divides: every second of `(start + arange(32)) // 2` is `start // 2 + arange(16)
 from collections.abc import Iterator, Mapping
 from math import gcd
 
-from ...ir.edits import Insert
+from ...ir.edits import Carry, Insert
 from ...ir.graph import Op, Value
 from ..effects import only_computes
 from ..indices.alignment import Alignment, is_splat
@@ -16,9 +16,9 @@ from ..indices.values import PREDICATES, is_pointer
 from ..layouts import Shape
 from .repeats import progression
 
-_WIDE = 32
+WIDE = 32
 """Narrower integers may wrap round, so that a sum's quotient is not that of its terms."""
-_DIVIDING = ("arith.divsi", "arith.divui", "arith.shrsi", "arith.shrui")
+DIVIDING = ("arith.divsi", "arith.divui", "arith.shrsi", "arith.shrui")
 _SPREADING = ("tt.splat", "tt.expand_dims", "tt.broadcast", "tt.trans")
 _LINEAR = ("arith.addi", "arith.subi", "arith.extsi")
 _ELEMENTWISE = ("arith.", "tt.addptr", "tt.bitcast", "tt.int_to_ptr", "tt.ptr_to_int")
@@ -56,7 +56,7 @@ class Sampler:
     def __init__(self, facts: Alignment, place: Op, ids: Iterator[int]) -> None:
         self._facts, self._place, self._ids = facts, place, ids
         self._made: dict[tuple[Value, Shape, int], int] = {}
-        self.edits: list[Insert] = []
+        self.edits: list[Insert | Carry] = []
 
     def put(
         self, name: str, operands: list[int], kind: str, attributes: Mapping[str, str] | None = None
@@ -70,14 +70,14 @@ class Sampler:
         return self.put("arith.constant", [], kind, {"value": f"{value} : {kind}"})
 
     def _by(self, name: str, operand: int, number: int, kind: str) -> int:
-        """A product or a quotient."""
+        """A product, a quotient, or the remainder of a division by more than 1."""
         return (
             operand if number == 1 else self.put(name, [operand, self._number(number, kind)], kind)
         )
 
     def _divisor(self, value: Value, steps: Shape, signed: bool = True) -> int:
         """Of every sampled element. 1 where dividing it as a signed number might be wrong."""
-        if value.type.bits < _WIDE or is_pointer(value):
+        if value.type.bits < WIDE or is_pointer(value):
             return 1
         if not signed and self._facts.signs.of(value) < 0:
             return 1
@@ -139,12 +139,12 @@ class Sampler:
                 op.name, [self.of(v, steps, over) for v in op.operands], kind, unhinted(op)
             )
         number = self._facts.of(right).constant
-        if number is None or not 0 < number < 1 << _WIDE - 1:
+        if number is None or not 0 < number < 1 << WIDE - 1:
             return None
         known = self._divisor(left, steps, signed=op.name.endswith("si"))
         if op.name in ("arith.remsi", "arith.remui") and known % number == 0:
             return self._number(0, kind)
-        if op.name not in _DIVIDING:
+        if op.name not in DIVIDING:
             return None
         if "shr" in op.name:
             places = min(known.bit_length() - 1, number)
@@ -153,18 +153,44 @@ class Sampler:
         over = gcd(known, power(number))
         return self._by(op.name, self.of(left, steps, over), number // over, kind)
 
+    def _trips(self, loop: Op) -> int:
+        """So far. The counter's range may be wider than a signed number of its type."""
+        counter, (first, _, stride) = loop.regions[0][0].arguments[0], loop.operands[:3]
+        passed = self.put("arith.subi", [counter.id, first.id], counter.type.text)
+        return self.put("arith.divui", [passed, stride.id], counter.type.text)
+
+    def reloaded(self, load: Op, operands: list[int], shape: Shape, period: int) -> int:
+        """`load` on the first trip and after each `period`. Between them, its last result."""
+        loop = next(load.ancestors())
+        counted, truths = loop.operands[0].type.text, type_of(shape, "i1")
+        phase = self._by("arith.remui", self._trips(loop), period, counted)
+        equal = {"predicate": f"{PREDICATES.index('eq')} : i64"}
+        is_due = self.put("arith.cmpi", [phase, self._number(0, counted)], "i1", equal)
+        mask = is_due = self.put("tt.splat", [is_due], truths)
+        kind = type_of(shape, element := load.result.type.element)
+        start, last, new = (next(self._ids) for _ in range(3))
+        zeros = {"value": f"dense<0{'.0' * ('f' in element)}> : {kind}"}
+        self.edits += [
+            Insert(loop.index, load.index, "arith.constant", [], {start: kind}, zeros),
+            Carry(loop.index, start, last, new, dict(loop.attributes)),
+        ]
+        if len(operands) > 1:
+            mask = self.put("arith.andi", [operands[1], is_due], truths)
+            # Triton gives zeros where a load names no `other`.
+            last = self.put("arith.select", [is_due, (*operands, start)[2], last], kind)
+        attributes = unhinted(load) | {"operandSegmentSizes": "array<i32: 1, 1, 1>"}
+        given = [operands[0], mask, last]
+        self.edits.append(Insert(load.index, load.index, load.name, given, {new: kind}, attributes))
+        return new
+
     def _advanced(
         self, value: Value, start: Value, additions: list[Value], steps: Shape, over: int
     ) -> int:
         """What a loop carries, as its start plus the trips so far times each step."""
         loop, shape = value.owner, thinned(value.type.shape, steps)
-        counter, (first, _, stride) = loop.regions[0][0].arguments[0], loop.operands[:3]
         element = "i64" if is_pointer(value) else value.type.element
-        # The counter's range may be wider than a signed number of its type.
-        passed = self.put("arith.subi", [counter.id, first.id], counter.type.text)
-        trips = self.put("arith.divui", [passed, stride.id], counter.type.text)
-        kind = type_of(shape, element)
-        trips = self.put("tt.splat", [self._cast(trips, counter, (), element)], kind)
+        kind, so_far = type_of(shape, element), self._trips(loop)
+        trips = self.put("tt.splat", [self._cast(so_far, loop.operands[0], (), element)], kind)
         total, adding = (
             self.of(start, steps, over),
             "tt.addptr" if is_pointer(value) else "arith.addi",

@@ -9,7 +9,7 @@ from ..indices.alignment import offset
 from ..indices.sites import Site, run_bits
 from ..indices.values import pointee_bits
 from ..layouts import Shape, linear
-from ..model import GlobalAccess, Model, rule
+from ..model import ASYNCHRONOUS_COPY, GlobalAccess, Model, rule
 
 
 def describe(
@@ -28,6 +28,8 @@ def describe(
         [axis._replace(divisibility=min(axis.divisibility, widest)) for axis in facts.axes]
     )
     known = costs.AddressPattern(shape, size, axes, vectors, store, m.streams_operands(op))
+    if m.target.capability and op.name == ASYNCHRONOUS_COPY:
+        known = known._replace(asynchronous=True)
     # ptxas merges a thread's loads of one address, unless they have a predicate.
     if m.target.capability and op.name == "tt.load" and not (masking or op.flag("isVolatile")):
         known = known._replace(merged=run_bits(shape, Site(op, op.operands[0]).runs(m.alignment)))

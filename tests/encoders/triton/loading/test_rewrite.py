@@ -13,7 +13,7 @@ from testkit.oracles.ptx import launch
 from tilesat.clients import Client, InputError
 
 BYTES = "loads 1 of every 2 elements of this 32x64 i8"
-SCALES = "loads 1 of every 32 elements of this 32x64 f16"
+SCALES = "loads 1 of every 32 elements of this 32x64 f16, on 1 of every 2 trips"
 
 
 def notes(result):
