@@ -5,6 +5,7 @@ the original should, and touches only the rare instructions concerned.
 """
 
 import re
+from collections import defaultdict
 from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any
@@ -19,6 +20,8 @@ _CONSTANT = re.compile(r"^\tmov\.b32\s+(%\w+), -?\d+;", re.M)
 _NEGATION = re.compile(r"^\tneg\.s(32|64)\s+(%\w+), (%\w+);", re.M)
 _MAGNITUDE = re.compile(r"^\tabs\.s(?:32|64)\s+(%\w+),", re.M)
 _EXTREME = re.compile(r"^\t(?:max|min)\.[su]32\s+%\w+, (\S+), (\S+);", re.M)
+_WIDE_SUM = re.compile(r"^\t(?:add\.s|or\.b)64\s+(%\w+), (%\w+), (-?\d+);", re.M)
+_WGMMA = re.compile(r"wgmma\.mma_async\S* \{[^}]*\}, ([^;]*);")
 _HOPPER_OR_LATER = re.compile(r"^\.target sm_(9\d|1\d\d)", re.M)
 
 
@@ -80,7 +83,35 @@ def _hidden_negations(ptx: str) -> str:
     return _NEGATION.sub(hidden, ptx)
 
 
+def _descriptors_by_words(ptx: str) -> str:
+    """Where wgmma reads one address in two layouts, ptxas 12.8 may make the descriptors of one from
+    a register that it never wrote. No descriptor's offset carries into its upper word."""
+    descriptors = {name for operands in _WGMMA.findall(ptx) for name in operands.split(", ")}
+    layouts = defaultdict(set)
+    for result, base, number in _WIDE_SUM.findall(ptx):
+        if result in descriptors:
+            layouts[base].add(int(number) >> 32)
+
+    def by_words(found: re.Match[str]) -> str:
+        result, base, number = found.groups()
+        high, low = divmod(int(number), 1 << 32)
+        if (
+            result not in descriptors
+            or len(layouts[base]) < 2
+            or low >> 30
+            or "add" not in found[0]
+        ):
+            return found[0]
+        return (
+            f"\t{{ .reg .b32 w<2>; mov.b64 {{w0, w1}}, {base}; add.s32 w0, w0, {low}; "
+            f"add.s32 w1, w1, {high}; mov.b64 {result}, {{w0, w1}}; }}"
+        )
+
+    return _WIDE_SUM.sub(by_words, ptx)
+
+
 def safe_to_assemble(ptx: str) -> str:
+    ptx = _descriptors_by_words(ptx) if "wgmma" in ptx else ptx
     ptx = _sums_of_halves(ptx) if "16x2" in ptx else ptx
     return _hidden_negations(ptx) if "neg.s" in ptx else ptx
 

@@ -21,7 +21,13 @@ from .triton_modes import MODES, Compilations
 _PAD = 1 << 12
 """Bytes around each array on a GPU, where stray writes show."""
 _FILLER = b"\xa5" * _PAD
+_MOST_SHARED = 227 << 10
+"""Of a block on Hopper."""
 _ROUNDS = re.compile(r"arith\.(add|sub|mul|div)f|math\.fma|dot |fadd")
+
+
+class TooLarge(Exception):
+    pass
 
 
 class Verdict(NamedTuple):
@@ -52,6 +58,8 @@ _launcher = cache(Launcher)
 
 def on_gpu(program, binary):
     arrays, metadata = program.arrays(BLOCKS), binary.metadata
+    if metadata["shared"] > _MOST_SHARED:
+        raise TooLarge(f"it takes {metadata['shared']} bytes of shared memory")
     memory = _FILLER + b"".join(array.tobytes() + _FILLER for array in arrays)
     *starts, _ = np.cumsum([_PAD, *(array.nbytes + _PAD for array in arrays)]).tolist()
     sizes = BLOCKS, 32 * metadata["num_warps"], metadata["shared"]
@@ -109,6 +117,8 @@ class Trial:
             found = self._run(self.program, binary)
         except (ptx.Fault, Trap) as fault:
             return Verdict("wrong", str(fault)), None
+        except TooLarge as error:
+            return Verdict("failed", str(error)), None
         return _compared(self.program, found, self._expected), [a.tobytes() for a in found]
 
     def verdict(self, mode):

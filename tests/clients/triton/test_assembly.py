@@ -11,14 +11,16 @@ from triton import knobs
 
 from testkit.harness.triton_verdicts import Trial, faults, verdicts
 from testkit.kernels.triton import Case
-from testkit.kernels.triton.indexed import indexed
+from testkit.kernels.triton.indexed import indexed, serving
 from testkit.oracles.ptx import launch
+from testkit.oracles.sass import unwritten_uniform_registers
 from tilesat.clients import triton as hook
 from tilesat.clients.triton import assembly
 
 pytestmark = pytest.mark.slow
 
 PAIRED_SHIFT, PAIRED_SUM, NEGATED_MAXIMUM, SUM_AS_DIFFERENCE = 22495, 20122, 25243, 40483
+TWO_LAYOUTS = 31069
 
 
 def machine_code(seed, path):
@@ -65,6 +67,13 @@ def test_the_assembler_is_given_no_constant_to_drop(tmp_path, monkeypatch):
     assert not re.search(dropped, machine_code(PAIRED_SUM, tmp_path / "ours"))
     monkeypatch.setattr(assembly, "safe_to_assemble", str)
     assert re.search(dropped, machine_code(PAIRED_SUM, tmp_path / "plain"))
+
+
+def test_wgmma_reads_one_address_in_two_layouts_by_descriptors_that_were_written():
+    trial = Trial(serving(TWO_LAYOUTS), gpu=True)
+    stock, ours = (trial.compilations.compile(mode).cubin for mode in ("stock", "hook"))
+    assert unwritten_uniform_registers(stock) and not unwritten_uniform_registers(ours)
+    assert not faults(TWO_LAYOUTS, family=serving)
 
 
 def test_no_maximum_takes_a_negation():
