@@ -18,7 +18,7 @@ from ...service.reports import Compiler, KernelReport
 from ...service.schemas import Choice, Options, Result
 from ..errors import NoAnswer
 from ..hook import Hook, OnError
-from . import caches, loading
+from . import caches, front_end, loading
 from .ahead import Build, Stage
 from .assembly import with_rewrites
 
@@ -136,6 +136,7 @@ class TritonHook(Hook):
         self.patch(knobs.runtime, "add_stages_inspection_hook", self._inspect)
         self.patch(knobs.compilation, "listener", self._listen)
         caches.allow_diversions(self)
+        front_end.attach(self, lambda: self.acting)
         if not nearest(triton.__version__).keys_hook:
             on_disk, in_memory = partial(self._keyed, 0), partial(self._keyed, 1)
             self.patch(import_module("triton.compiler.compiler"), "get_cache_key", on_disk)
@@ -277,7 +278,11 @@ class _Compilation:
         return self._text
 
     def _stock(self) -> Any:
-        return self._stock_stage(self._given, self._metadata) if self._gluon else self._given
+        if not self._gluon:
+            return self._given
+        if bridge.STAND_IN in str(self._given):
+            raise NoAnswer("Triton alone cannot take AutoLayout in all of this kernel's calls")
+        return self._stock_stage(self._given, self._metadata)
 
     def _loaded(self, text: str) -> Any:
         module = bridge.load(text, self._context)

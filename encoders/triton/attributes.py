@@ -126,6 +126,7 @@ def parse_layout(text: str) -> Layout:
     return _INTERNED.setdefault(text, Layout(name, fields, text))
 
 
+AUTO = parse_layout("#gluon.auto_encoding")
 IN_REGISTERS = parse_layout("#tilesat.in_registers")
 """In place of a buffer's layout: the tile does not pass through that buffer."""
 
@@ -141,10 +142,7 @@ def is_buffer(value: Value) -> bool:
 def layout_of(value: Value) -> Layout:
     """What the type of a tensor or a buffer says."""
     parameters = value.type.parameters
-    return parse_layout(parameters[0] if parameters else _NO_LAYOUT)
-
-
-_NO_LAYOUT = "#gluon.auto_encoding"
+    return parse_layout(parameters[0]) if parameters else AUTO
 
 
 def with_layout(old: Type, new: Layout) -> str:

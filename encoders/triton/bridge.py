@@ -19,6 +19,8 @@ RELEASE = "tilesat.triton"
 """A module attribute: the version of Triton that will compile the module."""
 READER = "tilesat.read_by"
 """A module attribute: the version that made a file generic, which another may have written."""
+STAND_IN = "tilesat.stand_in"
+"""An op's attribute: its results' layouts stand in for AutoLayout, which Gluon would refuse."""
 
 _MARK = "zzgeneric"
 _DEFINITION = re.compile(r"^[ \t]*(#\w+) = (?!loc\()(.*?)[ \t\r]*$", re.M)

@@ -27,6 +27,7 @@ from .layouts import linear
 from .loading.prospects import prospects
 from .miscompiles import require_own_memory
 from .model import CONVERT, RULES, Model, has_layout
+from .opening import opened
 from .ordering.gluon import tie_open_accesses
 from .reading import generic_ttgir, split_target, understood
 from .reliance import require_proofs
@@ -37,7 +38,7 @@ from .vendors import find_target
 
 __all__ = ["encode", "nvidia", "parse", "rules"]
 
-REWRITES = ()
+REWRITES = (opened,)
 RLIMIT = 300_000
 """About a tenth of a second of Z3, after which a legal answer is worth more than the cheapest."""
 

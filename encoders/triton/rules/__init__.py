@@ -1,9 +1,22 @@
 """One rule for each op. Importing this package registers those that all vendors share."""
 
-from . import control, descriptors, dot, elementwise, memory, reductions, shapes, shared
+from . import (
+    control,
+    copies,
+    descriptors,
+    dot,
+    elementwise,
+    memory,
+    reductions,
+    shapes,
+    shared,
+    tensor_memory,
+    wgmma,
+)
 
 __all__ = [
     "control",
+    "copies",
     "descriptors",
     "dot",
     "elementwise",
@@ -11,4 +24,6 @@ __all__ = [
     "reductions",
     "shapes",
     "shared",
+    "tensor_memory",
+    "wgmma",
 ]

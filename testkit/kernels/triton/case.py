@@ -13,6 +13,7 @@ from triton.compiler import ASTSource
 from triton.experimental.gluon._runtime import GluonASTSource
 
 TARGETS = {
+    "sm_80": GPUTarget("cuda", 80, 32),
     "sm_90": GPUTarget("cuda", 90, 32),
     "sm_100": GPUTarget("cuda", 100, 32),
     "gfx908": GPUTarget("hip", "gfx908", 64),
@@ -50,6 +51,7 @@ class Case:
     build: Callable | None = None
     stock_error: str | None = None  # set when stock Triton rejects the kernel
     unaligned: tuple[str, ...] = ()
+    num_ctas: int = 1
 
     @property
     def signature(self):
@@ -59,7 +61,8 @@ class Case:
     @property
     def options(self):
         stages = {} if self.num_stages is None else {"num_stages": self.num_stages}
-        return {"num_warps": self.num_warps, **stages}
+        blocks = {"num_ctas": self.num_ctas} if self.num_ctas > 1 else {}
+        return {"num_warps": self.num_warps, **stages, **blocks}
 
     def source(self):
         attrs = {
