@@ -8,6 +8,7 @@ from ..ir.graph import Op
 from ..prices import price
 from . import buffers
 from .attributes import Layout, layout_of
+from .constructors import as_python
 from .model import Model
 
 
@@ -70,11 +71,6 @@ def offer_swizzles(m: Model, group: list[Variable]) -> None:
                 m.add_candidates(view, [viewed])
 
 
-def _gluon(layout: Layout) -> str:
-    numbers = f"vec={layout['vec']}, per_phase={layout['perPhase']}, max_phase={layout['maxPhase']}"
-    return f"SwizzledSharedLayout({numbers}, order={list(layout['order'])})"
-
-
 def bank_conflicts(m: Model, group: list[Variable], assignment: Assignment) -> Iterator[Notice]:
     for buffer in _allocations(m, group):
         layout = assignment[buffer.variable]
@@ -94,5 +90,5 @@ def bank_conflicts(m: Model, group: list[Variable], assignment: Assignment) -> I
                 if best and better:
                     left = options[best][number][1]
                     outcome = "none" if left == 1 else f"{left}-way ones"
-                    message += f"; {_gluon(best)} has {outcome}, and reswizzle=true applies it"
+                    message += f"; {as_python(best)} has {outcome}, and reswizzle=true applies it"
                 yield Notice("bank_conflicts", message, op)

@@ -7,7 +7,7 @@ from typing import Any
 
 from ...solver.budget import Budget
 from ...solver.layouts.linear import Conversion
-from ...solver.problem import Assignment, Variable
+from ...solver.problem import Assignment, Constraint, Variable
 from ...solver.verify import is_legal, violations
 from ..encoding import Choice, Encoding, Notice, Subject, Wishes
 from ..errors import InputError
@@ -20,6 +20,7 @@ from .attributes import DETAILS, Layout, is_tensor, layout_of, parse_layout
 from .bridge import LANGUAGE
 from .candidates import Space
 from .choice import Chooser
+from .constructors import as_python
 from .costs import relayout
 from .effects import sees_threads
 from .indices.beliefs import may_mislead
@@ -168,6 +169,16 @@ class TritonEncoding(Encoding):
             yield variable, Subject(value)
         for (op, position), taken in m.uses.items():
             yield taken.variable, Subject(op.operands[position], op)
+
+    def code(self, variable: Variable, candidate: Hashable) -> str:
+        assert isinstance(candidate, Layout)
+        return as_python(candidate) if self.model.gluon else str(candidate)
+
+    def remedies(self, core: Sequence[Constraint]) -> Iterator[Notice]:
+        broken = dict.fromkeys(
+            (constraint.origin.op, constraint.origin.rule) for constraint in core
+        )
+        return filter(None, map(self.model.remedies.get, broken))
 
     def obstacle(self, value: Value, source: Hashable, target: Hashable) -> str | None:
         assert isinstance(source, Layout) and isinstance(target, Layout)

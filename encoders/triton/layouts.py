@@ -125,6 +125,13 @@ def cluster(encoding: Layout) -> Sequence[Shape]:
     return tuple(encoding.get("CGALayout", ()))
 
 
+def per_block(encoding: Layout, shape: Shape) -> Shape:
+    """Of a buffer: the part that each block of a cluster has. Its first axes may count buffers."""
+    axes = enumerate(shape, -len(shape))
+    blocks = [(0,) * len(shape) + basis for basis in cluster(encoding)]
+    return tuple(max(size // blocks_along(blocks, axis), 1) for axis, size in axes)
+
+
 @lru_cache(1 << 12)
 def blocked(registers: Shape, lanes: Shape, warps: Shape, order: Shape) -> Layout:
     return layout(
@@ -181,7 +188,7 @@ def _slice(encoding: Layout, shape: Shape) -> LinearLayout:
     return LinearLayout.from_columns(columns, shape)
 
 
-def _own_shape(bases: Iterable[Sequence[Shape]], rank: int) -> Shape:
+def own_shape(bases: Iterable[Sequence[Shape]], rank: int) -> Shape:
     every = [basis for level in bases for basis in level]
     if any(len(basis) != rank for basis in every):
         raise ValueError(f"its bases are not those of a tensor of {rank} axes")
@@ -191,7 +198,7 @@ def _own_shape(bases: Iterable[Sequence[Shape]], rank: int) -> Shape:
 @form("ttg.linear")
 def _linear(encoding: Layout, shape: Shape) -> LinearLayout:
     bases = {level: encoding[level] for level in LEVELS}
-    own = LinearLayout(bases, _own_shape(bases.values(), len(shape)))
+    own = LinearLayout(bases, own_shape(bases.values(), len(shape)))
     if own.shape == shape:
         return own
     # Axes repeat in the order in which the registers first walk along them.

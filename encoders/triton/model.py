@@ -130,6 +130,7 @@ class Model(Builder):
         """The loads whose `other` must not stay a constant."""
         self.inlined: dict[Op, None] = {}
         """The functions that must not stay apart."""
+        self.remedies: dict[tuple[int, str], Notice] = {}
         self.mends = False
         """Whether the module is wrong as it stands, and its answer rights it with any layouts."""
         self._convertible: set[Value] = set()
@@ -336,6 +337,10 @@ class Model(Builder):
     def mend(self, op: Op, fault: str) -> None:
         self.mends = True
         self.notice("mended", f"{fault}. tilesat has mended the kernel", op)
+
+    def remedy(self, op: Op, rule: str, message: str) -> None:
+        """What to do, in words, about a conflict in which this rule of `op` has a part."""
+        self.remedies[op.index, rule] = Notice(rule, message, op)
 
     def unsatisfiable(self, op: Op, rule: str, message: str) -> None:
         """No layouts can make `op` legal."""

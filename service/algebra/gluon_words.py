@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any
 
 from ...encoders.triton import attributes, layouts, nvidia, tensor_memory
+from ...encoders.triton.constructors import CONSTRUCTORS
 from ...solver.layouts.convert import to_cute
 from ...solver.layouts.cute.notation import called
 from ...solver.layouts.cute.vocabulary import integer
@@ -15,51 +16,6 @@ from ...solver.layouts.spelling import with_padding
 
 _LARGE = 1 << 10
 _TENSOR_MEMORY = (tensor_memory.MATRIX, tensor_memory.SCALES)
-
-_GLUON = {
-    "BlockedLayout": (
-        "blocked",
-        "size_per_thread:sizePerThread threads_per_warp:threadsPerWarp warps_per_cta:warpsPerCTA "
-        "order",
-    ),
-    "SliceLayout": ("slice", "dim parent"),
-    "DotOperandLayout": ("dot_op", "operand_index:opIdx parent k_width:kWidth"),
-    "NVMMADistributedLayout": (
-        "nvidia_mma",
-        "version warps_per_cta:warpsPerCTA instr_shape:instrShape",
-    ),
-    "AMDMFMALayout": (
-        "amd_mfma",
-        "version instr_shape:instrShape transposed:isTransposed warps_per_cta:warpsPerCTA "
-        "element_bitwidth:elementBitWidth tiles_per_warp:tilesPerWarp",
-    ),
-    "AMDWMMALayout": (
-        "amd_wmma",
-        "version transposed:isTranspose warps_per_cta:warpsPerCTA instr_shape:instrShape "
-        "tiles_per_warp:tilesPerWarp",
-    ),
-    "SwizzledSharedLayout": ("swizzled_shared", "vec per_phase:perPhase max_phase:maxPhase order"),
-    "NVMMASharedLayout": (
-        "nvmma_shared",
-        "swizzle_byte_width:swizzlingByteWidth element_bitwidth:elementBitWidth rank transposed "
-        "fp4_padded:fp4Padded",
-    ),
-    "SharedLinearLayout": ("shared_linear", "offset_bases:offset block_bases:block alignment"),
-    "PaddedSharedLayout": (
-        "padded_shared",
-        "interval_padding_pairs:padding offset_bases:offset block_bases:block shape",
-    ),
-    "TensorMemoryLayout": (
-        "tensor_memory_encoding",
-        "block col_stride:colStride cta_split_num:split two_ctas:twoCTAs fp4_padded:fp4Padded",
-    ),
-    "TensorMemoryScalesLayout": (
-        "tensor_memory_scales_encoding",
-        "cta_split_num:split block_rep_order:blockRepOrder",
-    ),
-    "with_identity_for": ("padded_shared", "interval_padding_pairs:padding shape order"),
-}
-"""Each constructor's encoding, and its arguments in order, each with the field that it fills."""
 
 
 def _padded_fp4(encoding: attributes.Layout, shape: tuple[int, ...]) -> Any:
@@ -184,7 +140,7 @@ def _wmma(*given: Any, **named: Any) -> Any:
 
 
 def _constructor(name: str) -> Callable[..., Any]:
-    kind, arguments = _GLUON[name]
+    kind, arguments = CONSTRUCTORS[name]
     fields = {each.partition(":")[0]: each.rpartition(":")[2] for each in arguments.split()}
     fields |= {"cga_layout": "CGALayout", "shape": "shape"}
 
@@ -203,9 +159,11 @@ def _slice(first: Any, second: Any, *, shape: Any = None) -> Any:
     return slice_of(first, second)
 
 
-_KINDS = {kind for kind, _ in _GLUON.values()} - {"blocked", "slice"} | {"amd_rotating_shared"}
+_KINDS = {kind for kind, _ in CONSTRUCTORS.values()} - {"blocked", "slice"} | {
+    "amd_rotating_shared"
+}
 FUNCTIONS: dict[str, Callable[..., Any]] = {
-    **{name: _constructor(name) for name in _GLUON},
+    **{name: _constructor(name) for name in CONSTRUCTORS},
     **{kind: partial(_encoded, kind) for kind in _KINDS},
     "slice": _slice,
     "on_shape": _on_shape,
