@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from math import prod
 from typing import Any
 
@@ -13,6 +13,7 @@ from ...solver.budget import Budget
 from ...solver.layouts import cute, pictures, spelling
 from ...solver.layouts.access import Access, Cost, adapted
 from ...solver.layouts.banks import BankModel, bank_model
+from ...solver.layouts.cute.layout import AnyLayout
 from ...solver.layouts.cute.notation import NotationError
 from ...solver.layouts.cute.tuples import show
 from ...solver.layouts.expression import Vocabulary, evaluate, read_access, read_shared
@@ -80,7 +81,22 @@ def _outputs(layout: LinearLayout) -> dict[str, str]:
     return {"shape": f"outputs({', '.join(f'{n}={size}' for n, size in layout.outputs.items())})"}
 
 
+def _cute_grid(layout: AnyLayout) -> pictures.Grid:
+    if not cute.gives_coordinates(layout):
+        return pictures.cute_grid(layout)
+    positions = pictures.cute_grid(cute.Layout(layout.shape))
+    points = [[layout(int(label)) for label in row] for row in positions.labels]
+    return replace(
+        positions,
+        title="the coordinate that each coordinate goes to",
+        labels=[[show(point) for point in row] for row in points],
+        colours=[[sum(cute.flatten(p)) % len(pictures.PALETTE) for p in row] for row in points],
+    )
+
+
 def _lists(value: Any) -> Any:
+    if isinstance(value, cute.ScaledBasis):
+        return str(value)
     return [_lists(item) for item in value] if isinstance(value, tuple) else value
 
 
@@ -103,7 +119,7 @@ def layout(request: LayoutRequest) -> LayoutResult:
         shape=_lists(value.shape),
         stride=_lists(value.stride) if isinstance(value, cute.Layout) else None,
         size=value.size(),
-        picture=_picture(pictures.cute_grid(value), str(value)),
+        picture=_picture(_cute_grid(value), str(value)),
     )
     with suppress(ValueError):  # A huge composed layout's cosize is out of reach.
         result.cosize = value.cosize()

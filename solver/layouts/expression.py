@@ -11,6 +11,7 @@ from .access import Access
 from .banks import WIDTHS
 from .convert import from_thread_value, to_cute, to_linear
 from .cute import vocabulary
+from .cute.layout import require_indices
 from .cute.notation import Functions, Literals, NotationError, called, read
 from .cute.tuples import show
 from .cute.vocabulary import as_layout, integer
@@ -172,6 +173,7 @@ def _register_layouts(tile_shape: Sequence[int] | None) -> _Functions:
 
 
 def _to_linear(layout: Any, shape: Any = None) -> LinearLayout:
+    require_indices(layout, "a linear layout")
     if shape is None:
         return to_linear(_layout(layout))
     return from_thread_value(_layout(layout), integers(shape))
@@ -273,6 +275,7 @@ def read_access(
 
     def access(layout: Any, vector: Any = None, weight: Any = 1) -> Access:
         if cute.is_layout(layout := shaped(layout, tile.shape)):
+            require_indices(layout, "an access")
             layout = from_thread_value(layout, tile.shape, lanes)
         if isinstance(layout, LinearLayout):
             layout = Access(layout, store)
@@ -310,6 +313,7 @@ def read_shared(
     It is of the shape `whole`, if the tile is one of several parts of that.
     """
     layout, whole = _layout(_read(text, more, tile.shape)), tuple(whole or tile.shape)
+    require_indices(layout, "a buffer's layout")
     shape = tuple(mode.size() for mode in layout)
     has_longer_rows = shape[:-1] == whole[:-1] and shape > whole and layout == _dense(shape)
     if shape not in (whole, tile.shape) and not has_longer_rows:

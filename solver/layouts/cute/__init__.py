@@ -12,16 +12,19 @@ from .algebra import (
     composition,
     filter,
     left_inverse,
-    recast_layout,
     right_inverse,
 )
+from .basis import ArithTuple, E, ScaledBasis
 from .layout import (
     ComposedLayout,
     Layout,
     Swizzle,
     cosize,
     depth,
+    gives_coordinates,
     is_layout,
+    make_identity_layout,
+    make_identity_tensor,
     make_layout,
     rank,
     size,
@@ -29,6 +32,7 @@ from .layout import (
 )
 from .modes import append, get, group, make_ordered_layout, prepend, select, take
 from .notation import parse
+from .recast import downcast, recast_layout, upcast
 from .tiling import (
     blocked_product,
     flat_divide,
@@ -48,8 +52,11 @@ from .tiling import (
 from .tuples import ceil_div, crd2idx, flatten, idx2crd, prefix_product, product
 
 __all__ = [
+    "ArithTuple",
     "ComposedLayout",
+    "E",
     "Layout",
+    "ScaledBasis",
     "Swizzle",
     "append",
     "blocked_product",
@@ -60,11 +67,13 @@ __all__ = [
     "cosize",
     "crd2idx",
     "depth",
+    "downcast",
     "filter",
     "flat_divide",
     "flat_product",
     "flatten",
     "get",
+    "gives_coordinates",
     "group",
     "idx2crd",
     "is_layout",
@@ -73,6 +82,8 @@ __all__ = [
     "local_tile",
     "logical_divide",
     "logical_product",
+    "make_identity_layout",
+    "make_identity_tensor",
     "make_layout",
     "make_layout_tv",
     "make_ordered_layout",
@@ -91,6 +102,7 @@ __all__ = [
     "tile_to_shape",
     "tiled_divide",
     "tiled_product",
+    "upcast",
     "zipped_divide",
     "zipped_product",
 ]

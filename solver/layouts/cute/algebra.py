@@ -1,23 +1,26 @@
-"""Coalescing, composition, complements, inverses, and changing the width of an element."""
+"""Coalescing, composition, complements and inverses."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from itertools import pairwise
-from math import gcd
 from typing import Any, cast, overload
 
 from .compose import compose, merged
 from .layout import (
+    IDENTITY,
     AnyLayout,
+    AnyMode,
     ComposedLayout,
     Layout,
     Mode,
     Swizzle,
+    index_layout,
     make_layout,
     plain_layout,
+    require_indices,
     size,
 )
-from .tuples import IntTuple, flatten, prefix_product, show, unflatten
+from .tuples import IntTuple, flatten, prefix_product, show
 
 type Tiler = Layout | int | tuple[Tiler, ...] | None
 """A tuple applies mode by mode, None leaves a mode alone, and n stands for n:1."""
@@ -54,20 +57,20 @@ def tiled[L: AnyLayout](
     return innermost(layout, lambda inner: by_mode(inner, tiler, leaf))
 
 
-def _coalesced(modes: list[Mode]) -> Layout:
+def _coalesced(modes: Sequence[AnyMode]) -> Layout:
     return Layout.of_modes(merged([mode for mode in modes if mode[0] > 1]))
 
 
 def coalesce[L: AnyLayout](layout: L, profile: Profile = None) -> L:
     """The same function of an integer in the fewest modes, or so within each mode of `profile`."""
-    return innermost(layout, lambda x: by_mode(x, profile, lambda mode, _: _coalesced(mode.modes)))
+    return innermost(layout, lambda x: by_mode(x, profile, lambda m, _: _coalesced(m.any_modes)))
 
 
 def filter[L: AnyLayout](layout: L, profile: Profile = None) -> L:
     """Coalesced, without the modes of stride 0."""
 
     def leaf(mode: Layout, _: Profile) -> Layout:
-        return _coalesced([(extent, stride) for extent, stride in mode.modes if stride])
+        return _coalesced([(extent, stride) for extent, stride in mode.any_modes if stride])
 
     return innermost(layout, lambda inner: by_mode(inner, profile, leaf))
 
@@ -84,6 +87,8 @@ def composition(a: AnyLayout | Swizzle, b: Tiler | ComposedLayout | Swizzle) -> 
         whole_blocks = -(-size(a) // b.size()) * b.size()
         return ComposedLayout(a, 0, ComposedLayout(b, 0, Layout(whole_blocks)))
     if isinstance(b, ComposedLayout):
+        if b.outer == IDENTITY and isinstance(b.offset, tuple):
+            return ComposedLayout(a, b.offset, b.inner)
         return ComposedLayout(a, 0, b)
     if isinstance(a, Swizzle):
         return ComposedLayout(a, 0, plain_layout(a.size() if b is None else b, "a swizzle"))
@@ -107,7 +112,7 @@ def complement(layout: Layout | IntTuple, max_idx: IntTuple = 1) -> Layout:
 
     The copies leave no holes if each stride is a multiple of what the smaller ones span.
     """
-    layout, wanted = plain_layout(layout, "complement"), size(max_idx)
+    layout, wanted = index_layout(layout, "complement"), size(max_idx)
     if wanted < 1:
         raise ValueError(f"a complement must reach at least 1, not {wanted}")
     *between, (_, period) = gaps(layout)
@@ -125,6 +130,7 @@ def right_inverse(layout: AnyLayout | Swizzle | IntTuple | None) -> Any:
     """R with layout(R(i)) = i for every i < size(R), from the longest chain of modes that can."""
     if layout is None or isinstance(layout, Swizzle):
         return layout
+    require_indices(layout, "right_inverse")
     if isinstance(layout, ComposedLayout):
         inverse, outer = right_inverse(layout.inner), layout.outer
         if not isinstance(outer, Swizzle) or layout.offset or size(inverse) % outer.block:
@@ -144,8 +150,9 @@ def left_inverse(layout: AnyLayout | Swizzle | IntTuple | None) -> Any:
     """R with R(layout(i)) = i for every i < size(layout)."""
     if layout is None or isinstance(layout, Swizzle):
         return layout
+    require_indices(layout, "left_inverse")
     if isinstance(layout, ComposedLayout):
-        if not isinstance(layout.outer, Swizzle):
+        if not isinstance(layout.outer, Swizzle) or not isinstance(layout.offset, int):
             raise ValueError(f"cannot invert {layout}: its outer function must be a swizzle")
         undone = ComposedLayout(layout.outer, 0, Layout(max(layout.cosize(), 1)))
         return ComposedLayout(left_inverse(layout.inner), -layout.offset, undone)
@@ -182,25 +189,3 @@ def _inverse_by_digits(layout: Layout) -> Layout:
         place *= stride // place
         weight = position - lower(stride % place)
     return _coalesced([*digits, (-(-layout.cosize() // place), weight)])
-
-
-def recast_layout(new_bits: int, old_bits: int, layout: Layout) -> Layout:
-    """The same memory, counted in elements of another width."""
-    if min(new_bits, old_bits) < 1:
-        raise ValueError("an element has at least one bit")
-    layout, common = plain_layout(layout, "recast_layout"), gcd(new_bits, old_bits)
-    parts, joined = old_bits // common, new_bits // common
-    modes = [(extent, stride * parts) for extent, stride in layout.modes]
-    if adjacent := [(extent, at) for at, (extent, step) in enumerate(layout.modes) if step == 1]:
-        extent, at = max(adjacent)
-        modes[at] = extent * parts, 1
-    elif parts > 1:
-        raise ValueError(f"{layout} has no mode of stride 1 to hold the parts of an element")
-    extents, strides = [], []
-    for extent, stride in modes:
-        if stride % joined and joined % stride:
-            raise ValueError(f"{layout} has a stride that cuts an element of {new_bits} bits")
-        within = gcd(stride, joined)
-        extents.append(-(-extent * within // joined))
-        strides.append(stride // within)
-    return Layout(unflatten(extents, layout.shape), unflatten(strides, layout.shape))

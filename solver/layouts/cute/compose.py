@@ -4,19 +4,26 @@ An outer layout reads an index as mixed-radix digits. It is additive, A(x + y) =
 the sum carries from one digit into the next. So each mode of the inner layout is cut where A stops
 being additive along it, which gives the only possible result, and that result is right if no sum of
 its pieces carries. Only if carries occur, and might cancel, are points tried one by one.
+
+Coordinates add as indices do, so the same holds if the outer layout's values are coordinates. If
+the inner layout's are, each axis is composed with the outer mode that it points into.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import accumulate
 from operator import mul
+from typing import Any
 
-from .layout import MAX_POINTS, Layout, Mode, make_layout
+from .basis import ArithTuple, steps_to
+from .layout import MAX_POINTS, AnyMode, Layout, Mode, make_layout
+from .tuples import show
 
 
-def merged(modes: list[Mode]) -> list[Mode]:
+def merged(modes: Sequence[AnyMode]) -> list[tuple[int, Any]]:
     """The same function, even past its end, in the fewest modes."""
-    result: list[Mode] = []
-    for position, (extent, stride) in enumerate(modes, 1):
+    result: list[AnyMode] = []
+    for position, (extent, step) in enumerate(modes, 1):
+        stride = step or 0  # 0@1 is 0.
         if result and result[-1][0] * result[-1][1] == stride:
             result[-1] = result[-1][0] * extent, result[-1][1]
         elif extent > 1 or position == len(modes):
@@ -27,18 +34,18 @@ def merged(modes: list[Mode]) -> list[Mode]:
 class _Composition:
     def __init__(self, outer: Layout, inner: Layout) -> None:
         self.outer, self.inner = outer, inner
-        self.digits = merged(outer.modes) or [(1, 0)]
+        self.digits = merged(outer.any_modes) or [(1, 0)]
         self.places: list[int] = list(accumulate((extent for extent, _ in self.digits[:-1]), mul))
-        self.points = 0
+        self.zero, self.points = outer(0), 0
 
-    def at(self, index: int) -> int:
+    def at(self, index: int) -> Any:
         self.points += len(self.digits)
         if self.points > 16 * MAX_POINTS:
             raise ValueError(
                 f"cannot compose {self.outer} with {self.inner}: its strides do not divide, "
                 "and it is too large to check point by point"
             )
-        value = 0
+        value = self.zero
         for extent, stride in self.digits[:-1]:
             index, digit = divmod(index, extent)
             value += digit * stride
@@ -87,7 +94,7 @@ class _Composition:
                         break
                     reached[(index + step) % carried[-1]] = index + step
 
-    def require(self, index: int, summed: int) -> None:
+    def require(self, index: int, summed: int | ArithTuple) -> None:
         if (actual := self.at(index)) != summed:
             raise self.refusal(
                 f"the first gives {actual} at index {index}, but the modes that add up to that "
@@ -98,16 +105,45 @@ class _Composition:
         if extent == 1:
             # Any stride would do. This is the one that CuTe prints.
             place = self.places[-1] if self.places else 1
-            return Layout(1, -(-stride // place) * self.digits[-1][1])
-        return Layout.of_modes((run, self.at(step)) for run, step in pieces)
+            return Layout(1, -(-stride // place) * self.digits[-1][1] or 0)
+        return Layout.of_modes((run, self.stride(step)) for run, step in pieces)
+
+    def stride(self, step: int) -> Any:
+        if not isinstance(value := self.at(step), ArithTuple):
+            return value
+        if len(steps := steps_to(value)) > 1:
+            raise self.refusal(f"a step of {step} moves by {value}, and a stride has only one axis")
+        return steps[0] if steps else 0
+
+
+def _by_mode(outer: Layout, inner: Layout) -> list[Layout]:
+    composition = _Composition(outer, inner)
+    pieces = [list(composition.pieces(*mode)) for mode in inner.modes]
+    composition.require_additive([piece for mode in pieces for piece in mode])
+    return [composition.mode(*mode, cut) for mode, cut in zip(inner.modes, pieces, strict=True)]
+
+
+def _by_axis(outer: Layout, inner: Layout) -> list[Layout]:
+    results = [Layout(extent, 0) for extent, _ in inner.any_modes]
+    for axis in inner.axes:
+        target = outer
+        for mode in axis:
+            if mode >= len(target):
+                raise ValueError(
+                    f"cannot compose {outer} with {inner}: "
+                    f"its coordinates, such as {inner(0)}, do not fit the shape {show(outer.shape)}"
+                )
+            target = target[mode]
+        moving = {at: mode for at, mode in enumerate(inner.along(axis)) if mode[1]}
+        found = _by_mode(target, Layout.of_modes(moving.values()))
+        for at, result in zip(moving, found, strict=False):
+            results[at] = result
+    return results
 
 
 def compose(outer: Layout, inner: Layout) -> Layout:
     """R with R(i) = outer(inner(i)), whose shape splits the extents of `inner`'s."""
-    composition = _Composition(outer, inner)
-    pieces = [list(composition.pieces(*mode)) for mode in inner.modes]
-    composition.require_additive([piece for mode in pieces for piece in mode])
-    results = (composition.mode(*mode, cut) for mode, cut in zip(inner.modes, pieces, strict=True))
+    results = iter((_by_axis if inner.axes else _by_mode)(outer, inner))
 
     def nested(like: Layout) -> Layout:
         return make_layout(map(nested, like)) if isinstance(like.shape, tuple) else next(results)

@@ -54,7 +54,7 @@ def append[L: AnyLayout](layout: L, last: Layout) -> L:
 
 
 def flattened[L: AnyLayout](layout: L) -> L:
-    return innermost(layout, lambda inner: Layout.of_modes(inner.modes))
+    return innermost(layout, lambda inner: Layout.of_modes(inner.any_modes))
 
 
 def make_ordered_layout(shape: IntTuple, order: IntTuple) -> Layout:

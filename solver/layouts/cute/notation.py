@@ -1,8 +1,9 @@
 """Reading CuTe's notation, and expressions over it.
 
-expression = term { "o" term }                  composition; an integer between is an offset
+expression = term { "o" term }                  composition; an integer between is an offset,
+                                                and so is a tuple before coordinate strides
 term       = atom [ ":" atom ] { "(" items ")" | "[" integer "]" }
-atom       = integer | "_" | "(" items ")" | "[" items "]" | "<" items ">"
+atom       = integer { "@" integer } | "_" | "(" items ")" | "[" items "]" | "<" items ">"
            | "Sw<" items ">" | name [ "<" items ">" ] [ "(" items ")" ] | literal
 """
 
@@ -15,15 +16,25 @@ from typing import Any, NamedTuple
 
 from .. import gf2
 from .algebra import composition
-from .layout import AnyLayout, ComposedLayout, Layout, Swizzle, is_layout
-from .tuples import flatten, show
+from .basis import ArithTuple, ScaledBasis
+from .layout import (
+    IDENTITY,
+    AnyLayout,
+    ComposedLayout,
+    Layout,
+    Swizzle,
+    gives_coordinates,
+    is_layout,
+)
+from .tuples import flatten, int_tuple, show
 
 MAX_LENGTH, MAX_DEPTH, MAX_MODES, MAX_BITS = 4096, 24, 128, 128
 """Characters, brackets within brackets, modes of a layout, and bits of an integer."""
 _TOO_DEEP = f"the brackets are over the limit of {MAX_DEPTH} deep"
 
 _TOKEN = re.compile(
-    r"(?P<integer>(?:cute::)?_?-?[0-9]+)"
+    r"(?P<basis>_?-?[0-9]+(?:/_?[0-9]+)?(?:@[0-9]+)+)"
+    r"|(?P<integer>(?:cute::)?_?-?[0-9]+)"
     r"|(?P<pointer>_?(?:[a-z]+_)?ptr(?:\[[0-9]+b\]|_[0-9]+b)\(\w*\)"
     r"|ptr<(?:[^<>]|<[^<>]*>)*>|raw_ptr\([^()]*\))"
     r"|(?P<name>[A-Za-z_](?:[A-Za-z0-9_.]|::)*)|(?P<mark>\S)"
@@ -134,6 +145,10 @@ class _Reader:
             elif isinstance(outer, Pointer):
                 if outer.swizzle:
                     value = self.apply(mark, with_offset, outer.swizzle, outer, value)
+            elif isinstance(outer, ArithTuple) or (
+                isinstance(outer, tuple) and gives_coordinates(value)
+            ):
+                value = self.apply(mark, with_offset, IDENTITY, outer, value)
             else:
                 value = self.apply(mark, composition, outer, value)
         return value
@@ -156,12 +171,16 @@ class _Reader:
             items = self.items()
             # Brackets around one layout only group it; <L> is a tiler of one mode.
             grouped = token.text == "(" and len(items) == 1 and not self.had_comma
-            return items[0] if grouped and not isinstance(items[0], int | tuple | None) else items
+            if grouped and not isinstance(items[0], int | ScaledBasis | tuple | None):
+                return items[0]
+            return items
         if token.kind in ("mark", "end"):
             raise self.unexpected("a number, a bracket or a name")
         self.tokens.pop()
         if token.kind == "integer":
             return self.apply(token, int, token.text.rpartition("_")[2].removeprefix("cute::"))
+        if token.kind == "basis":
+            return self.apply(token, _basis, token.text)
         if token.kind == "pointer":
             return self.apply(token, Pointer.printed, token.text)
         if token.kind in self.literals:
@@ -171,6 +190,8 @@ class _Reader:
             return _CONSTANTS[name]
         if name in _SWIZZLES and self.tokens[-1].text in ("<", "("):
             return self.call(token, Swizzle)
+        if name == "ArithTuple":
+            return self.call(token, _coordinate)
         if numbers := re.fullmatch(r"SW_([0-9]+)_([0-9]+)_([0-9]+)", token.text):
             return self.apply(token, Swizzle, *map(int, numbers.groups()))
         if function := self.functions.get(f"{owner}.{name}") or self.functions.get(name):
@@ -217,6 +238,17 @@ def called(name: str, function: Callable[..., Any], /, *items: Any, **named: Any
     return function(*items, **named)
 
 
+def _basis(text: str) -> ScaledBasis:
+    value, *path = text.replace("_", "").split("@")
+    if "/" in value:
+        raise ValueError(f"the stride {text} is a fraction, and only whole steps are supported")
+    return ScaledBasis(int(value), tuple(map(int, reversed(path))))
+
+
+def _coordinate(*items: Any) -> ArithTuple:
+    return ArithTuple(int_tuple(item, "a coordinate") for item in items)
+
+
 def _at(function: AnyLayout | Swizzle, items: tuple[Any, ...]) -> Any:
     if isinstance(function, Swizzle) and [type(item) for item in items] != [int]:
         raise ValueError(f"{function} takes one offset, not {show(items)}")
@@ -245,11 +277,15 @@ def with_offset(outer: Any, between: Any, inner: Any) -> ComposedLayout:
 def _leaves(value: Any) -> list[int]:
     match value:
         case Layout():
-            return [value.size(), *flatten(value.stride)]
+            return [value.size(), *(n for _, step in value.any_modes for n in _leaves(step))]
         case ComposedLayout():
-            return [*_leaves(value.outer), value.offset, *_leaves(value.inner)]
+            return [*_leaves(value.outer), *_leaves(value.offset), *_leaves(value.inner)]
         case Swizzle():
             return [0]
+        case ScaledBasis():
+            return [value.value]
+        case ArithTuple():
+            return list(flatten(value))
     return [value] if isinstance(value, int) else []
 
 

@@ -6,12 +6,14 @@ from itertools import zip_longest
 from .algebra import Tiler, complement, gaps, innermost, require_modes, right_inverse, tiled
 from .compose import compose
 from .layout import (
+    IDENTITY,
     AnyLayout,
     ComposedLayout,
     Layout,
-    Swizzle,
+    index_layout,
     make_layout,
     plain_layout,
+    require_indices,
     slice_and_offset,
 )
 from .modes import make_ordered_layout
@@ -21,6 +23,7 @@ type _Split = Callable[[Layout, Layout], Layout]
 
 
 def _divide(layout: Layout, tile: Layout) -> Layout:
+    require_indices(tile, "a divisor")
     whole, covered = make_layout(tile, complement(tile, layout.size())), 1
     for stride, extent in sorted((d, n) for n, d in whole.modes if n > 1):
         covered *= extent if stride == covered else 1
@@ -33,6 +36,8 @@ def _divide(layout: Layout, tile: Layout) -> Layout:
 
 
 def _repeat(tile: Layout, arrangement: Layout) -> Layout:
+    for factor in (tile, arrangement):
+        require_indices(factor, "a product")
     try:
         places = Layout.of_modes(gaps(tile))
     except ValueError:
@@ -104,7 +109,7 @@ def raked_product[L: AnyLayout](layout: L, arrangement: Layout) -> L:
 
 def make_layout_tv(thr_layout: Layout, val_layout: Layout) -> tuple[IntTuple, Layout]:
     """The tile that threads cover with a block of values each, and (thread, value) to its index."""
-    threads, values = (plain_layout(each, "make_layout_tv") for each in (thr_layout, val_layout))
+    threads, values = (index_layout(each, "make_layout_tv") for each in (thr_layout, val_layout))
     for each in (threads, values):
         if right_inverse(each).size() < each.size():
             raise ValueError(f"{each} must count from 0 with no gap or repeat")
@@ -140,7 +145,7 @@ def tile_to_shape[L: AnyLayout](layout: L, shape: IntTuple, order: IntTuple | No
 def _part(zipped: AnyLayout, coordinate: Coordinate) -> AnyLayout:
     """A part that does not start at 0 keeps its offset, after a swizzle that changes nothing."""
     part, offset = slice_and_offset(coordinate, zipped)
-    return ComposedLayout(Swizzle(0, 0, 0), offset, part) if offset else part
+    return ComposedLayout(IDENTITY, offset, part) if offset else part
 
 
 def _every(shape: IntTuple) -> Coordinate:
@@ -164,7 +169,7 @@ def local_tile(
     """The tile at `coord`, followed by the modes of tiles at which `coord` has None."""
     zipped, coord = zipped_divide(layout, _projected(tiler, proj)), _projected(coord, proj)
     if isinstance(coord, tuple):
-        coord += (None,) * (len(zipped[1]) - len(coord))
+        coord = (*coord, *(None,) * (len(zipped[1]) - len(coord)))
     return _part(zipped, (_every(zipped[0].shape), coord))
 
 
@@ -172,7 +177,7 @@ def local_partition(
     layout: AnyLayout, threads: Layout, index: int, proj: Coordinate = None
 ) -> AnyLayout:
     """What thread `index` holds, when tiles in the shape of `threads` are dealt out."""
-    threads = plain_layout(threads, "local_partition")
+    threads = index_layout(threads, "a layout of threads")
     if threads(idx2crd(index, threads.shape, threads.stride)) != index:
         raise ValueError(f"{threads} has no thread {show(index)}")
     modes = _projected(tuple(threads), proj)

@@ -1,13 +1,16 @@
 """CuTe's functions as its C++ and its Python DSL spell them, for the reader of expressions."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from enum import Enum
+from functools import partial
 from typing import Any
 
-from . import algebra, modes, tiling
 from . import layout as layouts
+from . import modes, recast, tiling
+from .basis import E, ScaledBasis
 from .layout import Layout, Swizzle, is_layout
-from .notation import Pointer, with_offset
+from .notation import Pointer, called, with_offset
 from .tuples import ceil_div, crd2idx, flatten, idx2crd, int_tuple, show, unflatten
 
 _MAX_PADDED_RANK = 32
@@ -15,6 +18,27 @@ _MAX_PADDED_RANK = 32
 
 class _Major(Enum):
     LEFT, RIGHT = 1, -1
+
+
+@dataclass(frozen=True, slots=True)
+class _ElementType:
+    name: str
+    bits: int
+
+    def __str__(self) -> str:
+        return self.name
+
+
+_ELEMENT_BITS = {
+    **{f"{sign}int{n}_t": n for sign in ("", "u") for n in (2, 4, 8, 16, 32, 64, 128)},
+    **dict.fromkeys(("float_e2m3_t", "float_e3m2_t"), 6),
+    **dict.fromkeys(("float_e4m3_t", "float_e5m2_t", "float_ue4m3_t", "float_ue8m0_t"), 8),
+    **dict.fromkeys(("half", "half_t", "bfloat16_t"), 16),
+    **dict.fromkeys(("int", "float", "tfloat32_t"), 32),
+    "uint1_t": 1,
+    "float_e2m1_t": 4,
+    "double": 64,
+}
 
 
 def integer(value: Any) -> int:
@@ -102,8 +126,32 @@ def _joined(function: Callable[[Any, Any], Any]) -> Callable[..., Any]:
     return call
 
 
-def _recast_layout(new_type_bits: Any, old_type_bits: Any, src_layout: Any) -> Layout:
-    return algebra.recast_layout(integer(new_type_bits), integer(old_type_bits), src_layout)
+def _recast_layout(*given: Any, mode: Any = None, **named: Any) -> Any:
+    """The DSL gives the new width first, and C++ the old type."""
+
+    def of_widths(new_type_bits: Any, old_type_bits: Any, src_layout: Any) -> Any:
+        return recast.recast_layout(integer(new_type_bits), integer(old_type_bits), src_layout)
+
+    if mode is not None:
+        if [type(each) for each in mode] != [_ElementType] * 2:
+            raise ValueError(
+                "write recast_layout<OldType, NewType>(L) with types such as half_t, "
+                "or recast_layout(new_bits, old_bits, L)"
+            )
+        given = (mode[1].bits, mode[0].bits, *given)
+    return called("recast_layout", of_widths, *given, **named)
+
+
+def _by_a_factor(function: Callable[[int, Any], Any]) -> Callable[..., Any]:
+    """As in `upcast<4>(L)` and `upcast(4, L)`."""
+
+    def of_a_factor(factor: Any, layout: Any) -> Any:
+        return function(integer(factor), layout)
+
+    def call(*given: Any, mode: Any = (), **named: Any) -> Any:
+        return called(function.__name__, of_a_factor, *_path(mode), *given, **named)
+
+    return call
 
 
 def _tile_to_shape(atom: Any, trg_shape: Any, order: Any = None) -> Any:
@@ -112,7 +160,7 @@ def _tile_to_shape(atom: Any, trg_shape: Any, order: Any = None) -> Any:
     return tiling.tile_to_shape(as_layout(atom), trg_shape, order)
 
 
-def _crd2idx(coordinate: Any, shape: Any, stride: Any = None) -> int:
+def _crd2idx(coordinate: Any, shape: Any, stride: Any = None) -> Any:
     layout = shape if isinstance(shape, Layout) else Layout(shape, stride)
     return crd2idx(int_tuple(coordinate, "a coordinate"), layout.shape, layout.stride)
 
@@ -126,6 +174,12 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     "slice_": lambda src, coord: layouts.slice_and_offset(coord, as_layout(src))[0],
     "make_layout_tv": tiling.make_layout_tv,
     "recast_layout": _recast_layout,
+    "upcast": _by_a_factor(recast.upcast),
+    "downcast": _by_a_factor(recast.downcast),
+    "E": lambda *axis: E(*axis) if _path(axis) else 1,
+    "ScaledBasis": lambda value, *axis: ScaledBasis(value, axis),
+    "make_identity_layout": layouts.make_identity_layout,
+    "make_identity_tensor": layouts.make_identity_tensor,
     "ceil_div": lambda shape, tiler: ceil_div(*(int_tuple(x, "a shape") for x in (shape, tiler))),
     "idx2crd": lambda index, shape: idx2crd(int_tuple(index, "an index"), as_layout(shape).shape),
     "crd2idx": _crd2idx,
@@ -145,6 +199,7 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
 }
 FUNCTIONS |= {f.__name__: _of_a_mode(f) for f in (layouts.size, layouts.cosize)}
 FUNCTIONS |= {f.__name__: _of_a_mode(f) for f in (layouts.rank, layouts.depth)}
+FUNCTIONS |= {name: partial(_ElementType, name, bits) for name, bits in _ELEMENT_BITS.items()}
 FUNCTIONS |= dict.fromkeys(("Int", "C"), integer)
 FUNCTIONS |= dict.fromkeys(("decltype", "tensor"), lambda value: value)
 FUNCTIONS |= dict.fromkeys(("ComposedLayout", "make_composed_layout"), with_offset)
