@@ -18,6 +18,7 @@ from ..ir.graph import Type, Value, split_commas
 
 _ATTRIBUTE = re.compile(r"#([\w.]+)(?:<(.*)>)?", re.DOTALL)
 _PADDED = re.compile(r"\[([^\]]*)\]\s*(\{.*\})", re.DOTALL)
+_ALIGNED = re.compile(r"(\{.*\}),\s*alignment\s*=\s*(\d{1,18})", re.DOTALL)
 _AUTO = ("gluon.auto_encoding", "gluon.coalesced_encoding")
 
 SHORT_NAMES: dict[str, Callable[["Layout"], str]] = {}
@@ -121,6 +122,8 @@ def parse_layout(text: str) -> Layout:
     if padded := _PADDED.fullmatch(body):
         pairs = re.findall(r"(\d{1,18})\s*:\s*\+(\d{1,18})", padded[1])
         fields = {"padding": tuple((int(a), int(b)) for a, b in pairs), **_value(padded[2])}
+    elif aligned := _ALIGNED.fullmatch(body):
+        fields = {**_value(aligned[1]), "alignment": int(aligned[2])}
     else:
         fields = _fields(body)
     return _INTERNED.setdefault(text, Layout(name, fields, text))

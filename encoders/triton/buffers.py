@@ -96,7 +96,7 @@ def _places(shared: Layout, transfer: Transfer) -> list[int] | None:
     return [span.solve(1 << start + bit) for size, start in axes for bit in range(gf2.log2(size))]
 
 
-def _offsets(layout: Layout, shared: Layout, transfer: Transfer) -> LinearLayout | None:
+def offsets_of(layout: Layout, shared: Layout, transfer: Transfer) -> LinearLayout | None:
     """Where in the buffer each register of each thread goes."""
     held, places = linear(layout, transfer.shape), _places(shared, transfer)
     if held is None or places is None:
@@ -109,7 +109,7 @@ def _offsets(layout: Layout, shared: Layout, transfer: Transfer) -> LinearLayout
 def traffic(
     layout: Layout, shared: Layout, transfer: Transfer, target: Target
 ) -> banks.Traffic | None:
-    offsets = _offsets(layout, shared, transfer)
+    offsets = offsets_of(layout, shared, transfer)
     if offsets is None or offsets.size(LANE) != target.lanes:
         return None
     plain = _plain_traffic(offsets, transfer, target)
@@ -132,7 +132,7 @@ def shared_access(layout: Layout, shared: Layout, transfer: Transfer, target: Ta
 
 
 def vector_bytes(layout: Layout, shared: Layout, transfer: Transfer) -> int:
-    offsets = _offsets(layout, shared, transfer)
+    offsets = offsets_of(layout, shared, transfer)
     return 0 if offsets is None else _vector(offsets, in_order=True) * transfer.bits // 8
 
 

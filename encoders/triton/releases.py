@@ -54,6 +54,17 @@ class Release(NamedTuple):
     """Whether a function that is not inlined takes its shared memory where its caller's lies."""
     crosses_bytes: bool
     """Whether a shuffle of bytes is wrong where it also swaps the two lowest bits of registers."""
+    moves_between_blocks: bool = False
+    """Whether a conversion, or an access to a buffer, may reach another block of a cluster."""
+    reduces_between_blocks: bool = False
+    splits_on_clusters: bool = False
+    """Whether it infers the result of a split of a blocked layout that has a `cga_layout`."""
+    scans_in_blocks: bool = False
+    """Whether it scans a tensor that a cluster's blocks split along another axis."""
+    turns_unswizzled: bool = False
+    """Whether `transposed` counts in an NVMMA buffer that has no swizzle."""
+    divides_lds_copies: bool = False
+    """Whether a copy to LDS must be whole runs of a wave, in a swizzled or a padded buffer too."""
     counts_addresses: bool = False
     """Whether masked elements that move one by one get their addresses from the first of a run."""
     aligns_sums: bool = False
@@ -72,6 +83,18 @@ class Release(NamedTuple):
     follows_reshapes: bool = False
     shares_divisibility: bool = False
     """Whether what divides every element along one axis counts along the others."""
+    needs_second_half: bool = True
+    """Whether the two halves of a warp must hold different elements of tensor memory."""
+    sums_bytes: bool = False
+    """Whether tcgen05_mma multiplies 8-bit integers."""
+    checks_dot_blocks: bool = False
+    """Whether its verifier sees how a cluster splits tcgen05_mma's operands, pair or no pair."""
+    copies_on_clusters: bool = False
+    """Whether tcgen05_copy works on a cluster."""
+    trims_tensor_memory: bool = False
+    """Whether a slice of tensor memory has a layout of its own, and a row may end inside a word."""
+    pairs_whole_tiles: bool = True
+    """Whether a pair of blocks with 64 rows each folds a whole tile in half, and not its blocks."""
     counts_trips: bool = False
     """Whether it sees that a loop with constant bounds does not return what it was given."""
 
@@ -98,17 +121,27 @@ _3_6 = Release(
 )
 _3_7 = _3_6._replace(
     name="3.7",
+    sums_bytes=True,
+    checks_dot_blocks=True,
     barrier="ttg.barrier",
     barrier_attributes=(("addrSpace", "31 : i32"),),
     keys_hook=True,
+    splits_on_clusters=True,
     scans_copies=True,
     counts_wmma_warps=False,
     aligns_sums=True,
+    divides_lds_copies=True,
+    turns_unswizzled=True,
     counts_trips=True,
 )
 _3_8 = _3_7._replace(
     name="3.8",
+    needs_second_half=False,
+    copies_on_clusters=True,
+    pairs_whole_tiles=False,
     reduces_by_conversion=True,
+    moves_between_blocks=True,
+    reduces_between_blocks=True,
     orders_atomic_results=True,
     scale_blocks=(16, 32),
     unwraps_formats=False,
@@ -121,7 +154,9 @@ _3_8 = _3_7._replace(
 )
 _3_9 = _3_8._replace(
     name="3.9",
+    trims_tensor_memory=True,
     scans_only_blocked=False,
+    scans_in_blocks=True,
     overhangs_in_registers=False,
     doubles_tf32=False,
     aligns_remainders=True,
