@@ -25,14 +25,14 @@ def show(seed, names):
     print(*verdict(seed, *names), sep=": ")
 
 
-def sweep(seeds, names, jobs):
+def sweep(seeds, names, jobs, verbose):
     counts = Counter()
     with ProcessPoolExecutor(jobs) as pool:
         found = pool.map(verdict, seeds, *map(repeat, names))
         for seed, (outcome, reason) in zip(seeds, found, strict=True):
             draft = hard_path(seed, names)
             counts[outcome, draft.family] += 1
-            if outcome.isupper():
+            if outcome.isupper() or (verbose and reason):
                 kind = f"{draft.family}, {draft.target}, {'open' if draft.is_open else 'written'}"
                 print(f"{seed} ({kind}) {outcome}: {' '.join(reason.split()):.300}", flush=True)
     print(f"Triton {triton.__version__}: {len(seeds)} kernels")
@@ -48,8 +48,10 @@ if __name__ == "__main__":
     parser.add_argument("--first", type=int, default=0, help="the first seed")
     parser.add_argument("--count", type=int, default=100)
     parser.add_argument("--jobs", type=int, default=os.cpu_count())
+    parser.add_argument("--verbose", action="store_true", help="print each refusal too")
     parser.add_argument("--show", type=int, metavar="SEED", help="print one kernel and its verdict")
     given = parser.parse_args()
     if given.show is None:
-        sys.exit(sweep(range(given.first, given.first + given.count), given.families, given.jobs))
+        drawn = range(given.first, given.first + given.count)
+        sys.exit(sweep(drawn, given.families, given.jobs, given.verbose))
     show(given.show, given.families)

@@ -1,6 +1,6 @@
-"""AMD's matrix layouts for Gluon kernels, in two ways. Importing this file imports Triton.
+"""Matrix layouts for Gluon kernels, in two ways. Importing this file imports Triton.
 
-`matmul_layouts` returns them as Gluon's own objects, and needs no hook. `dot` and `dot_scaled`
+`matmul_layouts` returns AMD's as Gluon's own objects, and needs no hook. `dot` and `dot_scaled`
 leave them to AutoLayout, for the Triton hook to choose with the rest of the kernel in view.
 """
 
@@ -208,6 +208,21 @@ def _like(acc: Any, result: Any, semantic: Any) -> Any:
     return semantic.convert_layout(result, gl.AutoLayout() if acc is None else acc.type.layout)
 
 
+def _needs_vector_units(a: Any, b: Any, acc: Any, semantic: Any) -> bool:
+    """On NVIDIA, where Triton's front end takes every dot for one that a matrix unit could make."""
+    depth = semantic.builder.codegen_fns["min_dot_size"](a.type, b.type)[2]
+    is_blocked = isinstance(None if acc is None else acc.type.layout, gl.BlockedLayout)
+    return semantic.builder.options.backend_name == "cuda" and (
+        is_blocked or a.dtype == gl.int32 or a.type.shape[-1] < depth
+    )
+
+
+def _multiply_adds(a: Any, b: Any, acc: Any, semantic: Any) -> Any:
+    left, right = (semantic.cast(operand, acc.dtype).handle for operand in (a, b))
+    precision = semantic._str_to_dot_input_precision("ieee")
+    return gl.tensor(semantic.builder.create_dot(left, right, acc.handle, precision, 0), acc.type)
+
+
 def _dot(a: Any, b: Any, acc: Any, semantic: Any) -> Any:
     result = semantic.dot(
         a, b, acc, input_precision="ieee", max_num_imprecise_acc=None, out_dtype=acc.dtype
@@ -219,11 +234,14 @@ def _dot(a: Any, b: Any, acc: Any, semantic: Any) -> Any:
 def dot(a: Any, b: Any, acc: Any = None, _semantic: Any = None) -> Any:
     """`acc + a @ b` in a Gluon kernel, on whichever matrix instruction the target has."""
     acc = core._unwrap_if_constexpr(acc)
+    multiply = _multiply_adds if _needs_vector_units(a, b, acc, _semantic) else _dot
     if _is_placed(a, b, acc):
-        return _dot(a, b, acc, _semantic)
+        return multiply(a, b, acc, _semantic)
     dtype = gl.int32 if a.dtype.is_int() else gl.float64 if a.dtype.is_fp64() else gl.float32
     start = _start(a, b, acc, dtype, _semantic)
-    return _like(acc, _dot(_free(a, _semantic), _free(b, _semantic), start, _semantic), _semantic)
+    return _like(
+        acc, multiply(_free(a, _semantic), _free(b, _semantic), start, _semantic), _semantic
+    )
 
 
 def _scales(index: int, operand: Any, scale: Any, kind: str, semantic: Any) -> Any:

@@ -22,6 +22,7 @@ _BYTECODE_MARKS: dict[Dialect, re.Pattern[bytes]] = {
     "mosaic_gpu": re.compile(rb"\0mosaic_gpu[\0.]"),
     "mosaic_tpu": re.compile(rb"\0(tpu|stable_mosaic\w*)[\0.]"),
 }
+_ALIAS, _ALIAS_USE = re.compile(r"^[ \t]*(#\w+) = (#(?:ttg|gluon)\..*)", re.M), re.compile(r"#\w+")
 
 
 def detect(source: str | bytes) -> Dialect | None:
@@ -34,6 +35,14 @@ def detect(source: str | bytes) -> Dialect | None:
 def is_ttgir(source: str | bytes) -> bool:
     """As against TTIR, which Triton has yet to lower for a target."""
     code = code_of(source) if isinstance(source, str) else ""
+    # An excerpt of a dump may keep the aliases of layouts that nothing in it has.
+    aliases = dict(_ALIAS.findall(code))
+    body = _ALIAS.sub("", code)
+    code = (
+        body + "".join(aliases.get(name, "") for name in set(_ALIAS_USE.findall(body)))
+        if aliases
+        else code
+    )
     return any(mark in code for mark in ("#ttg.", "#gluon.", "ttg.target"))
 
 

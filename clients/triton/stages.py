@@ -18,7 +18,7 @@ from ...service.reports import Compiler, KernelReport
 from ...service.schemas import Choice, Options, Result
 from ..errors import NoAnswer
 from ..hook import Hook, OnError
-from . import caches, front_end, loading
+from . import caches, front_end, gathers, loading
 from .ahead import Build, Stage
 from .assembly import with_rewrites
 
@@ -244,7 +244,7 @@ class _Compilation:
             module = self._optimised(ttir)
         # The stage uses its module up.
         self._ttir = "" if self._gluon or hook.exchange else str(module)
-        self._given = module if self._gluon else self._lowered(module, metadata)
+        self._given = module if self._gluon else self._lowered_anyhow(module, metadata)
         if hook.exchange is not None:
             if (answer := hook.exchange(self._read())) is not None:
                 return self._loaded(answer)
@@ -266,6 +266,14 @@ class _Compilation:
         module = self._stock_stage(module, metadata)
         module.context = self._context
         return module
+
+    def _lowered_anyhow(self, module: Any, metadata: dict[str, Any]) -> Any:
+        try:
+            return self._lowered(module, metadata)
+        except RuntimeError:
+            if gathers.GATHER not in self._ttir:
+                raise
+        return self._lowered(gathers.as_laid_out(bridge.load(self._ttir, self._context)), metadata)
 
     def _report(self) -> KernelReport:
         compiler: Compiler = "gluon" if self._gluon else "triton"

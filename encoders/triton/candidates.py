@@ -47,8 +47,10 @@ class Space:
             self._around[source][result, step, True] = None
             self._around[result][source, step, False] = None
         self._limits: dict[Variable, dict[Relation, None]] = defaultdict(dict)
-        for scope, holds, _ in problem.constraints:
-            if len(scope) == 1:
+        self._seeks_fixes = model.wide and model.gluon
+        """What an author wrote then needs rivals too."""
+        for scope, holds, origin in problem.constraints:
+            if len(scope) == 1 and not (origin.annotation and self._seeks_fixes):
                 self._limits[self.group[scope[0]]][holds] = None
         self._costs: dict[Variable, dict[Relation, int]] = defaultdict(lambda: defaultdict(int))
         for scope, amount, weight, _ in problem.costs:
@@ -147,7 +149,8 @@ class Space:
         shape, warps = value.type.shape, model.warps(user or value.owner)
         if not is_tensor(value) or not shape:
             return ()
-        return coalesced(shape, row_major(shape), 4, model.target.lanes, warps, self._wide)
+        family = coalesced(shape, row_major(shape), 4, model.target.lanes, warps, self._wide)
+        return model.on_cluster(shape, family)
 
     def fill(self) -> None:
         """Sets every domain. The module's own layout comes first, which is how ties go to it."""
@@ -160,8 +163,9 @@ class Space:
         for start, layout in dict.fromkeys(seeds):
             if self._around[start] and self._is_usable(start, layout):
                 self._adopt(self._plan(start, layout))
+        settled = () if self._seeks_fixes else self._fixed
         families = dict.fromkeys((group[variable], family) for variable, family in model.families)
-        ranked = [self._best_plans(g, family) for g, family in families if g not in self._fixed]
+        ranked = [self._best_plans(g, family) for g, family in families if g not in settled]
         for rank in range(max(map(len, ranked), default=0)):
             for plans in ranked:
                 if rank < len(plans):
@@ -172,7 +176,7 @@ class Space:
         )
         for variable, start in by_rank:
             lacking = not any(self._score(start, layout) < inf for layout in self._found[start])
-            if start not in self._fixed and (lacking or (model.wide and variable == start)):
+            if start not in settled and (lacking or (model.wide and variable == start)):
                 for plan in self._best_plans(start, self._default(variable)):
                     self._found[start][plan[start]] = None
                     self._adopt(plan)

@@ -101,7 +101,10 @@ def _differs_between_copies(op: Op) -> bool:
     return any(form is None or form.copies > 1 for form in forms)
 
 
-_ALSO_ON_SCALARS = ("tt.load", "tt.store", "atomic_rmw", "atomic_cas", "tensor_descriptor")
+_ALSO_ON_SCALARS = (
+    *("tt.load", "tt.store", "atomic_rmw", "atomic_cas"),
+    *("tensor_descriptor", "ttg.warp_specialize"),
+)
 
 
 class TritonEncoding(Encoding):
@@ -127,7 +130,7 @@ class TritonEncoding(Encoding):
         self.problem, self.subjects, self._is_frozen = m.problem, m.subjects, False
         if not gluon and (source := next(filter(_differs_between_copies, graph.ops), None)):
             self._freeze(source, f"`{source.name}` may give threads their own copies of one value")
-        elif graph.ops[0].attributes.get("ttg.num-ctas", "1 :").partition(" ")[0] != "1":
+        elif m.blocks > 1 and not gluon:
             m.families.clear()
             self._freeze(graph.ops[0], "the kernel runs on a cluster of blocks")
         elif unsteady:
@@ -178,6 +181,7 @@ class TritonEncoding(Encoding):
         broken = dict.fromkeys(
             (constraint.origin.op, constraint.origin.rule) for constraint in core
         )
+        broken |= dict.fromkeys(self.model.hopeless)
         return filter(None, map(self.model.remedies.get, broken))
 
     def obstacle(self, value: Value, source: Hashable, target: Hashable) -> str | None:
@@ -250,9 +254,9 @@ class TritonEncoding(Encoding):
         return chooser.alternatives(best, count, budget)
 
     def widened(self) -> Encoding | None:
-        """For layouts that are left open, or that Triton chose and would get wrong."""
+        """For layouts that are left open or would be wrong, and for fixes of an author's."""
         m = self.model
-        if m.wide or (self._open is None and (m.gluon or self._stock is not None)):
+        if m.wide or self._stock is not None:
             return None
         return TritonEncoding(self.graph, m.wishes, wide=True)
 

@@ -125,6 +125,13 @@ def whole_axes(shape: Shape, axis: int, lanes: int, warps: int) -> Iterator[Layo
             yield _tile(shape, row_major(shape), registers, lanes, warps, lanes, False)
 
 
+def in_words(shape: Shape, axis: int, count: int, lanes: int, warps: int) -> Layout:
+    """Each thread has `count` neighbours along `axis`, with copies if the axis has fewer."""
+    registers = tuple(count if a == axis else 1 for a in range(len(shape)))
+    room = tuple(map(max, shape, registers))
+    return _tile(room, row_major(room, axis), registers, lanes, warps, lanes, False)
+
+
 def row_major(shape: Shape, fast: int | None = None) -> Shape:
     """An order of the axes, fastest first. An axis of one element is never the fastest."""
     axes = sorted(range(len(shape)), key=lambda axis: (axis != fast, shape[axis] == 1, -axis))

@@ -11,7 +11,7 @@ from ..encoding import Notice, Subject, Wishes
 from ..errors import InputError
 from ..ir.control import LOOPS, LoopWeights, hoisted, literal
 from ..ir.graph import Graph, Op, Value
-from . import buffers, costs, ways
+from . import buffers, clusters, costs, ways
 from .attributes import IN_REGISTERS, Layout, is_buffer, is_tensor, layout_of
 from .bridge import RELEASE
 from .buffers import Transfer, in_shared_memory
@@ -20,7 +20,7 @@ from .indices.alignment import Alignment
 from .indices.audit import Audit
 from .indices.evaluation import Evaluation
 from .indices.flow import Origins
-from .layouts import flaw, is_known
+from .layouts import Shape, flaw, is_known
 from .reading import release_of
 from .releases import RELEASES, Release
 from .steps import Step, is_sound
@@ -70,6 +70,10 @@ def _is_not(layout: Layout, unwanted: Layout) -> bool:
 
 def _follows(source: Layout, result: Layout, step: Step, written: object) -> bool:
     return step.holds(source, result) or (source, result) == written
+
+
+def _stays_with(source: Layout, result: Layout, old_source: Layout, old_result: Layout) -> bool:
+    return result is old_result or not (source is old_source or old_source.is_auto)
 
 
 def has_layout(value: Value) -> bool:
@@ -131,10 +135,15 @@ class Model(Builder):
         self.inlined: dict[Op, None] = {}
         """The functions that must not stay apart."""
         self.remedies: dict[tuple[int, str], Notice] = {}
+        self.hopeless: list[tuple[int, str]] = []
+        """The ops and rules that no layouts satisfy."""
         self.mends = False
         """Whether the module is wrong as it stands, and its answer rights it with any layouts."""
         self._convertible: set[Value] = set()
         self._derived: set[Variable] = set()
+        module = graph.ops[0]
+        self.blocks = module.integer("ttg.num-ctas") if "ttg.num-ctas" in module.attributes else 1
+        """Of a cluster."""
         self._warps = [4] * len(graph.ops)
         for op in graph.ops:
             for number, region in enumerate(op.regions):
@@ -275,7 +284,14 @@ class Model(Builder):
     # Constraints and candidates
 
     def link(
-        self, op: Op, source: Variable, result: Variable, step: Step, rule: str, message: str
+        self,
+        op: Op,
+        source: Variable,
+        result: Variable,
+        step: Step,
+        rule: str,
+        message: str,
+        miscompiles: bool = False,
     ) -> None:
         pair = self.stated[source], self.stated[result]
         concrete = not pair[0].is_auto and not pair[1].is_auto
@@ -284,7 +300,8 @@ class Model(Builder):
         trusted = is_buffer(op.operands[0]) or op.flag("allow_reorder")
         if written and not trusted and not is_sound(step, *pair):
             written = None
-        self.require(op, (source, result), relation(_follows, step, written), rule, message)
+        holds = relation(_follows, step, written)
+        self.require(op, (source, result), holds, rule, message, miscompiles=miscompiles)
         self.links.append(Link(source, result, step))
 
     def relate(self, left: Variable, right: Variable) -> None:
@@ -326,13 +343,28 @@ class Model(Builder):
                 self.define(value, variable, convertible)
                 self.keep_layout(op, variable, rule, message)
 
+    @cached_property
+    def _written(self) -> list[Layout]:
+        layouts = (layout_of(value) for value in self.graph.values if has_layout(value))
+        return list(dict.fromkeys(map(clusters.root, layouts)))
+
+    def on_cluster(self, shape: Shape, layouts: Iterable[Layout]) -> tuple[Layout, ...]:
+        """Layouts for one block, with each way in which the kernel's blocks might share them."""
+        if self.blocks == 1:
+            return tuple(layouts)
+        return clusters.on_cluster(layouts, clusters.splits(shape, self.blocks, self._written))
+
+    def _on_cluster(self, variable: Variable, layouts: Iterable[Layout]) -> tuple[Layout, ...]:
+        value = self.subjects[variable].value
+        return self.on_cluster(value.type.shape, layouts) if is_tensor(value) else tuple(layouts)
+
     def add_candidates(self, variable: Variable, layouts: Iterable[Layout]) -> None:
         """Candidates, for this variable and for those that it reaches."""
-        self.candidates += [(variable, layout) for layout in layouts]
+        self.candidates += [(variable, layout) for layout in self._on_cluster(variable, layouts)]
 
     def add_family(self, variable: Variable, layouts: tuple[Layout, ...]) -> None:
         """A family of which only the most promising become candidates."""
-        self.families.append((variable, layouts))
+        self.families.append((variable, self._on_cluster(variable, layouts)))
 
     def mend(self, op: Op, fault: str) -> None:
         self.mends = True
@@ -349,6 +381,7 @@ class Model(Builder):
             raise InputError("invalid_module", message, op.location)
         variable = self.variable(op, values[0])
         self.fixed[variable] = [self.stated[variable]]
+        self.hopeless.append((op.index, rule))
         self.one_of(op, variable, (), rule, message)
 
     def malformed(self, op: Op, rule: str, message: str) -> None:
@@ -362,7 +395,7 @@ class Model(Builder):
     def connect(self) -> None:
         for (op, position), taken in list(self.uses.items()):
             self._connect(op, position, taken)
-        inferred = {link.result for link in self.links if link.step}
+        inferred = {link.result: link.source for link in self.links if link.step}
         for value, variable in self.values.items() if self.gluon else ():
             stated, op = self.stated[variable], value.owner
             # A layout that only repeats an operand's is fixed already.
@@ -371,9 +404,13 @@ class Model(Builder):
                 message = f"the kernel asks for {stated}"
                 if op.name in (CONVERT, "gluon.set_auto_layout"):
                     message = f"{op.name.partition('.')[2]} asks for {stated}"
-                self.require_layout(
-                    op, variable, stated, "gluon.written", message, variable not in inferred
-                )
+                if self.wide and (source := inferred.get(variable)) is not None:
+                    # A fix that changes the operand's layout changes this one with it.
+                    holds = relation(_stays_with, self.stated[source], stated)
+                    self.require(op, (source, variable), holds, "gluon.written", message)
+                else:
+                    is_own = variable not in inferred
+                    self.require_layout(op, variable, stated, "gluon.written", message, is_own)
 
     @property
     def _adds_exchanges(self) -> bool:
@@ -395,7 +432,9 @@ class Model(Builder):
             source = self.values[value]
         convertible = is_tensor(value) and (convertible or value in self._convertible)
         # An author who leaves a dot's layouts open cannot say where to convert for it.
-        for_dot = self.stated[use].is_auto and (op.name in DOTS or value.owner.name in DOTS)
+        for_dot = (
+            self.stated[use].is_auto and (op.name in PRODUCTS or value.owner.name in DOTS)
+        ) or (op.name.startswith("ttng.tmem_") or value.owner.name == "ttng.tmem_load")
         if self.gluon:
             convertible = convertible and stated.is_auto and (self.wide or for_dot)
         if mismatched or not (explicit or convertible):
@@ -412,6 +451,10 @@ class Model(Builder):
         elif not (self.gluon or explicit or self._adds_exchanges):
             limit = None
             message = f"on {self.target.name} data moves between threads only where Triton moves it"
+        if self.blocks > 1 and not (explicit and self.release.moves_between_blocks):
+            holds = relation(clusters.same_blocks, value.type.shape)
+            reason = "a conversion moves nothing between blocks: both sides need one cga_layout"
+            self.require(op, (source, use), holds, "cluster.convert", reason)
         facts = value.type.shape, value.type.bits, limit, self.target.capability >= 90
         work = relation(costs.conversion_work, *facts)
         place = op if explicit else hoisted(op, value)

@@ -31,7 +31,7 @@ def _atom(swizzle: int, bits: int) -> tuple[list[int], list[int]]:
 
 
 def _repeats(offsets: list[list[int]], atom: list[list[int]], instruction: Shape) -> bool:
-    """Whether atoms at one stride along each axis make an instruction's tile, and tiles the rest."""
+    """Whether atoms at one stride along each axis make a tile, and whole tiles the buffer."""
     taken, others = 0, []
     for along, tile, size in zip(offsets, atom, instruction, strict=True):
         further = range(gf2.log2(size) - len(tile))

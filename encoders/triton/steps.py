@@ -10,8 +10,10 @@ from functools import lru_cache
 
 from ...solver.layouts.linear import LANE, REGISTER, WARP, LinearLayout
 from ..ir.graph import Op
+from . import attributes
 from .attributes import IN_REGISTERS, Layout, layout_of
-from .layouts import LEVELS, Shape, is_blocked, linear, shifts, sliced, spell, swizzled
+from .layouts import LEVELS, Shape, cluster, is_blocked, linear, shifts, sliced, spell, swizzled
+from .nvidia import SHARED
 from .releases import Release
 
 
@@ -215,6 +217,10 @@ class TransposeBuffer(Step):
     def _renumbered(self, layout: Layout, names: Sequence[int]) -> Layout | None:
         if layout is IN_REGISTERS:
             return layout
+        if layout.name == SHARED and tuple(names) == (1, 0):
+            fields = {**layout.fields, "transposed": not layout["transposed"]}
+            blocks = [basis[::-1] for basis in cluster(layout)]
+            return attributes.layout(SHARED, **fields | ({"CGALayout": blocks} if blocks else {}))
         if layout.name != "ttg.swizzled_shared" or len(layout["order"]) != len(names):
             return None
         order = tuple([names[axis] for axis in layout["order"]])

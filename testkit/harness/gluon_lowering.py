@@ -77,7 +77,7 @@ def _child(compile_kernel, draft, folder, log, pipe):
     try:
         pipe.send(compile_kernel(draft))
     except Exception as error:
-        pipe.send(Attempt("fails", f"{type(error).__name__}: {error.__cause__ or ''} {error}"))
+        pipe.send(Attempt("fails", str(error).strip().rpartition("\n")[2] or repr(error)))
 
 
 def attempt(compile_kernel, draft):

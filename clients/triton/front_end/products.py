@@ -18,20 +18,28 @@ def _k_width(*operands: Any) -> int:
     return next(filter(None, written), max(_WORD_BITS // operands[0].dtype.primitive_bitwidth, 1))
 
 
-def _check_register_operand(call: Call, a: Any) -> None:
+def _check_operand(call: Call, name: str, operand: Any) -> None:
     """Triton would abort."""
-    layout, width = a.type.layout, _WORD_BITS // a.dtype.primitive_bitwidth
-    if (getattr(layout, "operand_index", None), getattr(layout, "k_width", None)) != (0, width):
+    layout, width = operand.type.layout, _WORD_BITS // operand.dtype.primitive_bitwidth
+    if not isinstance(operand, call.gl.tensor):
+        if not isinstance(layout, (call.gl.NVMMASharedLayout, call.gl.SharedLinearLayout)):
+            better = call.gl.NVMMASharedLayout.get_default_for(
+                operand.shape, operand.dtype, transposed=name == "B"
+            )
+            raise ValueError(f"wgmma cannot take {name} in {layout}: give it in gl.{better}")
+    elif name == "B":
+        raise ValueError("wgmma takes B from shared memory: give it to gl.allocate_shared_memory")
+    elif not is_open(operand) and getattr(layout, "operand_index", None) != 0:
         raise ValueError(
-            f"wgmma takes A from registers only in gl.DotOperandLayout(0, <the accumulator's "
-            f"layout>, {width}), not in {layout}: convert it to that, or to gl.AutoLayout()"
+            f"wgmma cannot take A in {layout}: convert it to gl.AutoLayout(), or to "
+            f"gl.DotOperandLayout(0, <the accumulator's layout>, {width})"
         )
 
 
 @wraps("warpgroup_mma")
 def wgmma(call: Call, a: Any, b: Any, acc: Any, **named: Any) -> Any:
-    if isinstance(a, call.gl.tensor) and not is_open(a):
-        _check_register_operand(call, a)
+    _check_operand(call, "A", a)
+    _check_operand(call, "B", b)
     if not (is_open(a) or is_open(acc)):
         return call(a, b, acc, **named)
     rank, depth = len(b.shape), _WGMMA_BITS // a.dtype.primitive_bitwidth

@@ -7,7 +7,8 @@ from collections.abc import Callable, Sequence
 from copy import copy
 from functools import partial
 from importlib import import_module
-from inspect import signature
+from inspect import signature, unwrap
+from types import FunctionType
 from typing import Any
 
 from ....encoders.triton.bridge import STAND_IN
@@ -42,15 +43,21 @@ class Call:
     """One call of a builtin, as the front end comes to it."""
 
     def __init__(self, generator: Any, function: Any) -> None:
-        self._generator, self._function, self._semantic = generator, function, generator.semantic
+        self._generator, self._function, self.semantic = generator, function, generator.semantic
         self.gl = import_module("triton.experimental.gluon.language")
         self.options = generator.builder.options
-        self.warps: int = self._semantic.num_warps(generator).value
+        self.warps: int = self.semantic.num_warps(generator).value
 
     def __call__(self, *arguments: Any, **named: Any) -> Any:
-        own = {"_semantic": self._semantic, "_generator": self._generator}
+        own = {"_semantic": self.semantic, "_generator": self._generator}
         parameters = signature(self._function).parameters
         return self._function(*arguments, **named, **{k: own[k] for k in own if k in parameters})
+
+    def rebound(self, **names: Any) -> "Call":
+        """Of a copy of the builtin, to which these names of its module mean something else."""
+        body = unwrap(self._function)
+        same = FunctionType(body.__code__, body.__globals__ | names, None, body.__defaults__)
+        return Call(self._generator, same)
 
     def copies(self, rank: int) -> list[list[int]]:
         """A `cga_layout` in which each block of the cluster has the whole tensor."""
@@ -66,7 +73,7 @@ class Call:
 
     def _converted(self, value: Any, layout: Any) -> Any:
         tensor = self.gl.tensor(value.handle, type_of(value))
-        self._mark(tensor := self._semantic.convert_layout(tensor, layout))
+        self._mark(tensor := self.semantic.convert_layout(tensor, layout))
         if value.type is type_of(value):
             return tensor
         (flying := copy(value)).handle, flying.type = tensor.handle, type(value.type)(tensor.type)

@@ -20,13 +20,14 @@ def tie_open_accesses(m: Model) -> None:
     written = {
         base for a in m.accesses.values() if a.writes for base in m.alignment.of(a.pointer).bases
     }
-    alike: dict[tuple[int, Shape], list[tuple[Op, Variable]]] = defaultdict(list)
+    alike: dict[tuple[int, int, Shape], list[tuple[Op, Variable]]] = defaultdict(list)
     for op, access in m.accesses.items():
         if access.variable is not None and m.stated[access.variable].is_auto:
             for base in sorted(m.alignment.of(access.pointer).bases & written):
-                alike[base, access.addresses.type.shape].append((op, access.variable))
+                # Partitions of other sizes have other threads, whatever their layouts.
+                alike[base, m.warps(op), access.addresses.type.shape].append((op, access.variable))
     message = "two accesses to one array, of which one writes, are made by the same threads"
-    for (_, shape), accesses in alike.items():
+    for (*_, shape), accesses in alike.items():
         if not all("atomic" in op.name for op, _ in accesses):
             (_, first), *others = accesses
             for op, variable in others:

@@ -7,6 +7,8 @@ from .. import costs
 from ..attributes import is_tensor, layout_of
 from ..model import Model, has_layout, rule
 
+_PARTITIONS_SINCE = 90
+
 
 @rule("scf.for", "scf.while", "scf.if")
 def merge(op: Op, m: Model) -> None:
@@ -41,3 +43,10 @@ def boundary(op: Op, m: Model) -> None:
             )
             m.malformed(op, "boundary.auto", message)
     m.keep_layouts(op)
+    if "requestedRegisters" in op.attributes and 0 < m.target.capability < _PARTITIONS_SINCE:
+        message = (
+            f"partitions hand registers to each other, which {m.target.name} cannot: "
+            "call their functions in turn, or compile for sm_90a"
+        )
+        m.unsatisfiable(op, "partitions.target", message)
+        m.remedy(op, "partitions.target", "call the partitions' functions in turn")

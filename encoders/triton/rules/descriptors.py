@@ -2,11 +2,12 @@
 
 import re
 
-from ....solver.problem import relation
+from ....solver.problem import Variable, relation
 from ...ir.graph import Op, Value, element_bits
 from .. import costs
-from ..attributes import is_buffer, is_tensor
+from ..attributes import Layout, is_buffer, is_tensor
 from ..families import coalesced, row_major
+from ..layouts import Shape, blocked, sliced
 from ..model import Model, rule
 from ..targets import Work
 
@@ -64,10 +65,25 @@ def descriptor(op: Op, m: Model) -> None:
         m.add_family(m.values[value], family[:1])
 
 
+def _names_four_rows(layout: Layout, shape: Shape) -> bool:
+    mine = costs.held(layout, shape)
+    return mine is None or (mine.registers[:2] == (1, 2) and not any(mine.lanes))
+
+
+def _require_rows(op: Op, m: Model, rows: Variable, shape: Shape) -> None:
+    message = "a warp gathers or scatters four rows at a time: each of its lanes needs those four"
+    m.require(op, rows, relation(_names_four_rows, shape), "descriptor.rows", message)
+    parent = blocked((1, 4), (m.target.lanes, 1), (1, m.warps(op)), (1, 0))
+    m.add_candidates(rows, [sliced(each, 0) for each in m.on_cluster((1, *shape), [parent])])
+
+
 @rule("ttng.async_tma_copy_global_to_local", "ttng.async_tma_copy_local_to_global")
 @rule("ttng.async_tma_reduce", "ttng.async_tma_gather", "ttng.async_tma_scatter")
 def bulk_copy(op: Op, m: Model) -> None:
     check_descriptor(op, m)
+    for position, value in enumerate(op.operands if m.gluon else ()):
+        if is_tensor(value) and len(value.type.shape) == 1:
+            _require_rows(op, m, m.operand(op, position), value.type.shape)
     m.keep_layouts(op)
     at = max(
         (n for n, v in enumerate(op.operands) if is_buffer(v)),

@@ -4,16 +4,19 @@ Triton's front end checks shapes and types, but a module that arrives as text ha
 it.
 """
 
+from operator import le
+
 from ....solver.problem import Variable, relation
 from ...ir.graph import Op, Type
 from .. import costs, miscompiles
 from ..attributes import Layout, layout, layout_of
 from ..families import coalesced, row_major
-from ..layouts import dot_operand, is_blocked
+from ..layouts import Shape, dot_operand, is_blocked, per_block
 from ..model import Model, rule
 from ..nvidia import MMA
 from ..targets import Work
 
+_IEEE = 2
 _LEAST_K = {8: 32, 16: 16, 32: 8, 64: 4}
 _ACCUMULATORS = {
     "i8": ("i32",),
@@ -62,6 +65,47 @@ def _depth_flaw(op: Op) -> str | None:
     if layout_of(op.operands[2]).name != MMA or a.shape[-1] >= (least := _LEAST_K[a.bits]):
         return None
     return f"a dot of {a.element} needs a K of {least} or more, not {a.shape[-1]}"
+
+
+def _lack(op: Op) -> str | None:
+    """Why mma.sync cannot make this dot."""
+    a = op.operands[0].type
+    if a.element == "f32" and op.attributes.get("inputPrecision", "").startswith(f"{_IEEE} "):
+        return "no matrix instruction multiplies f32 in full precision"
+    if not (a.element in _ACCUMULATORS or a.element.startswith("f8")):
+        return f"no matrix instruction multiplies {a.element}"
+    if a.shape[-1] < (least := _LEAST_K[a.bits]):
+        return f"a matrix instruction on {a.element} needs a K of {least} or more"
+    return None
+
+
+def _fits_tensor(accumulator: Layout, shape: Shape) -> bool:
+    own = per_block(accumulator, shape)
+    return not is_blocked(accumulator) or all(map(le, accumulator["sizePerThread"], own))
+
+
+def _is_on_matrix_units(accumulator: Layout) -> bool:
+    return not is_blocked(accumulator)
+
+
+def _require_units(op: Op, m: Model, accumulator: Variable) -> None:
+    """Of a Gluon kernel, for which no pass has chosen between matrix and vector units."""
+    a, c = op.operands[0].type, op.result.type
+    message = "on the vector units, size_per_thread may not reach past a block's result"
+    m.require(op, accumulator, relation(_fits_tensor, c.shape), "dot.overhang", message)
+    if m.wide:
+        offer_vector_units(op, m)
+    if m.target.vendor != "nvidia":
+        return
+    if lack := _lack(op):
+        m.require(op, accumulator, relation(is_blocked), "dot.instruction", lack)
+        offer_vector_units(op, m)
+        if m.stated[accumulator].is_auto:
+            m.notice("no_matrix_instruction", f"{lack}: it runs on the vector units", op)
+    if a.element != c.element:
+        message = f"the vector units multiply in the accumulator's {c.element}, not in {a.element}"
+        m.require(op, accumulator, relation(_is_on_matrix_units), "dot.widened", message)
+        m.remedy(op, "dot.widened", "cast both operands with .to(acc.dtype)")
 
 
 def _may_leave_matrix_units(op: Op, m: Model) -> bool:
@@ -159,9 +203,11 @@ def _accumulators(op: Op, m: Model) -> list[Layout]:
 
 
 def _offer(op: Op, m: Model, accumulator: Layout, k_width: int = 0) -> None:
-    m.add_candidates(m.values[op.result], [accumulator])
+    parents = m.on_cluster(op.result.type.shape, [accumulator])
+    m.add_candidates(m.values[op.result], parents)
     for index in (0, 1):
-        m.add_candidates(m.uses[op, index].variable, [dot_operand(accumulator, index, k_width)])
+        operands = [dot_operand(parent, index, k_width) for parent in parents]
+        m.add_candidates(m.uses[op, index].variable, operands)
 
 
 def offer_vector_units(op: Op, m: Model) -> None:
@@ -191,11 +237,13 @@ def multiply(op: Op, m: Model, flaw: str | None) -> None:
         accumulator = m.stated[c]
         on_mma = m.target.vendor == "nvidia" and (accumulator.name == MMA or accumulator.is_auto)
         is_right = not on_mma or miscompiles.require_whole_k(op, m, a)
-        for variable in (a, b, c) if is_right or m.gluon else (c,):
+        for variable in () if m.gluon else (a, b, c) if is_right else (c,):
             m.keep_layout(op, variable, "dot.kept", "a dot keeps the layouts that it has")
         if not is_right:
             _offer(op, m, accumulator, op.operands[0].type.shape[-1] // 4)
-    if any(m.stated[variable].is_auto for variable in (a, b, c)):
+    if m.gluon:
+        _require_units(op, m, c)
+    if any(m.stated[variable].is_auto for variable in (a, b, c)) or (m.gluon and m.wide):
         widths = [m.stated[v]["kWidth"] for v in (a, b) if "kWidth" in m.stated[v].fields]
         for parent in _accumulators(op, m):
             _offer(op, m, parent, [*widths, max(32 // bits, 1)][0] if parent.name == MMA else 0)

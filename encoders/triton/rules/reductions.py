@@ -8,6 +8,7 @@ from ..families import coalesced, row_major, whole_axes
 from ..layouts import Shape, axis_mask, is_blocked
 from ..model import Model, rule
 from ..steps import step_of
+from .clusters import require_one_block
 from .elementwise import instructions
 from .shapes import fits
 
@@ -42,6 +43,7 @@ def reduction(op: Op, m: Model) -> None:
     source, shape = m.operand(op, 0), value.type.shape
     for position in range(1, len(op.operands)):
         m.use(op, position, source, convertible=True)
+    require_one_block(op, m, source, axis)
     if miscompiles.require_reducible(op, m, source, axis):
         rounding.require_order(op, m, source)
     if not m.gluon:
@@ -80,6 +82,7 @@ def scan(op: Op, m: Model) -> None:
         m.require(op, scope, relation(is_blocked), "scan.blocked", "a scan needs a blocked layout")
     else:
         m.keep_layout(op, variable, "scan.blocked", "a scan in this layout stays as it is")
+    require_one_block(op, m, variable, axis)
     if miscompiles.require_scannable(op, m, variable, axis) and not m.gluon:
         rounding.require_order(op, m, variable)
         message = "a scan moves only to layouts in which no two threads hold one element"
@@ -125,6 +128,7 @@ def gather(op: Op, m: Model) -> None:
     scope = m.operand(op, 0), m.operand(op, 1)
     m.define(op.result, scope[1], convertible=True)
     m.relate(*scope)
+    require_one_block(op, m, scope[0], axis)
     if not m.gluon:
         stock = layout_of(table), layout_of(picks)
         roomy = table.type.size * max(table.type.bits, 8) // 8 <= m.room

@@ -1,13 +1,16 @@
 """Ops that change a tensor's shape and move nothing: each thread keeps its elements."""
 
-from ....solver.problem import relation
+from ....solver.problem import Variable, relation
 from ...ir.graph import Op, Value
 from ..attributes import Layout, layout_of
+from ..families import in_words
 from ..miscompiles import blamed
 from ..model import Model, rule
 from ..rounding import keeps_order
 from ..steps import Step, is_sound, step_of
+from .clusters import require_splittable
 
+_FP8_SINCE, _WORD = 89, 4
 _MESSAGES = {
     "tt.expand_dims": "adding an axis needs the operand in a slice of the result's layout",
     "tt.broadcast": "a broadcast leaves each element with the threads that hold it",
@@ -91,6 +94,18 @@ def _must_keep_order(op: Op) -> bool:
     return len(set(map(_reordering, group))) > 1
 
 
+def _require_unpacking(op: Op, m: Model, source: Variable) -> None:
+    if op.result.type.element == "f16" and 0 < m.target.capability < _FP8_SINCE:
+        message = f"Triton unpacks to f16 by way of fp8, which {m.target.name} lacks"
+        m.unsatisfiable(op, "fp4_to_fp.target", message)
+        m.remedy(op, "fp4_to_fp.target", "unpack to gl.bfloat16, and add .to(gl.float16)")
+    if op.operands[0].type.size < _WORD:
+        m.remedy(op, "fp4_to_fp", f"unpack at least {_WORD} bytes at a time")
+    if m.gluon:
+        shape, threads = op.operands[0].type.shape, (m.target.lanes, m.warps(op))
+        m.add_candidates(source, [in_words(shape, op.integer("axis"), _WORD, *threads)])
+
+
 @rule(*_MESSAGES)
 def reshaping(op: Op, m: Model) -> None:
     if not fits(op, m):
@@ -115,7 +130,13 @@ def reshaping(op: Op, m: Model) -> None:
     result = m.result(op, convertible=False)
     for other in op.results[1:]:
         m.define(other, result)
-    m.link(op, source, result, step, op.name.partition(".")[2], _MESSAGES[op.name])
+    if op.name in ("tt.split", "tt.join"):
+        require_splittable(op, m, source if op.name == "tt.split" else result)
+    elif op.name == "ttg.fp4_to_fp":
+        _require_unpacking(op, m, source)
+    # Triton may infer that two blocks each get one half of a byte, and give both the first.
+    splits_bytes = op.name == "ttg.fp4_to_fp" and m.blocks > 1
+    m.link(op, source, result, step, op.name.partition(".")[2], _MESSAGES[op.name], splits_bytes)
     if keeps_pairs:
         message = blamed(m, m.release, "reorders these elements, and not those paired with them")
         holds = relation(_is_in_order, step)

@@ -5,9 +5,13 @@ from ...ir.graph import Op, Value
 from .. import buffers, ways
 from ..attributes import IN_REGISTERS, Layout, is_tensor, layout_of
 from ..families import coalesced, row_major
+from ..layouts import Shape, linear, per_block
 from ..model import ASYNCHRONOUS_COPY, Model, rule
+from ..nvidia import SHARED
+from ..operand_buffers import swizzled_buffers
 from ..steps import step_of, transposition
 from ..targets import Work
+from .clusters import require_own_buffer
 
 _VIEWS = (ways.TRANSPOSED_VIEW, "ttg.memdesc_index")
 _ANY_SWIZZLE = (ASYNCHRONOUS_COPY, ways.READ, ways.FREEING, *_VIEWS)
@@ -21,6 +25,7 @@ def _transfer(
         m.malformed(op, "shared.shapes", f"the tensor of `{op.name}` is not the size of its buffer")
         return
     m.transfers.append((op, tensor, buffer, transfer))
+    require_own_buffer(op, m, (tensor, buffer), transfer.whole)
     name, doing = ("shared.store", "writing") if store else ("shared.load", "reading")
     work = relation(buffers.shared_access, transfer, m.target)
     m.charge(op, (tensor, buffer), work, name, f"{doing} shared memory")
@@ -57,6 +62,19 @@ def _exchange(buffer: Layout) -> Work:
     return Work(barriers=buffer is not IN_REGISTERS)
 
 
+def _has_whole_atoms(shared: Layout, shape: Shape) -> bool:
+    return shared.name != SHARED or linear(shared, per_block(shared, shape)) is not None
+
+
+def _require_whole_atoms(op: Op, m: Model, buffer: Variable) -> None:
+    stated, kind = layout_of(op.result), op.result.type
+    shape = kind.shape[-stated.get("rank", 2) :]
+    message = "a swizzled buffer needs 8 rows that are each as wide as its swizzle, in each block"
+    m.require(op, buffer, relation(_has_whole_atoms, shape), "shared.atoms", message)
+    if m.gluon and len(shape) == 2 and not _has_whole_atoms(stated, shape):
+        m.add_candidates(buffer, swizzled_buffers(stated, shape, stated["elementBitWidth"]))
+
+
 @rule(ways.ALLOCATION)
 def allocation(op: Op, m: Model) -> None:
     value, buffer = op.result, m.result(op, convertible=False)
@@ -72,6 +90,8 @@ def allocation(op: Op, m: Model) -> None:
     else:
         message = f"the buffer is allocated as {stated}"
         m.require_layout(op, buffer, stated, "shared.written", message, annotation=m.gluon)
+    if stated.name == SHARED and not stated.get("fp4Padded"):
+        _require_whole_atoms(op, m, buffer)
     if op.operands:
         _transfer(op, m, m.operand(op, 0), buffer, value, store=True)
 

@@ -8,11 +8,16 @@ def exchange(draft, kind, shape):
     tile = draft.loaded(kind, shape, draft.maybe_open(draft.blocked(shape)))
     axis, rank = draft.random.randrange(len(shape)), len(shape)
     way = draft.pick("copy", "sum", "sum", "scan", "scan", "convert", "stage", "turn", "gather")
+    draft.imports.append("from triton.language.standard import _sum_combine as combine")
     if way == "sum":
-        total = f"gl.{draft.pick('sum', 'max')}({tile}, {axis}, keep_dims={rank > 1})"
-        tile = draft.define(f"{tile} - {total}")
+        total = draft.define(f"gl.reduce({tile}, {axis}, combine)")
+        if rank > 1 and draft.chance(0.5):
+            tile, shape = total, (*shape[:axis], *shape[axis + 1 :])
+        else:
+            tile = draft.define(
+                f"{tile} - " + (f"gl.expand_dims({total}, {axis})", total)[rank < 2]
+            )
     elif way == "scan":
-        draft.imports.append("from triton.language.standard import _sum_combine as combine")
         tile = draft.define(f"gl.associative_scan({tile}, {axis}, combine)")
     elif way == "convert":
         tile = draft.define(f"gl.convert_layout({tile}, {draft.maybe_open(draft.blocked(shape))})")

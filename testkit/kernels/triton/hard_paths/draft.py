@@ -42,6 +42,9 @@ class Draft:
         self.blocks = count if self.target in ("sm_90", "sm_100") else 1
 
     def pointer(self, kind):
+        """At times to an array that the kernel has already."""
+        if f"*{kind}" in self._types and self.chance(0.3):
+            return f"p{self._types.index(f'*{kind}')}"
         self._types.append(f"*{kind}")
         return f"p{len(self._types) - 1}"
 
@@ -88,6 +91,14 @@ class Draft:
             lanes[order[1]] = self.lanes // lanes[order[0]]
         fields = f"{registers}, {lanes}, {self._dealt(self.warps, rank)}, {order}"
         return f"gl.BlockedLayout({fields}{self.cluster(rank) if cluster is None else cluster})"
+
+    def paired(self, shape):
+        """For a tensor of one more axis, whose pairs each thread holds."""
+        rank = len(shape)
+        fields = [[*self._dealt(n, rank), 1] for n in (self.pick(1, 2, 4), self.lanes, self.warps)]
+        fields[0][-1], order = 2, list(reversed(range(rank + 1)))
+        cluster = self.cluster(rank + 1, range(rank))
+        return f"gl.BlockedLayout({', '.join(map(str, fields))}, {order}{cluster})"
 
     def maybe_open(self, layout):
         if self.random.random() < self._share_open:

@@ -1,5 +1,7 @@
 """wgmma on buffers in any layout, and dots of types that may have no instruction."""
 
+import re
+
 from .draft import AUTO, BITS, dtype
 
 
@@ -10,12 +12,13 @@ def _result(kind):
 def operand_buffer(draft, kind, shape, cluster=""):
     """A tile in shared memory for a matrix unit to read, at times through a transposed view."""
     is_turned, bits = draft.chance(0.25), BITS[kind]
-    shape = shape[::-1] if is_turned else shape
+    if is_turned:
+        shape, cluster = shape[::-1], re.sub(r"\[(\d), (\d)\]", r"[\2, \1]", cluster)
     transposed, swizzle = draft.chance(0.35), draft.pick(0, 32, 64, 64, 128, 128)
     if draft.chance(0.85):
         swizzle = min(swizzle, max(shape[not transposed] * bits // 8, 32))
     shared = f"gl.NVMMASharedLayout({swizzle}, {bits}, 2, {transposed}{cluster})"
-    if draft.chance(0.12):
+    if draft.chance(0.04):
         fields = (
             128 // bits,
             draft.pick(1, 2, 4),
@@ -29,7 +32,9 @@ def operand_buffer(draft, kind, shape, cluster=""):
 
 
 def wgmma(draft):
-    draft.launch(*["sm_90"] * 30, "sm_80", "sm_100", warps=(4, 4, 4, 4, 8, 8, 8, 2))
+    draft.launch(
+        *["sm_90"] * 30, "sm_80", "sm_100", warps=(*[4, 8] * 12, 16, 2), blocks=(1, 1, 1, 2)
+    )
     draft.imports.append("from triton.experimental.gluon.language.nvidia import hopper")
     kind = draft.pick("fp16", "fp16", "fp16", "bf16", "bf16", "fp32", "fp8e4nv", "i8")
     depth = 256 // BITS[kind]
@@ -37,17 +42,21 @@ def wgmma(draft):
     along_m = min(draft.warps, draft.pick(4, 4, 4, 8, 8, 2))
     instruction = [16, draft.pick(n, n, n, 8, 16, 64), depth * draft.pick(*[1] * 15, 2)]
     warps = [along_m, draft.warps // along_m]
-    mma = f"gl.NVMMADistributedLayout([3, 0], {warps}, {instruction})"
+    split = draft.pick((0, 0), (1, 0), (1, 0), (0, 1))
+    parts = [*split], [split[0], 0], [0, split[1]]
+    clusters = [f", cga_layout={[part]}" * (draft.blocks > 1) for part in parts]
+    clusters[2] = clusters[2] if draft.chance(0.85) else draft.cluster(2)
+    mma = f"gl.NVMMADistributedLayout([3, 0], {warps}, {instruction}{clusters[0]})"
     if draft.chance(0.3):
         operand = f"gl.DotOperandLayout(0, {mma}, {32 // BITS[kind] * draft.pick(*[1] * 7, 2)})"
         a = draft.loaded(kind, (m, k), draft.maybe_open(operand))
     else:
-        a = operand_buffer(draft, kind, (m, k))
-    b, result = operand_buffer(draft, kind, (k, n)), _result(kind)
+        a = operand_buffer(draft, kind, (m, k), clusters[1])
+    b, result = operand_buffer(draft, kind, (k, n), clusters[2]), _result(kind)
     total = draft.define(f"gl.zeros([{m}, {n}], {dtype(result)}, {draft.maybe_open(mma)})")
     draft.line("hopper.fence_async_shared()")
-    waits, precision = draft.chance(0.4), ", precision='tf32'" * (kind == "fp32")
-    draft.line(f"{total} = hopper.warpgroup_mma({a}, {b}, {total}, is_async={waits}{precision})")
+    waits = draft.chance(0.4)
+    draft.line(f"{total} = hopper.warpgroup_mma({a}, {b}, {total}, is_async={waits})")
     if waits:
         draft.line(f"{total} = hopper.warpgroup_mma_wait(0, deps=[{total}])")
     draft.store(total, result, (m, n))

@@ -1,0 +1,69 @@
+"""Layouts for a cluster of blocks, from those for one block."""
+
+from collections.abc import Iterable, Sequence
+from functools import lru_cache
+from operator import lshift
+
+from ...solver.layouts.gf2 import log2
+from ...solver.layouts.linear import BLOCK
+from .attributes import Layout, layout
+from .layouts import Shape, cluster, linear, shifts, tiled
+
+type Split = tuple[Shape, ...]
+"""For each bit of a block's number, how far it moves along each axis, in parts of the tensor."""
+
+_SPLIT_KINDS = ("ttg.blocked", "ttg.nvidia_mma")
+
+
+def root(encoding: Layout) -> Layout:
+    parent = encoding.get("parent")
+    return root(parent) if isinstance(parent, Layout) else encoding
+
+
+@lru_cache(1 << 12)
+def block_columns(encoding: Layout, shape: Shape) -> tuple[int, ...]:
+    """Of a tensor or a buffer: what each bit of a block's number adds to an element's index."""
+    if "shared" not in encoding.name:
+        return found.columns(BLOCK) if (found := linear(encoding, shape)) else ()
+    if bases := encoding.get("block"):
+        return tuple(sum(map(lshift, basis, shifts(shape))) for basis in bases)
+    blocks = [((0,) * len(shape) + basis)[-len(shape) :] for basis in cluster(encoding)]
+    return tiled((), shape, range(len(shape)), blocks).columns(BLOCK)
+
+
+def same_blocks(left: Layout, right: Layout, shape: Shape) -> bool:
+    """Whether each block has the same elements under both, as far as they are known."""
+    mine, theirs = block_columns(left, shape), block_columns(right, shape)
+    return mine == theirs or not (mine and theirs)
+
+
+def splits(shape: Shape, blocks: int, written: Iterable[Layout] = ()) -> list[Split]:
+    """Along each axis as far as it reaches, as any `written` layout does, and not at all."""
+    axes, bits = range(len(shape)), range(log2(blocks))
+    along = [
+        tuple(
+            tuple(1 << bit if a == axis and 2 << bit <= shape[a] else 0 for a in axes)
+            for bit in bits
+        )
+        for axis in axes
+    ]
+    others = [tuple(split) for each in written if (split := cluster(each))]
+    copies = tuple((0,) * len(shape) for _ in bits)
+    return [s for s in dict.fromkeys([*along, *others, copies]) if len(s[0]) == len(shape)]
+
+
+@lru_cache(1 << 12)
+def spread(encoding: Layout, split: Split) -> Layout | None:
+    """The same in each block. A layout that names its blocks already stays as it is."""
+    if cluster(root(encoding)) or encoding.get("block"):
+        return encoding
+    if encoding.name == "ttg.dot_op" and (parent := spread(encoding["parent"], split)):
+        return layout(encoding.name, **{**encoding.fields, "parent": parent})
+    if encoding.name not in _SPLIT_KINDS:
+        return None
+    return layout(encoding.name, **encoding.fields, CGALayout=split)
+
+
+def on_cluster(layouts: Iterable[Layout], ways: Sequence[Split]) -> tuple[Layout, ...]:
+    found = (spread(encoding, split) for encoding in layouts for split in ways)
+    return tuple(dict.fromkeys(filter(None, found)))
