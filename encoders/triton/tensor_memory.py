@@ -1,11 +1,11 @@
 """Which row and column of Blackwell's tensor memory holds each element of a Triton buffer.
 
-These are no registered forms: the solver keeps such layouts as they are, and only people ask.
+These are no registered forms: the solver keeps such layouts as they are.
 """
 
 from ...solver.layouts.gf2 import log2
 from ...solver.layouts.linear import BLOCK, LinearLayout
-from .attributes import Layout
+from .attributes import Layout, layout
 from .layouts import Shape, blocks_along, cluster
 
 MATRIX, SCALES = "ttng.tensor_memory_encoding", "ttng.tensor_memory_scales_encoding"
@@ -44,7 +44,7 @@ def _scales(encoding: Layout, rows: int, columns: int) -> tuple[_Bases, _Bases]:
     return [*down[:5], *[_NOWHERE] * 7][:7], word + second + further
 
 
-def _blocks(encoding: Layout) -> _Bases:
+def block_bases(encoding: Layout) -> _Bases:
     """Triton 3.6 counts a cluster's blocks, and later releases give their bases."""
     counts = (encoding.get(field, 1) for field in ("CTASplitM", "CTASplitN"))
     counted = [basis for axis, count in enumerate(counts) for basis in _walk(axis, 1, count)]
@@ -52,17 +52,19 @@ def _blocks(encoding: Layout) -> _Bases:
 
 
 def block_shape(encoding: Layout) -> list[int]:
-    blocks = _blocks(encoding)
+    blocks = block_bases(encoding)
     rows, columns = blocks_along(blocks, 0), blocks_along(blocks, 1)
     return [encoding.get("blockM", 128) * rows, encoding.get("blockN", 4) * columns]
 
 
-def cells(encoding: Layout, shape: Shape) -> LinearLayout:
-    """A column is one element wide."""
+def cells(encoding: Layout, shape: Shape, pairs_whole_tiles: bool = False) -> LinearLayout:
+    """A column is one element wide. The flag is a `Release`'s."""
     if len(shape) != 2:
         raise ValueError(f"it is a layout of 2 axes, and the buffer has {len(shape)}")
-    split = _blocks(encoding)
+    split = block_bases(encoding)
     rows, columns = (size // blocks_along(split, axis) for axis, size in enumerate(shape))
-    down, across = (_matrix if encoding.name == MATRIX else _scales)(encoding, rows, columns)
     blocks = [(row * rows, column * columns) for row, column in split]
+    if pairs_whole_tiles and encoding.get("twoCTAs") and encoding["blockM"] == 64:
+        encoding = layout(MATRIX, **{**encoding.fields, "blockN": columns})
+    down, across = (_matrix if encoding.name == MATRIX else _scales)(encoding, rows, columns)
     return LinearLayout({"row": down, "column": across, BLOCK: blocks}, shape)

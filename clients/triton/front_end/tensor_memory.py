@@ -1,0 +1,148 @@
+"""Tensor memory, whose ops Triton verifies before any hook is asked, and at times by aborting."""
+
+from collections.abc import Iterable
+from importlib import import_module
+from typing import Any
+
+from ....encoders.ir.graph import Type, parse_type
+from ....encoders.triton import attributes, tcgen05
+from ....encoders.triton.constructors import as_python
+from ....encoders.triton.layouts import LEVELS, is_known, linear, linear_form, per_block
+from ....encoders.triton.nvidia import SHARED
+from ....encoders.triton.releases import Release, installed_version, nearest
+from ....encoders.triton.tensor_memory import MATRIX
+from ....encoders.triton.tensor_memory_access import Tile, register_layouts, suits
+from .stand_ins import Call, is_open, wraps
+
+_BUFFER = "tensor_memory_descriptor"
+
+
+def _release() -> Release:
+    return nearest(installed_version())
+
+
+def _plain(given: Any) -> Any:
+    return given.value if type(given).__name__ == "constexpr" else given
+
+
+def _type(value: Any) -> Type:
+    return parse_type(str(value.handle.get_type()))
+
+
+def _refuse(flaws: Iterable[tcgen05.Flaw]) -> None:
+    for flaw in flaws:
+        raise ValueError(f"{flaw.message}: {flaw.remedy}")
+
+
+def _legal(call: Call, tile: Tile, reduces: bool = False) -> attributes.Layout:
+    for layout in register_layouts(tile, call.warps, call.options.num_ctas, _release()):
+        if suits(layout, tile, reduces, _release()):
+            return layout
+    flaw = tcgen05.access_flaw(tile, call.warps, reduces)
+    raise ValueError(f"{flaw.message}: {flaw.remedy}")
+
+
+def _stand_in(call: Call, tile: Tile, reduces: bool = False) -> Any:
+    form = linear_form(_legal(call, tile, reduces), tile.shape)
+    bases = ([list(basis) for basis in form.bases(level)] for level in LEVELS)
+    return call.gl.DistributedLinearLayout(*bases, list(tile.shape))
+
+
+def _is_refused(tensor: Any, tile: Tile, reduces: bool = False) -> bool:
+    layout = attributes.parse_layout(_type(tensor).parameters[0])
+    return is_known(layout) and not suits(layout, tile, reduces, _release())
+
+
+def _stored(call: Call, value: Any, tile: Tile) -> Any:
+    """A written layout that does not suit gets a stand-in too: the solver finds its line."""
+    if _type(value).shape != tile.shape or not (is_open(value) or _is_refused(value, tile)):
+        return value
+    return call._converted(value, _stand_in(call, tile))
+
+
+@wraps("allocate_tensor_memory")
+def allocate(call: Call, element_ty: Any, shape: Any, layout: Any, value: Any = None) -> Any:
+    if value is None:
+        return call(element_ty, shape, layout)
+    blackwell = import_module("triton.experimental.gluon.language.nvidia.blackwell")
+    sizes = [*map(_plain, _plain(shape))]
+    kind = blackwell.tensor_memory_descriptor_type(_plain(element_ty), sizes, _plain(layout), sizes)
+    tile = Tile.of(parse_type(str(kind.to_ir(call.semantic.builder))))
+    return call(element_ty, shape, layout, _stored(call, value, tile))
+
+
+@wraps(f"{_BUFFER}.store")
+def store(call: Call, buffer: Any, value: Any, *rest: Any, **named: Any) -> Any:
+    return call(buffer, _stored(call, value, Tile.of(_type(buffer))), *rest, **named)
+
+
+def _load(call: Call, reduces: bool, buffer: Any, layout: Any, *rest: Any, **named: Any) -> Any:
+    """Its results, of which one that reduces has two."""
+    tile = Tile.of(_type(buffer))
+    opens = isinstance(_plain(layout), call.gl.AutoLayout)
+    if _plain(layout) is None:
+        _legal(call, tile, reduces)  # Triton's own choice aborts where there is none.
+    loaded = call(buffer, _stand_in(call, tile, reduces) if opens else layout, *rest, **named)
+    results = loaded if reduces else (loaded,)
+    if opens:
+        return tuple(map(call.opened, results))
+    if _is_refused(results[0], tile, reduces):
+        flaw, legal = tcgen05.layout_flaw(True, reduces), _legal(call, tile, reduces)
+        raise ValueError(f"{flaw.message}: {flaw.remedy}, or in {as_python(legal)}")
+    return results
+
+
+@wraps(f"{_BUFFER}.load")
+def load(call: Call, buffer: Any, layout: Any = None) -> Any:
+    return _load(call, False, buffer, layout)[0]
+
+
+@wraps(f"{_BUFFER}.load_max", f"{_BUFFER}.load_min")
+def load_and_reduce(call: Call, buffer: Any, layout: Any = None, *rest: Any, **named: Any) -> Any:
+    return _load(call, True, buffer, layout, *rest, **named)
+
+
+def _lacks_atoms(tile: Tile) -> bool:
+    """Whether a block's part of a buffer is smaller than its swizzle."""
+    shared = tile.layout
+    is_swizzled = shared.name == SHARED and not shared.get("fp4Padded")
+    return is_swizzled and linear(shared, per_block(shared, tile.whole)) is None
+
+
+@wraps("tcgen05_mma")
+def multiply(call: Call, a: Any, b: Any, acc: Any, **named: Any) -> Any:
+    dot = tcgen05.Dot(_type(a), _type(b), _type(acc), _release())
+    if dot.is_of_matrices:
+        _refuse(tcgen05.malformations(dot))
+        for index, tile in enumerate(dot.tiles[:2]):
+            if tile.layout.name not in (SHARED, tcgen05.LINEAR, MATRIX) or _lacks_atoms(tile):
+                _refuse([tcgen05.operand_flaw(dot, index)])
+    return call(a, b, acc, **named)
+
+
+@wraps("tcgen05_mma_scaled")
+def multiply_scaled(
+    call: Call,
+    a: Any,
+    b: Any,
+    acc: Any,
+    a_scale: Any,
+    b_scale: Any,
+    a_type: Any,
+    b_type: Any,
+    **named: Any,
+) -> Any:
+    dot = tcgen05.Dot(_type(a), _type(b), _type(acc), _release(), (_plain(a_type), _plain(b_type)))
+    if dot.is_of_matrices:
+        _refuse(tcgen05.operand_flaw(dot, n) for n in (0, 1) if _lacks_atoms(dot.tiles[n]))
+    return call(a, b, acc, a_scale, b_scale, a_type, b_type, **named)
+
+
+@wraps("tcgen05_copy")
+def copy(call: Call, src: Any, dst: Any) -> Any:
+    source, tile = Tile.of(_type(src)), Tile.of(_type(dst))
+    if source.shape == tile.shape:
+        _refuse(tcgen05.copy_flaws(source, tile, _release()))
+        if not tcgen05.is_copy_source(source.layout, tile) or _lacks_atoms(source):
+            _refuse([tcgen05.source_flaw(source, tile, _release())])
+    return call(src, dst)
