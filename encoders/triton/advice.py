@@ -66,6 +66,12 @@ def _allocations(m: Model, group: list[Variable]) -> Iterator[_Allocation]:
 
 def offer_swizzles(m: Model, group: list[Variable]) -> None:
     for buffer in _allocations(m, group):
+        stated = m.stated[buffer.variable]
+        # Offsets are spelled out to avoid conflicts that every swizzle would bring back.
+        if stated.name == "ttg.shared_linear" and all(
+            ways == 1 for _, ways, _ in buffer.traffic([*m.stated], stated)
+        ):
+            continue
         for layout in buffer.swizzles():
             for view, viewed in buffer.views(layout).items():
                 m.add_candidates(view, [viewed])

@@ -5,23 +5,22 @@ from typing import NamedTuple
 
 from ....solver.layouts.linear import REGISTER
 from ....solver.problem import Variable, relation
-from ...ir.graph import Op, Value
+from ...ir.graph import Op
 from .. import buffers, costs
-from ..attributes import Layout, is_buffer, is_tensor, layout_of
+from ..attributes import Layout, is_buffer, layout_of
 from ..attributes import layout as layout_named
 from ..constructors import as_python
 from ..families import coalesced, row_major
 from ..indices.sites import Site, addressing
 from ..indices.values import pointee_bits
 from ..layouts import linear, swizzled
-from ..model import ASYNCHRONOUS_COPY, CONVERT, Model, rule
-from ..pins import SET_LAYOUT
+from ..model import ASYNCHRONOUS_COPY, Model, rule
 from ..releases import Release
 from ..targets import Target
 from .memory import access
 
-LEAST_BYTES, _MOST_BYTES = 4, 16
-THROUGH_REGISTERS = "copy through registers, with `buffer.store(gl.load(pointers, mask))`"
+_LEAST_BYTES, _MOST_BYTES = 4, 16
+_THROUGH_REGISTERS = "copy through registers, with `buffer.store(gl.load(pointers, mask))`"
 
 
 class Copy(NamedTuple):
@@ -61,7 +60,7 @@ def as_lowered(shared: Layout, copy: Copy) -> Layout:
 
 
 def reads_words(layout: Layout, copy: Copy) -> bool:
-    return vector(layout, copy) * copy.bytes >= LEAST_BYTES
+    return vector(layout, copy) * copy.bytes >= _LEAST_BYTES
 
 
 def _writes(layout: Layout, shared: Layout, copy: Copy, least: int) -> bool:
@@ -69,13 +68,13 @@ def _writes(layout: Layout, shared: Layout, copy: Copy, least: int) -> bool:
     return not 0 < buffers.vector_bytes(layout, as_lowered(shared, copy), copy.transfer) < least
 
 
-def _is_unpadded(shared: Layout) -> bool:
+def _is_unpadded(_: Layout, shared: Layout) -> bool:
     return "padding" not in shared.fields
 
 
 def _is_legal(layout: Layout, shared: Layout, copy: Copy) -> bool:
-    words = reads_words(layout, copy) and _writes(layout, shared, copy, LEAST_BYTES)
-    return words and _is_unpadded(shared)
+    words = reads_words(layout, copy) and _writes(layout, shared, copy, _LEAST_BYTES)
+    return words and _is_unpadded(layout, shared)
 
 
 def _fills_as_well(
@@ -113,16 +112,6 @@ def _in_vectors(shared: Layout, copy: Copy) -> Iterator[Layout]:
             if vector(layout, copy) == length and _writes(layout, shared, copy, width):
                 yield layout
                 break
-
-
-def _is_one_edit(value: Value) -> bool:
-    """Whether its layout is open, or is written in one place and not in each range's slice."""
-    while value.owner.name not in (SET_LAYOUT, CONVERT) and not layout_of(value).is_auto:
-        tensors = [] if value.is_argument else list(filter(is_tensor, value.owner.operands))
-        if not tensors:
-            return False
-        value = tensors[-1]
-    return True
 
 
 class Sides:
@@ -194,26 +183,23 @@ class Sides:
             m.add_candidates(self.registers, [] if suits else [layout for layout, _ in pairs])
             m.add_candidates(self.buffer, [] if suits and not own else [b for _, b in pairs])
         advice = self._other_layouts(*pairs[0]) if pairs else self._other_addresses()
+        otherwise = _THROUGH_REGISTERS if m.gluon else "compile with num_stages=1"
         for name in rules:
-            m.remedy(self._op, name, f"{advice}{advice and ', or '}{THROUGH_REGISTERS}")
+            m.remedy(self._op, name, f"{advice}{advice and ', or '}{otherwise}")
 
     def _other_layouts(self, layout: Layout, shared: Layout) -> str:
-        """Only where the search for fixes, which changes one annotation each, would miss them."""
+        """Only for a slice or another view, past which the search for fixes does not go."""
         source, stated = self.destination.owner, self._m.stated[self.registers]
         while source.name == "ttg.memdesc_index":
             source = source.operands[0].owner
-        is_new, changes = shared is not layout_of(self.destination), []
-        if is_new:
-            changes.append(f"copy to a buffer or a view in {as_python(shared)}")
-        if layout is not stated and not stated.is_auto:
-            changes.append(f"compute the addresses in {as_python(layout)}")
-        is_found = (layout is stated or _is_one_edit(self._site.value)) and (
-            not is_new or source.name == "ttg.local_alloc"
-        )
-        return "" if is_found and self._m.gluon else " and ".join(changes)
+        if shared is self._m.stated[self.buffer] or source.name == "ttg.local_alloc":
+            return ""
+        stays = layout is stated or stated.is_auto
+        addresses = "" if stays else f" from addresses in {as_python(layout)}"
+        return f"copy to a view in {as_python(shared)}{addresses}"
 
     def _other_addresses(self) -> str:
-        least = LEAST_BYTES // self.copy.bytes
+        least = _LEAST_BYTES // self.copy.bytes
         if max(self.copy.runs) >= least or max(self.copy.transfer.shape) < least:
             return "copy a larger tile"
         if max(self._m.audit.runs(self._site, self._m.release)) >= least:
@@ -222,7 +208,7 @@ class Sides:
                 f"as in `n // {least} * {least}`"
             )
         return (
-            f"read rows of neighbours whose starts Triton knows for multiples of {LEAST_BYTES} "
+            f"read rows of neighbours whose starts Triton knows for multiples of {_LEAST_BYTES} "
             f"bytes, as from an aligned pointer with `stride // {least} * {least}`"
         )
 
@@ -243,13 +229,13 @@ def asynchronous_copy(op: Op, m: Model) -> None:
     if not has_rules:
         return
     message = (
-        f"an asynchronous copy moves at least {LEAST_BYTES} bytes a lane, which are aligned "
+        f"an asynchronous copy moves at least {_LEAST_BYTES} bytes a lane, which are aligned "
         "neighbours in global memory and share their mask"
     )
     m.require(op, variable, relation(reads_words, copy), "copy.width", message)
-    message = f"an asynchronous copy writes at least {LEAST_BYTES} adjacent bytes from each lane"
-    m.require(op, sides.scope, relation(_writes, copy, LEAST_BYTES), "copy.adjacent", message)
+    message = f"an asynchronous copy writes at least {_LEAST_BYTES} adjacent bytes from each lane"
+    m.require(op, sides.scope, relation(_writes, copy, _LEAST_BYTES), "copy.adjacent", message)
     if m.target.capability:
         message = "Triton has no cp.async to a padded buffer"
-        m.require(op, sides.buffer, relation(_is_unpadded), "copy.padding", message)
+        m.require(op, sides.scope, relation(_is_unpadded), "copy.padding", message)
     sides.offer(_is_legal, _in_vectors, "copy.width", "copy.adjacent", "copy.padding")

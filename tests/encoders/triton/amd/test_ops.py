@@ -3,7 +3,6 @@ import re
 
 import numpy as np
 import pytest
-from triton import __version__ as triton_version
 from triton.experimental import gluon
 from triton.experimental.gluon import language as gl
 
@@ -78,18 +77,12 @@ def test_a_noted_contiguity_must_be_a_run_that_each_thread_holds():
     assert (broken.rule, broken.location.line) == ("amd.buffer.contiguity", 6)
 
 
-since_3_9 = pytest.mark.skipif(
-    triton_version.startswith("3.6"), reason="Gluon 3.6 takes no AutoLayout in a direct copy"
-)
-
-
 def direct_copy(chip, shared, step=1):
     constexprs = {"M": 64, "N": 64, "SHARED": shared, "STEP": step}
     with triton.install(on_error="raise"):
         return Case(copied, "*fp16 *fp16", constexprs, target=chip).compile()
 
 
-@since_3_9
 @pytest.mark.parametrize(
     ("chip", "shared", "instruction"),
     [
@@ -110,7 +103,6 @@ def test_a_direct_copy_to_lds_gets_the_widest_layout_that_fills_it_in_order(
     assert set(copies) == {instruction}
 
 
-@since_3_9
 def test_a_direct_copy_of_strided_halves_is_a_conflict():
     with pytest.raises(LayoutConflict, match="needs 16 or 4 aligned bytes from each lane"):
         direct_copy("gfx950", gl.SwizzledSharedLayout(1, 1, 1, [1, 0]), step=2)
