@@ -89,6 +89,8 @@ class Release(NamedTuple):
     """Whether tcgen05_mma multiplies 8-bit integers."""
     checks_dot_blocks: bool = False
     """Whether its verifier sees how a cluster splits tcgen05_mma's operands, pair or no pair."""
+    splits_scaled_dots: bool = False
+    """Whether tcgen05_mma_scaled sees that a block has only its part of the accumulator."""
     copies_on_clusters: bool = False
     """Whether tcgen05_copy works on a cluster."""
     trims_tensor_memory: bool = False
@@ -132,12 +134,13 @@ _3_7 = _3_6._replace(
     counts_wmma_warps=False,
     aligns_sums=True,
     divides_lds_copies=True,
-    turns_unswizzled=True,
     counts_trips=True,
 )
 _3_8 = _3_7._replace(
     name="3.8",
     needs_second_half=False,
+    turns_unswizzled=True,
+    splits_scaled_dots=True,
     copies_on_clusters=True,
     reduces_by_conversion=True,
     moves_between_blocks=True,

@@ -9,7 +9,7 @@ from ...solver.layouts.linear import BLOCK, OFFSET
 from ..ir.graph import Type
 from .attributes import Layout, layout
 from .constructors import as_python
-from .layouts import Shape, cluster, linear, per_block
+from .layouts import Shape, blocks_along, cluster, linear, per_block
 from .nvidia import SHARED
 from .operand_buffers import read_along, swizzled_buffers
 from .releases import Release
@@ -26,6 +26,7 @@ class Flaw(NamedTuple):
     rule: str
     message: str
     remedy: str
+    miscompiles: bool = False
 
 
 class Dot(NamedTuple):
@@ -86,9 +87,20 @@ def _splits_alike(dot: Dot) -> bool:
     )
 
 
+def _fills_rows(tile: Tile, release: Release) -> bool:
+    """A single block of 64 rows leaves half of each warp's rows empty."""
+    stored = memory(tile, release)
+    return stored is not None and stored.columns("row")[4] != 0
+
+
 def malformations(dot: Dot) -> Iterator[Flaw]:
     """What Triton's verifier refuses."""
     (a, b, total), release = dot.tiles, dot.release
+    heights = a.layout.get("blockM"), total.layout["blockM"]
+    if a.layout.name == MATRIX and 64 in heights and _fills_rows(a, release):
+        message = "with blocks of 64 rows, A in tensor memory must be a single one"
+        remedy = "give A and the accumulator blocks of 128 rows, or put A in shared memory"
+        yield Flaw("tcgen05.rows", message, remedy)
     if dot.formats:
         return
     sums, stride = _sums(dot.a.element, release), WORD_BITS // total.bits
@@ -116,25 +128,24 @@ def malformations(dot: Dot) -> Iterator[Flaw]:
 
 def dot_flaws(dot: Dot) -> Iterator[Flaw]:
     """What passes the verifier, and stops the lowering."""
-    (a, _, total), release = dot.tiles, dot.release
+    total, release = dot.tiles[2], dot.release
     columns, width = _part(total)[1], total.layout["blockN"]
     if min(width, columns) > _WIDEST:
         message = f"one tcgen05_mma fills at most {_WIDEST} columns"
         remedy = f"give the accumulator block=({total.layout['blockM']}, {_WIDEST})"
         yield Flaw("tcgen05.width", message, remedy)
-    if dot.is_paired and columns > width and release.checks_dot_blocks:
+    if dot.formats and _part(total) != total.shape and not release.splits_scaled_dots:
+        message = f"Triton {release.name} makes the whole of a scaled dot in each block's part"
+        remedy = "launch it with num_ctas=1, or use Triton 3.8 or later"
+        yield Flaw("tcgen05.scaled_blocks", message, remedy, not release.checks_dot_blocks)
+    elif dot.is_paired and columns > width:
+        # With more, the halves of B that the two blocks have are not those of one instruction.
         message = "a pair of blocks fills all its columns with one instruction"
         remedy = f"give the accumulator a block as wide as itself, and at most {_WIDEST} columns"
-        yield Flaw("tcgen05.pair", message, remedy)
+        yield Flaw("tcgen05.pair", message, remedy, miscompiles=not release.checks_dot_blocks)
     if dot.a.element == "i8" and not (dot.formats or release.sums_bytes):
         message = f"Triton {release.name} has no tcgen05_mma of integers"
         yield Flaw("tcgen05.integers", message, "convert the operands to f16")
-    if a.layout.name == MATRIX and (stored := memory(a._replace(shape=a.whole), release)):
-        fills_rows = stored.columns("row")[4] != 0
-        if fills_rows and 64 in (a.layout["blockM"], total.layout["blockM"]):
-            message = "with blocks of 64 rows, A in tensor memory must be a single block"
-            remedy = "give A and the accumulator blocks of 128 rows, or put A in shared memory"
-            yield Flaw("tcgen05.rows", message, remedy)
 
 
 def _instruction(dot: Dot, index: int, along_k: bool) -> Shape:
@@ -269,6 +280,18 @@ def source_flaw(source: Tile, tile: Tile, release: Release) -> Flaw:
     if others:
         remedy = f"copy from a buffer in {as_python(others[0])}"
     return Flaw("tcgen05.copy_source", message, remedy)
+
+
+def slice_flaws(tile: Tile) -> Iterator[Flaw]:
+    """Each block would find the slice at the same columns of its own part."""
+    if any(
+        blocks_along(block_bases(tile.layout), a) > 1
+        for a in (0, 1)
+        if tile.shape[a] != tile.whole[a]
+    ):
+        message = "tensor memory cannot be sliced along an axis that a cluster's blocks split"
+        remedy = "allocate each slice as a buffer of its own, or split the other axis"
+        yield Flaw("tmem.slice", message, remedy, miscompiles=True)
 
 
 def access_flaw(tile: Tile, warps: int, reduces: bool) -> Flaw:

@@ -1,6 +1,7 @@
 """Tensor memory, whose ops Triton verifies before any hook is asked, and at times by aborting."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from functools import partial
 from importlib import import_module
 from typing import Any
 
@@ -11,7 +12,16 @@ from ....encoders.triton.layouts import LEVELS, is_known, linear, linear_form, p
 from ....encoders.triton.nvidia import SHARED
 from ....encoders.triton.releases import Release, installed_version, nearest
 from ....encoders.triton.tensor_memory import MATRIX
-from ....encoders.triton.tensor_memory_access import Tile, register_layouts, suits
+from ....encoders.triton.tensor_memory_access import (
+    WARP_GROUP,
+    WORD_BITS,
+    Tile,
+    memory,
+    register_layouts,
+    suits,
+)
+from ....solver.layouts.gf2 import log2
+from ...hook import Hook
 from .stand_ins import Call, is_open, wraps
 
 _BUFFER = "tensor_memory_descriptor"
@@ -60,14 +70,18 @@ def _stored(call: Call, value: Any, tile: Tile) -> Any:
     return call._converted(value, _stand_in(call, tile))
 
 
+def _tile(builder: Any, element: Any, shape: Any, layout: Any) -> Tile:
+    blackwell = import_module("triton.experimental.gluon.language.nvidia.blackwell")
+    sizes = [*map(_plain, _plain(shape))]
+    kind = blackwell.tensor_memory_descriptor_type(_plain(element), sizes, _plain(layout), sizes)
+    return Tile.of(parse_type(str(kind.to_ir(builder))))
+
+
 @wraps("allocate_tensor_memory")
 def allocate(call: Call, element_ty: Any, shape: Any, layout: Any, value: Any = None) -> Any:
     if value is None:
         return call(element_ty, shape, layout)
-    blackwell = import_module("triton.experimental.gluon.language.nvidia.blackwell")
-    sizes = [*map(_plain, _plain(shape))]
-    kind = blackwell.tensor_memory_descriptor_type(_plain(element_ty), sizes, _plain(layout), sizes)
-    tile = Tile.of(parse_type(str(kind.to_ir(call.semantic.builder))))
+    tile = _tile(call.semantic.builder, element_ty, shape, layout)
     return call(element_ty, shape, layout, _stored(call, value, tile))
 
 
@@ -76,12 +90,53 @@ def store(call: Call, buffer: Any, value: Any, *rest: Any, **named: Any) -> Any:
     return call(buffer, _stored(call, value, Tile.of(_type(buffer))), *rest, **named)
 
 
+@wraps(f"{_BUFFER}.get_reg_layout")
+def register_layout(call: Call, buffer: Any, *rest: Any, **named: Any) -> Any:
+    if len((tile := Tile.of(_type(buffer))).shape) == 2 and memory(tile, _release()) is None:
+        _refuse([tcgen05.access_flaw(tile, WARP_GROUP, False)])
+    return call(buffer, *rest, **named)
+
+
+def _check_question(
+    builder: Any, element_ty: Any, shape: Any, layout: Any, *_: Any, **__: Any
+) -> None:
+    """`get_tmem_reg_layout` aborts if it has no answer, or if a word holds parts of two rows."""
+    tile = _tile(builder, element_ty, shape, layout)
+    # The answer may be for a slice, or for no transfer at all.
+    lenient = _release()._replace(trims_tensor_memory=True, needs_second_half=False)
+    found = register_layouts(tile, WARP_GROUP, builder.options.num_ctas, lenient)
+    if not found or (stored := memory(tile, _release())) is None:
+        _refuse([tcgen05.access_flaw(tile, WARP_GROUP, False)])
+    elif any(row for row, _ in stored.bases("column")[: log2(WORD_BITS // tile.bits)]):
+        raise ValueError("Triton has no layout for rows narrower than a word: use gl.AutoLayout()")
+
+
+def _ask(acts: Callable[[], object], original: Any, generator: Any, node: Any, *call: Any) -> Any:
+    function, arguments, named = call
+    if getattr(function, "__name__", "") == "get_tmem_reg_layout" and generator.is_gluon and acts():
+        try:
+            _check_question(generator.builder, *arguments, **named)
+        except ValueError as error:
+            at_line = import_module("triton.compiler.errors").CompilationError
+            raise at_line(generator.jit_fn.src, node, str(error)) from error
+    return original(generator, node, *call)
+
+
+def attach(hook: Hook, acts: Callable[[], object]) -> None:
+    """For the one function here that is no builtin."""
+    generator = import_module("triton.compiler.code_generator").CodeGenerator
+    hook.patch(generator, "call_Function", partial(_ask, acts))
+
+
 def _load(call: Call, reduces: bool, buffer: Any, layout: Any, *rest: Any, **named: Any) -> Any:
     """Its results, of which one that reduces has two."""
     tile = Tile.of(_type(buffer))
     opens = isinstance(_plain(layout), call.gl.AutoLayout)
     if _plain(layout) is None:
         _legal(call, tile, reduces)  # Triton's own choice aborts where there is none.
+    elif not (opens or reduces) and any(tcgen05.slice_flaws(tile)):
+        # The slice is at fault, and the solver says so at its line.
+        return (call.semantic.convert_layout(call(buffer, _stand_in(call, tile)), _plain(layout)),)
     loaded = call(buffer, _stand_in(call, tile, reduces) if opens else layout, *rest, **named)
     results = loaded if reduces else (loaded,)
     if opens:

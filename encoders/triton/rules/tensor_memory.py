@@ -2,13 +2,14 @@
 
 from collections.abc import Iterable
 
-from ....solver.problem import Relation, Variable, relation
+from ....solver.problem import Relation, Variable, is_one_of, relation
 from ...ir.graph import Op, Value
 from .. import buffers, costs, tcgen05
-from ..attributes import Layout, is_tensor
+from ..attributes import Layout, is_tensor, layout_of
 from ..model import Model, rule
 from ..steps import Reduce
 from ..tcgen05 import Dot, Flaw
+from ..tensor_memory import block_bases
 from ..tensor_memory_access import Tile, register_layouts, suits
 from .dot import charge_product
 from .shared import kept
@@ -16,13 +17,17 @@ from .shared import kept
 _CHIPS, _REDUCING_CHIPS = range(100, 120), range(103, 120)
 _FORMATS = ("e4m3", "e5m2", "e2m3", "e3m2", "e2m1", "bf16", "fp16")
 
-rule("ttng.tmem_subslice", "ttng.tmem_wait")(kept)
+rule("ttng.tmem_wait")(kept)
 
 
 def _refuse(op: Op, m: Model, flaws: Iterable[Flaw]) -> bool:
     """Whether there are any."""
     for flaw in (found := list(flaws)):
-        m.unsatisfiable(op, flaw.rule, flaw.message)
+        if flaw.miscompiles:
+            variable, never = m.operand(op, 0), relation(is_one_of, ())
+            m.require(op, variable, never, flaw.rule, flaw.message, miscompiles=True)
+        else:
+            m.unsatisfiable(op, flaw.rule, flaw.message)
         m.remedy(op, flaw.rule, flaw.remedy)
     return bool(found)
 
@@ -64,6 +69,12 @@ def allocation(op: Op, m: Model) -> None:
         _transfer(op, m, m.operand(op, 0), op.results[0])
 
 
+@rule("ttng.tmem_subslice")
+def subslice(op: Op, m: Model) -> None:
+    if len(op.result.type.shape) == 2:
+        _refuse(op, m, tcgen05.slice_flaws(Tile.of(op.result.type)))
+
+
 @rule("ttng.tmem_store")
 def store(op: Op, m: Model) -> None:
     position = next(at for at, value in enumerate(op.operands) if is_tensor(value))
@@ -74,6 +85,9 @@ def store(op: Op, m: Model) -> None:
 def load(op: Op, m: Model) -> None:
     extremes = [at for at, value in enumerate(op.results) if at and is_tensor(value)]
     _transfer(op, m, loaded := m.result(op), op.operands[0], reduces=bool(extremes))
+    if any(map(any, block_bases(layout_of(op.operands[0])))):
+        message = "blocks share out a loaded tensor as they do its buffer: split both another way"
+        m.remedy(op, "gluon.written", message)
     for position in extremes:
         step = Reduce(op.results[0].type.shape, op.results[position].type.shape, 1)
         message = "the rows' extremes are in a slice of the tile's layout"

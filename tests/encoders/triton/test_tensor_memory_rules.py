@@ -281,6 +281,28 @@ def test_a_copy_writes_128_rows_of_four_words(rule, target):
     ]
 
 
+def test_a_slice_stays_inside_each_blocks_part():
+    for blocks, is_cut in (([(0, 1)], True), ([(1, 0)], False)):
+        split = layout(MATRIX, blockM=128, blockN=16, colStride=1, CGALayout=blocks)
+        assert any(tcgen05.slice_flaws(Tile(split, (256, 16), (256, 32), 32))) == is_cut
+
+
+def test_blocks_share_out_a_scaled_dot_only_in_later_releases():
+    old, new = (tcgen05.Dot(*_HALVES, _PAIRED, r, ("e4m3", "e4m3")) for r in (OLDEST, NEWEST))
+    assert any(tcgen05.dot_flaws(old)) and not any(tcgen05.dot_flaws(new))
+
+
+@pytest.mark.skipif(not hasattr(blackwell, "get_tmem_reg_layout"), reason="it is a method")
+def test_asking_triton_for_a_layout_that_there_is_not_does_not_abort():
+    @gluon.jit
+    def asks(x, y):
+        blackwell.get_tmem_reg_layout(
+            gl.int8, (128, 32), blackwell.TensorMemoryLayout((128, 32), 2), 4
+        )
+
+    assert "col_stride=1" in refusal(asks)
+
+
 @pytest.mark.parametrize("family", [family.__name__ for family in tensor_memory.FAMILIES])
 def test_verdicts_on_generated_kernels_are_the_lowerings(family):
     outcomes = [verdict(seed, family) for seed in range(5)]
