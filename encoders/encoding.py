@@ -153,7 +153,7 @@ class Encoding(ABC):
         return None
 
     def code(self, variable: Variable, candidate: Hashable) -> str:
-        """A layout as its author would type it."""
+        """A layout as its author would type it. Empty if it only follows from one that they do."""
         return str(candidate)
 
     def source_hints(self, assignment: Assignment) -> Iterable[Hint]:

@@ -250,8 +250,7 @@ class _Compilation:
                 return self._loaded(answer)
             metadata[METADATA] = self._text
             return self._stock()
-        second_opinion = self._stock if self._gluon else None
-        module = hook.lay_out(self._report, self._ours, self._stock, second_opinion)
+        module = hook.lay_out(self._report, self._ours, self._stock, self._second_opinion)
         if kernel := hook.kernel(metadata["hash"]):
             metadata[METADATA] = kernel.model_dump_json()
         return module
@@ -291,6 +290,12 @@ class _Compilation:
         if bridge.STAND_IN in str(self._given):
             raise NoAnswer("Triton alone cannot take AutoLayout in all of this kernel's calls")
         return self._stock_stage(self._given, self._metadata)
+
+    def _second_opinion(self) -> Any:
+        """Stock's module, if all the later stages take it too."""
+        module = self._stock()
+        self._build = self._stock_build
+        return module
 
     def _loaded(self, text: str) -> Any:
         module = bridge.load(text, self._context)

@@ -175,6 +175,8 @@ class TritonEncoding(Encoding):
 
     def code(self, variable: Variable, candidate: Hashable) -> str:
         assert isinstance(candidate, Layout)
+        if variable in self.model.pinned:
+            return ""
         return as_python(candidate) if self.model.gluon else str(candidate)
 
     def remedies(self, core: Sequence[Constraint]) -> Iterator[Notice]:
@@ -182,7 +184,8 @@ class TritonEncoding(Encoding):
             (constraint.origin.op, constraint.origin.rule) for constraint in core
         )
         broken |= dict.fromkeys(self.model.hopeless)
-        return filter(None, map(self.model.remedies.get, broken))
+        found = filter(None, map(self.model.remedies.get, broken))
+        return iter({(notice.op, notice.message): notice for notice in found}.values())
 
     def obstacle(self, value: Value, source: Hashable, target: Hashable) -> str | None:
         assert isinstance(source, Layout) and isinstance(target, Layout)

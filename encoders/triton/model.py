@@ -135,6 +135,8 @@ class Model(Builder):
         self.inlined: dict[Op, None] = {}
         """The functions that must not stay apart."""
         self.remedies: dict[tuple[int, str], Notice] = {}
+        self.pinned: set[Variable] = set()
+        """Those that a `set_auto_layout` binds from afar."""
         self.hopeless: list[tuple[int, str]] = []
         """The ops and rules that no layouts satisfy."""
         self.mends = False

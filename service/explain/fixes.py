@@ -197,7 +197,8 @@ class _Editor:
 
     def _code(self, broken: list[Constraint], assignment: Assignment) -> list[str]:
         variables = [constraint.scope[0] for constraint in broken if len(constraint.scope) == 1]
-        return list(dict.fromkeys(self.mentions.encoding.code(v, assignment[v]) for v in variables))
+        names = (self.mentions.encoding.code(v, assignment[v]) for v in variables)
+        return list(dict.fromkeys(filter(None, names)))
 
     def _phrase(self, broken: list[Constraint], assignment: Assignment, removable: bool) -> str:
         encoding, what = self.mentions.encoding, self._mention(broken[0].origin.op)

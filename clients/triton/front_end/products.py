@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from ....encoders.triton.bridge import MULTIPLY_ADDS
 from .stand_ins import Call, is_open, type_of, wraps
 
 _WORD_BITS, _WGMMA_BITS, _WIDEST = 32, 256, 256
@@ -74,4 +75,4 @@ def mma_sync(call: Call, a: Any, b: Any, acc: Any, *rest: Any, **named: Any) -> 
 
 @wraps("dot_fma")
 def multiply_add(call: Call, a: Any, b: Any, acc: Any) -> Any:
-    return _synchronous(call, a, b, acc, call.blocked([1] * len(acc.shape)))
+    return _synchronous(call.marking(MULTIPLY_ADDS), a, b, acc, call.blocked([1] * len(acc.shape)))

@@ -9,7 +9,7 @@ from functools import partial
 from importlib import import_module
 from inspect import signature, unwrap
 from types import FunctionType
-from typing import Any
+from typing import Any, Self
 
 from ....encoders.triton.bridge import STAND_IN
 from ...hook import Hook
@@ -44,6 +44,7 @@ class Call:
 
     def __init__(self, generator: Any, function: Any) -> None:
         self._generator, self._function, self.semantic = generator, function, generator.semantic
+        self._marks = [STAND_IN]
         self.gl = import_module("triton.experimental.gluon.language")
         self.options = generator.builder.options
         self.warps: int = self.semantic.num_warps(generator).value
@@ -79,8 +80,13 @@ class Call:
         (flying := copy(value)).handle, flying.type = tensor.handle, type(value.type)(tensor.type)
         return flying
 
-    def _mark(self, result: Any) -> None:
-        result.handle.set_attr(STAND_IN, self._generator.builder.get_unit_attr())
+    def _mark(self, result: Any, name: str = STAND_IN) -> None:
+        result.handle.set_attr(name, self._generator.builder.get_unit_attr())
+
+    def marking(self, name: str) -> Self:
+        """The op gets this attribute too, if its result is opened."""
+        self._marks.append(name)
+        return self
 
     def placed(self, value: Any, layout: Any) -> Any:
         """An argument in a layout that stands in for AutoLayout, unless it has one of its own."""
@@ -88,7 +94,8 @@ class Call:
 
     def opened(self, result: Any) -> Any:
         """In AutoLayout, as is each other result of its op."""
-        self._mark(result)
+        for name in self._marks:
+            self._mark(result, name)
         return self._converted(result, self.gl.AutoLayout())
 
 

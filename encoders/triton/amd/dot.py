@@ -9,6 +9,7 @@ from ....solver.layouts.linear import BLOCK, LANE, REGISTER, WARP, LinearLayout
 from ....solver.problem import Variable, relation
 from ...ir.graph import Op, Value
 from ..attributes import Layout, is_tensor, layout, layout_of
+from ..bridge import MULTIPLY_ADDS
 from ..layouts import LEVELS, Shape, dot_operand, is_blocked, linear
 from ..miscompiles import how_to_name
 from ..model import RULES, Model, rule
@@ -58,7 +59,9 @@ def dot(op: Op, m: Model) -> None:
         early_wmma=not m.release.completes_wmma,
     )
     stated = layout_of(op.result)
-    if is_blocked(stated) or (stated.is_auto and not _accumulators(op, m, matmul)):
+    if MULTIPLY_ADDS in op.attributes:
+        RULES[op.name](op, m)
+    elif is_blocked(stated) or (stated.is_auto and not _accumulators(op, m, matmul)):
         _multiply_on_vector_units(op, m, matmul)
     elif _may_leave_matrix_cores(m, matmul) and not _accumulators(op, m, matmul):
         multiply(op, m, f"no k_width is right for a K of {matmul.k}")

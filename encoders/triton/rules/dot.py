@@ -10,6 +10,7 @@ from ....solver.problem import Variable, relation
 from ...ir.graph import Op, Type
 from .. import costs, miscompiles
 from ..attributes import Layout, layout, layout_of
+from ..bridge import MULTIPLY_ADDS
 from ..families import coalesced, row_major
 from ..layouts import Shape, dot_operand, is_blocked, per_block
 from ..model import Model, rule
@@ -93,7 +94,11 @@ def _require_units(op: Op, m: Model, accumulator: Variable) -> None:
     a, c = op.operands[0].type, op.result.type
     message = "on the vector units, size_per_thread may not reach past a block's result"
     m.require(op, accumulator, relation(_fits_tensor, c.shape), "dot.overhang", message)
-    if m.wide:
+    if MULTIPLY_ADDS in op.attributes:
+        m.require(
+            op, accumulator, relation(is_blocked), "dot.fma", "dot_fma takes a blocked layout"
+        )
+    if m.wide or MULTIPLY_ADDS in op.attributes:
         offer_vector_units(op, m)
     if m.target.vendor != "nvidia":
         return

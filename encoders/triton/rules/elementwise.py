@@ -49,6 +49,7 @@ def _follow_pin(op: Op, m: Model, variable: Variable) -> None:
         message = f"set_auto_layout asks for {layout_of(pin.op.result)}"
         m.require(pin.op, variable, holds, "gluon.written", message, annotation=True)
         m.add_candidates(variable, [pin.layout])
+        m.pinned.add(variable)
 
 
 @rule("arith.*", "math.*", "ub.poison", "tt.make_range", "tt.splat", "tt.addptr", "tt.bitcast")
