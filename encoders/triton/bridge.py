@@ -21,6 +21,8 @@ READER = "tilesat.read_by"
 """A module attribute: the version that made a file generic, which another may have written."""
 STAND_IN = "tilesat.stand_in"
 """An op's attribute: its results' layouts stand in for AutoLayout, which Gluon would refuse."""
+MULTIPLY_ADDS = "tilesat.dot_fma"
+"""A dot's attribute: its author left its layouts open, and asked for the vector units."""
 
 _MARK = "zzgeneric"
 _DEFINITION = re.compile(r"^[ \t]*(#\w+) = (?!loc\()(.*?)[ \t\r]*$", re.M)
