@@ -7,7 +7,7 @@ from operator import or_
 
 from ....solver.layouts.gf2 import log2
 from ....solver.layouts.linear import LANE, REGISTER, WARP, LinearLayout, vector_length
-from ....solver.problem import relation
+from ....solver.problem import Relation, relation
 from ...ir.graph import Op, Value
 from .. import buffers
 from ..attributes import Layout, layout_of
@@ -90,6 +90,13 @@ def _lands(layout: Layout, shared: Layout, copy: Copy, widths: Widths, is_shifte
     return not (is_shifted and _is_swizzled(shared))
 
 
+def _fills(
+    layout: Layout, shared: Layout, stated: Layout, lowers: Relation, lands: Relation
+) -> bool:
+    """Other buffers must also be right, so that a conflict blames a fault only on the author's."""
+    return bool(lowers(layout, shared) and (shared is stated or lands(layout, shared)))
+
+
 def _in_rows(shared: Layout, copy: Copy, widths: Widths) -> Iterator[Layout]:
     """Each wave writes one run of the buffer, a vector from each lane in turn."""
     shape = copy.transfer.shape
@@ -136,13 +143,15 @@ def copy_to_lds(op: Op, m: Model) -> None:
         return None
     if not widths:
         message = f"{m.target.name} has no copy from a buffer straight to LDS"
+        m.remedy(op, "amd.copy.chip", "read the tile with `buffer_load`, and store it")
         return m.unsatisfiable(op, "amd.copy.chip", message)
     needs = f"a copy to LDS on {m.target.name} needs {' or '.join(map(str, widths))} aligned bytes"
     message = f"{needs} from each lane, which are neighbours in global memory and share their mask"
     m.require(op, sides.registers, relation(reads_words, copy), "copy.width", message)
     message = f"{needs} from each lane, and a wave's lanes must fill one run of the buffer in turn"
-    m.require(op, sides.scope, relation(_lowers, copy, widths), "amd.copy.coalesced", message)
-    lands = relation(_lands, copy, widths, is_shifted)
+    lowers, lands = relation(_lowers, copy, widths), relation(_lands, copy, widths, is_shifted)
+    holds = relation(_fills, layout_of(sides.destination), lowers, lands)
+    m.require(op, sides.scope, holds, "amd.copy.coalesced", message)
     if m.gluon:
         message = (
             "a copy to LDS misplaces elements unless a wave's lanes fill a run that has no "
@@ -152,7 +161,7 @@ def copy_to_lds(op: Op, m: Model) -> None:
             message = "a copy to a slice of a swizzled buffer goes to the start of the buffer"
         m.require(op, sides.scope, lands, "amd.copy.placed", message, miscompiles=True)
     return sides.offer(
-        lambda layout, shared, _: _lowers(layout, shared, copy, widths) and lands(layout, shared),
+        lambda layout, shared, _: lowers(layout, shared) and lands(layout, shared),
         lambda shared, _: _in_rows(shared, copy, widths),
         *("copy.width", "amd.copy.coalesced", "amd.copy.placed"),
     )

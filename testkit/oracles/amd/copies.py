@@ -4,7 +4,9 @@ import re
 
 import numpy as np
 
-from .emulator import LDS_BYTES, Block
+from tilesat.encoders.ir.graph import split_commas
+
+from .emulator import LDS_BYTES, Block, as_numbers, from_numbers
 
 _PROGRAMS = 37
 
@@ -25,6 +27,10 @@ class CopyingBlock(Block):
     def execute(self, op, text):
         if op in ("ptrtoint", "inttoptr"):
             return self.operand(text.rpartition(" to ")[0])[0]
+        if op == "sdiv":
+            left, kind = self.operand((parts := split_commas(text))[0])
+            quotient = as_numbers(left, kind) / as_numbers(self.value(kind, parts[1]), kind)
+            return from_numbers(np.trunc(quotient), kind)
         if "asyncmark" in text:
             return None
         return self.splat(self._grid) if "implicitarg" in text else super().execute(op, text)

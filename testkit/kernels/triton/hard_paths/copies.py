@@ -139,7 +139,13 @@ def _copy(draft, ways, widths, call):
     layout = draft.blocked(shape)
     if draft.chance(0.8):
         layout = _in_order(draft, shape, bases, max(8 * draft.pick(*widths) // BITS[kind], 1))
-    draft.line(call(buffer, *_source(draft, kind, shape, order, draft.maybe_open(layout))))
+    pointer, at, mask = _source(draft, kind, shape, order, draft.maybe_open(layout))
+    if draft.chance(0.2):
+        draft.line("for _ in range(gl.num_programs(0)):")
+        draft.line(f"    {call(buffer, pointer, at, mask)}")
+        draft.line(f"    {draft.pick(pointer, at)} += {draft.pick(1, 2, 4, 64, 64, 64)}")
+    else:
+        draft.line(call(buffer, pointer, at, mask))
     draft.line("async_copy.commit_group()")
     draft.line("async_copy.wait_group(0)")
     read = draft.maybe_open(draft.blocked(shape))
