@@ -282,8 +282,11 @@ def source_flaw(source: Tile, tile: Tile, release: Release) -> Flaw:
     return Flaw("tcgen05.copy_source", message, remedy)
 
 
-def slice_flaws(tile: Tile) -> Iterator[Flaw]:
-    """Each block would find the slice at the same columns of its own part."""
+def slice_flaws(tile: Tile, start: int = 0) -> Iterator[Flaw]:
+    """A slice is an address: that of a word, and the same in each block."""
+    if start % (count := max(WORD_BITS // (tile.bits * tile.layout.get("colStride", 1)), 1)):
+        message = "a slice of tensor memory starts at a whole 32-bit word"
+        yield Flaw("tmem.slice_start", message, f"start it at a multiple of {count}")
     if any(
         blocks_along(block_bases(tile.layout), a) > 1
         for a in (0, 1)

@@ -79,6 +79,10 @@ def _tile(builder: Any, element: Any, shape: Any, layout: Any) -> Tile:
 
 @wraps("allocate_tensor_memory")
 def allocate(call: Call, element_ty: Any, shape: Any, layout: Any, value: Any = None) -> Any:
+    given = _plain(layout)
+    is_paired = getattr(given, "two_ctas", False) and not _release().pairs_whole_tiles
+    if is_paired and [*map(_plain, given.block)] == [64, 1]:  # Triton crashes on the type itself.
+        raise ValueError("a pair of blocks folds 64 rows along their columns: give block=(64, 2)")
     if value is None:
         return call(element_ty, shape, layout)
     tile = _tile(call.semantic.builder, element_ty, shape, layout)

@@ -72,7 +72,9 @@ def allocation(op: Op, m: Model) -> None:
 @rule("ttng.tmem_subslice")
 def subslice(op: Op, m: Model) -> None:
     if len(op.result.type.shape) == 2:
-        _refuse(op, m, tcgen05.slice_flaws(Tile.of(op.result.type)))
+        # Releases that call it `offset` verify it themselves.
+        start = op.integer("N") if "N" in op.attributes else 0
+        _refuse(op, m, tcgen05.slice_flaws(Tile.of(op.result.type), start))
 
 
 @rule("ttng.tmem_store")

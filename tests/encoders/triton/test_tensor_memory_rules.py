@@ -281,6 +281,11 @@ def test_a_copy_writes_128_rows_of_four_words(rule, target):
     ]
 
 
+def test_a_slice_starts_at_a_word():
+    halves = tile((128, 8), 16)
+    assert any(tcgen05.slice_flaws(halves, 1)) and not any(tcgen05.slice_flaws(halves, 2))
+
+
 def test_a_slice_stays_inside_each_blocks_part():
     for blocks, is_cut in (([(0, 1)], True), ([(1, 0)], False)):
         split = layout(MATRIX, blockM=128, blockN=16, colStride=1, CGALayout=blocks)
