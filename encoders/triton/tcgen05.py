@@ -199,7 +199,7 @@ def operand_flaw(dot: Dot, index: int) -> Flaw:
     remedy = f"give each block a tile of {name} of at least {max(rows, 8)}x{max(columns, 8)}"
     if others := operand_layouts(dot, index):
         remedy = f"give it {name} in {as_python(others[0])}"
-    return Flaw("tcgen05.readable", message, remedy)
+    return Flaw(f"tcgen05.reads_{name.lower()}", message, remedy)
 
 
 def _copied(tile: Tile, release: Release) -> tuple[list[Shape], list[Shape]]:
