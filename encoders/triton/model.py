@@ -21,6 +21,7 @@ from .indices.audit import Audit
 from .indices.evaluation import Evaluation
 from .indices.flow import Origins
 from .layouts import Shape, flaw, is_known
+from .pins import SET_LAYOUT
 from .reading import release_of
 from .releases import RELEASES, Release
 from .steps import Step, is_sound
@@ -80,15 +81,16 @@ def has_layout(value: Value) -> bool:
     return is_tensor(value) or is_buffer(value)
 
 
-def _is_implicit(value: Value) -> bool:
-    """A scalar that the front end spread out, in the layout of the tensor that it meets."""
+def _is_implicit(value: Value, kinds: tuple[str, ...] = _FILLS) -> bool:
+    """Whether the front end gave it the layout of the tensor that it meets, as it does a scalar."""
     op = value.owner
-    if op.name not in _FILLS or len(value.uses) != 1:
+    if op.name not in kinds or len(value.uses) != 1:
         return False
     user = value.uses[0][0]
     meets = any(
         is_tensor(other) and other.owner.name not in _FILLS and layout_of(other) is layout_of(value)
         for other in user.operands
+        if other is not value
     )
     return meets and (not op.frames or op.frames == user.frames)
 
@@ -394,6 +396,10 @@ class Model(Builder):
 
     # The edges between ops, once every op has had its rule
 
+    def is_unwritten(self, op: Op) -> bool:
+        """Of the front end's own `set_auto_layout`, on a second try: no fix could change it."""
+        return self.wide and op.name == SET_LAYOUT and _is_implicit(op.result, (SET_LAYOUT,))
+
     def connect(self) -> None:
         for (op, position), taken in list(self.uses.items()):
             self._connect(op, position, taken)
@@ -401,7 +407,7 @@ class Model(Builder):
         for value, variable in self.values.items() if self.gluon else ():
             stated, op = self.stated[variable], value.owner
             # A layout that only repeats an operand's is fixed already.
-            repeats = variable in self._derived or _is_implicit(value)
+            repeats = variable in self._derived or _is_implicit(value) or self.is_unwritten(op)
             if is_tensor(value) and not stated.is_auto and not repeats:
                 message = f"the kernel asks for {stated}"
                 if op.name in (CONVERT, "gluon.set_auto_layout"):

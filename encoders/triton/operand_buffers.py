@@ -32,7 +32,7 @@ def _atom(swizzle: int, bits: int) -> tuple[list[int], list[int]]:
 
 def _repeats(offsets: list[list[int]], atom: list[list[int]], instruction: Shape) -> bool:
     """Whether atoms at one stride along each axis make a tile, and whole tiles the buffer."""
-    taken, others = 0, []
+    taken, others = 0, list[int]()
     for along, tile, size in zip(offsets, atom, instruction, strict=True):
         further = range(gf2.log2(size) - len(tile))
         tile = tile + [stride << n for stride in along[len(tile) :][:1] for n in further]

@@ -44,7 +44,7 @@ def _is_laid_out_as(layout: Layout, other: Layout, shape: Shape) -> bool:
 def _follow_pin(op: Op, m: Model, variable: Variable) -> None:
     """Equalities alone would allow any order of registers across a split, or after a repair."""
     value = next(filter(is_tensor, (*op.results, *op.operands)), None)
-    if value is not None and (pin := m.clones.pins.get(value)):
+    if value is not None and (pin := m.clones.pins.get(value)) and not m.is_unwritten(pin.op):
         holds = relation(_is_laid_out_as, pin.layout, value.type.shape)
         message = f"set_auto_layout asks for {layout_of(pin.op.result)}"
         m.require(pin.op, variable, holds, "gluon.written", message, annotation=True)

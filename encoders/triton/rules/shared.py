@@ -13,6 +13,7 @@ from ..steps import step_of, transposition
 from ..targets import Work
 from .clusters import require_own_buffer
 
+_ATOM_ROWS = 8
 _VIEWS = (ways.TRANSPOSED_VIEW, "ttg.memdesc_index")
 _ANY_SWIZZLE = (ASYNCHRONOUS_COPY, ways.READ, ways.FREEING, *_VIEWS)
 
@@ -71,6 +72,8 @@ def _require_whole_atoms(op: Op, m: Model, buffer: Variable) -> None:
     shape = kind.shape[-stated.get("rank", 2) :]
     message = "a swizzled buffer needs 8 rows that are each as wide as its swizzle, in each block"
     m.require(op, buffer, relation(_has_whole_atoms, shape), "shared.atoms", message)
+    if min(per_block(stated, shape)) < _ATOM_ROWS:
+        m.remedy(op, "shared.atoms", f"give each block {_ATOM_ROWS} elements along each axis")
     if m.gluon and len(shape) == 2 and not _has_whole_atoms(stated, shape):
         m.add_candidates(buffer, swizzled_buffers(stated, shape, stated["elementBitWidth"]))
 

@@ -15,7 +15,8 @@ from ..operand_buffers import read_along, swizzled_buffers
 from ..targets import Work
 from .dot import charge_product, check_dot
 
-_WARP_GROUP, _ROWS, _WIDEST, _DEPTH_BITS = 4, 16, 256, 256
+_WARP_GROUP, _ROWS, _DEPTH_BITS = 4, 16, 256
+_NARROWEST, _WIDEST = 8, 256
 _WAVEFRONT_BITS = 1024
 _WHOLE_VIEWS = (ways.ALLOCATION, ways.TRANSPOSED_VIEW, "ttg.memdesc_index")
 
@@ -36,7 +37,7 @@ def _is_instruction(accumulator: Layout, bits: int) -> bool:
     return (
         len(shape) == 3
         and shape[0] == _ROWS
-        and shape[1] in range(8, _WIDEST + 1, 8)
+        and shape[1] in range(_NARROWEST, _WIDEST + 1, _NARROWEST)
         and shape[2] * bits == _DEPTH_BITS
     )
 
@@ -89,9 +90,9 @@ def _accumulators(op: Op, m: Model) -> list[Layout]:
     groups, columns = m.warps(op) // _WARP_GROUP, op.result.type.shape[-1]
     depth, found = _DEPTH_BITS // op.operands[0].type.bits, []
     for across in (1 << n for n in range(groups.bit_length())):
-        widest = min(max(columns // across, 8), _WIDEST)
+        widest = min(max(columns // across, _NARROWEST), _WIDEST)
         warps = _WARP_GROUP * groups // across, across
-        for width in dict.fromkeys([widest, max(widest // m.blocks, 8), 8]):
+        for width in dict.fromkeys([widest, max(widest // m.blocks, _NARROWEST), _NARROWEST]):
             fields = {"warpsPerCTA": warps, "instrShape": (_ROWS, width, depth)}
             found.append(layout(MMA, versionMajor=3, versionMinor=0, **fields))
     return found
@@ -106,6 +107,10 @@ def _require_readable(op: Op, m: Model, index: int, buffer: Value, accumulator: 
         "its swizzle, and no instruction may reach past the tile"
     )
     m.require(op, (variable, accumulator), holds, "wgmma.readable", message)
+    least = (_ROWS * _WARP_GROUP, _NARROWEST)[index]
+    if per_block(layout_of(buffer), whole)[index] < least:
+        part = f"{least} {('rows of A', 'columns of B')[index]}"
+        m.remedy(op, "wgmma.readable", f"give each block {part}: split the buffer less")
     if m.gluon and (others := swizzled_buffers(layout_of(buffer), whole, bits)):
         m.add_candidates(variable, others)
         along_k = (other for other in others if other["transposed"] == bool(index))
