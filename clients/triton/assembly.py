@@ -22,6 +22,8 @@ _MAGNITUDE = re.compile(r"^\tabs\.s(?:32|64)\s+(%\w+),", re.M)
 _EXTREME = re.compile(r"^\t(?:max|min)\.[su]32\s+%\w+, (\S+), (\S+);", re.M)
 _WIDE_SUM = re.compile(r"^\t(?:add\.s|or\.b)64\s+(%\w+), (%\w+), (-?\d+);", re.M)
 _WGMMA = re.compile(r"wgmma\.mma_async\S* \{[^}]*\}, ([^;]*);")
+_FALSE = re.compile(r"^\tmov\.pred\s+(%\w+), 0;", re.M)
+_GUARDED_LOAD = re.compile(r"@(%\w+) ld\.")
 _HOPPER_OR_LATER = re.compile(r"^\.target sm_(9\d|1\d\d)", re.M)
 
 
@@ -110,7 +112,20 @@ def _descriptors_by_words(ptx: str) -> str:
     return _WIDE_SUM.sub(by_words, ptx)
 
 
+def _hidden_masks(ptx: str) -> str:
+    """A load that is known to be masked off gives a constant, for whose upper two fp8 values ptxas
+    12.8 and 12.9 may widen other bits. They cannot see that no grid has 2**31 blocks along x."""
+    guards = set(_GUARDED_LOAD.findall(ptx))
+
+    def hidden(found: re.Match[str]) -> str:
+        unseen = f"\t{{ .reg .b32 w; mov.u32 w, %nctaid.x; setp.lt.s32 {found[1]}, w, 0; }}"
+        return unseen if found[1] in guards else found[0]
+
+    return _FALSE.sub(hidden, ptx)
+
+
 def safe_to_assemble(ptx: str) -> str:
+    ptx = _hidden_masks(ptx) if "f16x2.e4m3x2" in ptx or "f16x2.e5m2x2" in ptx else ptx
     ptx = _descriptors_by_words(ptx) if "wgmma" in ptx else ptx
     ptx = _sums_of_halves(ptx) if "16x2" in ptx else ptx
     return _hidden_negations(ptx) if "neg.s" in ptx else ptx

@@ -20,11 +20,11 @@ from tilesat.clients.triton import assembly
 pytestmark = pytest.mark.slow
 
 PAIRED_SHIFT, PAIRED_SUM, NEGATED_MAXIMUM, SUM_AS_DIFFERENCE = 22495, 20122, 25243, 40483
-TWO_LAYOUTS = 31069
+TWO_LAYOUTS, MASKED_FP8 = 31069, 32036
 
 
-def machine_code(seed, path):
-    path.write_bytes(Trial(indexed(seed), gpu=True).compilations.compile("hook").cubin)
+def machine_code(seed, path, family=indexed):
+    path.write_bytes(Trial(family(seed), gpu=True).compilations.compile("hook").cubin)
     return subprocess.check_output([knobs.nvidia.nvdisasm.path, path], text=True)
 
 
@@ -74,6 +74,14 @@ def test_wgmma_reads_one_address_in_two_layouts_by_descriptors_that_were_written
     stock, ours = (trial.compilations.compile(mode).cubin for mode in ("stock", "hook"))
     assert unwritten_uniform_registers(stock) and not unwritten_uniform_registers(ours)
     assert not faults(TWO_LAYOUTS, family=serving)
+
+
+def test_masked_fp8_values_are_widened_from_no_number_that_the_kernel_lacks(tmp_path, monkeypatch):
+    invented = r"UNPACK_B \w+, \d"
+    assert not re.search(invented, machine_code(MASKED_FP8, tmp_path / "ours", serving))
+    assert not faults(MASKED_FP8, family=serving)
+    monkeypatch.setattr(assembly, "safe_to_assemble", str)
+    assert re.search(invented, machine_code(MASKED_FP8, tmp_path / "plain", serving))
 
 
 def test_no_maximum_takes_a_negation():
