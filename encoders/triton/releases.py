@@ -54,6 +54,8 @@ class Release(NamedTuple):
     """Whether a function that is not inlined takes its shared memory where its caller's lies."""
     crosses_bytes: bool
     """Whether a shuffle of bytes is wrong where it also swaps the two lowest bits of registers."""
+    depth_of_f64: int = 16
+    """The K of its mma.sync of f64."""
     moves_between_blocks: bool = False
     """Whether a conversion, or an access to a buffer, may reach another block of a cluster."""
     reduces_between_blocks: bool = False
@@ -138,6 +140,7 @@ _3_7 = _3_6._replace(
 )
 _3_8 = _3_7._replace(
     name="3.8",
+    depth_of_f64=4,
     needs_second_half=False,
     turns_unswizzled=True,
     splits_scaled_dots=True,

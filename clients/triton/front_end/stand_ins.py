@@ -72,7 +72,7 @@ class Call:
             [*registers], *threads, [*range(rank)][::-1], self.copies(rank)
         )
 
-    def _converted(self, value: Any, layout: Any) -> Any:
+    def converted(self, value: Any, layout: Any) -> Any:
         tensor = self.gl.tensor(value.handle, type_of(value))
         self._mark(tensor := self.semantic.convert_layout(tensor, layout))
         if value.type is type_of(value):
@@ -90,13 +90,13 @@ class Call:
 
     def placed(self, value: Any, layout: Any) -> Any:
         """An argument in a layout that stands in for AutoLayout, unless it has one of its own."""
-        return self._converted(value, layout) if is_open(value) else value
+        return self.converted(value, layout) if is_open(value) else value
 
     def opened(self, result: Any) -> Any:
         """In AutoLayout, as is each other result of its op."""
         for name in self._marks:
             self._mark(result, name)
-        return self._converted(result, self.gl.AutoLayout())
+        return self.converted(result, self.gl.AutoLayout())
 
 
 def _wrapped(generator: Any, node: Any, function: Any) -> Any:

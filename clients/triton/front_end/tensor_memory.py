@@ -67,7 +67,7 @@ def _stored(call: Call, value: Any, tile: Tile) -> Any:
     """A written layout that does not suit gets a stand-in too: the solver finds its line."""
     if _type(value).shape != tile.shape or not (is_open(value) or _is_refused(value, tile)):
         return value
-    return call._converted(value, _stand_in(call, tile))
+    return call.converted(value, _stand_in(call, tile))
 
 
 def _tile(builder: Any, element: Any, shape: Any, layout: Any) -> Tile:

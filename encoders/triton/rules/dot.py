@@ -18,7 +18,7 @@ from ..nvidia import MMA
 from ..targets import Work
 
 _IEEE = 2
-_LEAST_K = {8: 32, 16: 16, 32: 8, 64: 4}
+_DEPTH_BITS = 256
 _ACCUMULATORS = {
     "i8": ("i32",),
     "f16": ("f16", "f32"),
@@ -60,22 +60,26 @@ def _type_flaw(a: Type, b: Type, c: Type) -> str | None:
     return None
 
 
-def _depth_flaw(op: Op) -> str | None:
+def _least_k(operand: Type, m: Model) -> int:
+    return m.release.depth_of_f64 if operand.bits == 64 else _DEPTH_BITS // operand.bits
+
+
+def _depth_flaw(op: Op, m: Model) -> str | None:
     """An instruction that is deeper than K finds copies of the operands, and adds those too."""
     a = op.operands[0].type
-    if layout_of(op.operands[2]).name != MMA or a.shape[-1] >= (least := _LEAST_K[a.bits]):
+    if layout_of(op.operands[2]).name != MMA or a.shape[-1] >= (least := _least_k(a, m)):
         return None
     return f"a dot of {a.element} needs a K of {least} or more, not {a.shape[-1]}"
 
 
-def _lack(op: Op) -> str | None:
+def _lack(op: Op, m: Model) -> str | None:
     """Why mma.sync cannot make this dot."""
     a = op.operands[0].type
     if a.element == "f32" and op.attributes.get("inputPrecision", "").startswith(f"{_IEEE} "):
         return "no matrix instruction multiplies f32 in full precision"
     if not (a.element in _ACCUMULATORS or a.element.startswith("f8")):
         return f"no matrix instruction multiplies {a.element}"
-    if a.shape[-1] < (least := _LEAST_K[a.bits]):
+    if a.shape[-1] < (least := _least_k(a, m)):
         return f"a matrix instruction on {a.element} needs a K of {least} or more"
     return None
 
@@ -102,7 +106,7 @@ def _require_units(op: Op, m: Model, accumulator: Variable) -> None:
         offer_vector_units(op, m)
     if m.target.vendor != "nvidia":
         return
-    if lack := _lack(op):
+    if lack := _lack(op, m):
         m.require(op, accumulator, relation(is_blocked), "dot.instruction", lack)
         offer_vector_units(op, m)
         if m.stated[accumulator].is_auto:
@@ -130,7 +134,7 @@ def check_dot(op: Op, m: Model) -> bool:
         reason := _type_flaw(a, b, c)
     ):
         m.malformed(op, "dot.types", reason)
-    elif not _may_leave_matrix_units(op, m) and (reason := _depth_flaw(op)):
+    elif not _may_leave_matrix_units(op, m) and (reason := _depth_flaw(op, m)):
         m.malformed(op, "dot.depth", reason)
     return reason is None
 
@@ -227,7 +231,7 @@ def dot(op: Op, m: Model) -> None:
     if not check_dot(op, m):
         m.keep_layouts(op)
         return
-    multiply(op, m, _depth_flaw(op))
+    multiply(op, m, _depth_flaw(op, m))
 
 
 def multiply(op: Op, m: Model, flaw: str | None) -> None:

@@ -7,6 +7,7 @@ from ....solver.problem import Variable, relation
 from ...ir.graph import Op, Value
 from .. import buffers, ways
 from ..attributes import Layout, is_buffer, is_tensor, layout, layout_of
+from ..clusters import block_columns
 from ..constructors import as_python
 from ..layouts import Shape, dot_operand, per_block
 from ..model import Model, rule
@@ -19,6 +20,10 @@ _WARP_GROUP, _ROWS, _DEPTH_BITS = 4, 16, 256
 _NARROWEST, _WIDEST = 8, 256
 _WAVEFRONT_BITS = 1024
 _WHOLE_VIEWS = (ways.ALLOCATION, ways.TRANSPOSED_VIEW, "ttg.memdesc_index")
+_SPLIT_REMEDY = (
+    "let each step of cga_layout split A's rows or B's columns, and the accumulator alike, as "
+    "[[1, 0]] for A and the accumulator with [[0, 0]] for B"
+)
 
 
 def _is_wgmma(accumulator: Layout) -> bool:
@@ -75,6 +80,20 @@ def _reads(
     return axis == 1 - index or (axis is not None and bits == 16)
 
 
+def _has_whole_rows(accumulator: Layout, shape: Shape) -> bool:
+    return per_block(accumulator, shape)[-2] % (_ROWS * _WARP_GROUP) == 0
+
+
+def _splits_alike(
+    shared: Layout, accumulator: Layout, index: int, whole: Shape, shape: Shape
+) -> bool:
+    """Whether each block has the rows of A, or the columns of B, of its own part of the result."""
+    has = [divmod(start, whole[1]) for start in block_columns(shared, whole)]
+    parts = [divmod(start, shape[1]) for start in block_columns(accumulator, shape)]
+    needs = [(0, column) if index else (row, 0) for row, column in parts]
+    return has == needs or not (has and needs)
+
+
 def _operand_reads(accumulator: Layout, shape: Shape, depth_bits: int) -> Work:
     """Each instruction reads its own rows of A and its own columns of B, for four warps."""
     if not _is_wgmma(accumulator) or len(accumulator["instrShape"]) != 3:
@@ -107,6 +126,12 @@ def _require_readable(op: Op, m: Model, index: int, buffer: Value, accumulator: 
         "its swizzle, and no instruction may reach past the tile"
     )
     m.require(op, (variable, accumulator), holds, "wgmma.readable", message)
+    if m.gluon and m.blocks > 1:
+        holds = relation(_splits_alike, index, whole, op.result.type.shape)
+        part = ("A's rows", "B's columns")[index]
+        message = f"wgmma reads its own block's memory, which must hold {part} of that block's sums"
+        m.require(op, (variable, accumulator), holds, "wgmma.blocks", message, miscompiles=True)
+        m.remedy(op, "wgmma.blocks", _SPLIT_REMEDY)
     least = (_ROWS * _WARP_GROUP, _NARROWEST)[index]
     if per_block(layout_of(buffer), whole)[index] < least:
         part = f"{least} {('rows of A', 'columns of B')[index]}"
@@ -157,6 +182,10 @@ def warp_group_dot(op: Op, m: Model) -> None:
     if rows % (_ROWS * _WARP_GROUP):
         message = f"wgmma multiplies 64 rows at a time, and this dot has {rows}"
         m.malformed(op, "wgmma.rows", message)
+    elif m.blocks > 1:
+        message = "wgmma multiplies 64 rows at a time, in each block of a cluster"
+        m.require(op, c, relation(_has_whole_rows, op.result.type.shape), "wgmma.rows", message)
+        m.remedy(op, "wgmma.rows", "give each block 64 rows of A: split the buffer less")
     message = "wgmma accumulates in an nvidia_mma layout of version 3"
     m.require(op, c, relation(_is_wgmma), "wgmma.accumulator", message)
     message = "the four warps of a wgmma lie along M, so warpsPerCTA[0] must be a multiple of 4"

@@ -83,6 +83,39 @@ def test_a_buffer_that_wgmma_cannot_read_is_a_conflict_whose_fix_compiles(on_err
     assert "wgmma" in compiled(squared_case(total=MMA, shared=typed(conflict))).asm["ptx"]
 
 
+@gluon.jit
+def shared_product(y, M: gl.constexpr, A: gl.constexpr, B: gl.constexpr):
+    a = gl.allocate_shared_memory(gl.float16, [M, 64], A)
+    b = gl.allocate_shared_memory(gl.float16, [64, 128], B)
+    total = hopper.warpgroup_mma(a, b, gl.zeros([M, 128], gl.float32))
+    gl.store(y + gl.arange(0, M)[:, None] * 128 + gl.arange(0, 128)[None, :], total)
+
+
+def split_product(rows, *splits):
+    a, b = (gl.NVMMASharedLayout(64, 16, 2, cga_layout=[split]) for split in splits)
+    return Case(shared_product, "*fp32", {"M": rows, "A": a, "B": b}, num_ctas=2)
+
+
+@pytest.mark.parametrize(("a", "b"), [([1, 0], [0, 0]), ([0, 0], [0, 1]), ([0, 0], [0, 0])])
+def test_blocks_split_an_open_accumulator_as_they_do_its_operands(a, b):
+    text = compiled(split_product(128, a, b)).asm["ttgir"]
+    (accumulator,) = (line for line in text.splitlines() if "= #ttg.nvidia_mma" in line)
+    assert f"CGALayout = [[{a[0]}, {b[1]}]]" in accumulator
+
+
+@pytest.mark.parametrize(
+    ("rows", "a", "b", "rule"),
+    [
+        (128, [1, 0], [0, 1], "wgmma.blocks"),
+        (128, [0, 1], [0, 0], "wgmma.blocks"),
+        (64, [1, 0], [0, 0], "wgmma.rows"),
+    ],
+)
+def test_operands_that_leave_a_block_no_whole_product_are_a_conflict(rows, a, b, rule):
+    conflict = conflict_of(split_product(rows, a, b))
+    assert rule in rules_of(conflict) and conflict.fixes
+
+
 def test_a_buffer_on_which_the_front_end_would_abort_is_refused_at_its_line():
     with pytest.raises(triton.CompilationError, match=r"give it in gl\.NVMMASharedLayout"):
         compiled(squared_case(shared=gl.SwizzledSharedLayout(8, 1, 8, [1, 0])))
@@ -160,6 +193,13 @@ def test_an_open_dot_takes_the_vector_units_only_where_it_has_no_instruction(
     assert (
         np.array_equal(c, (a.astype("f4") @ b).ravel()) and ("mma.sync" in ptx) == on_matrix_units
     )
+
+
+@pytest.mark.filterwarnings("ignore::tilesat.clients.TilesatWarning")
+@pytest.mark.parametrize("depth", [8, 16])
+def test_an_open_dot_of_f64_is_on_matrix_units_if_it_is_as_deep_as_the_instruction(depth):
+    ptx = compiled(Case(product, "*fp64 *fp64 *fp64", {"K": depth, "HOW": "dot"})).asm["ptx"]
+    assert ("mma.sync" in ptx) == (depth == 16)
 
 
 @gluon.jit
