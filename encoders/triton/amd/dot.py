@@ -13,7 +13,7 @@ from ..bridge import MULTIPLY_ADDS
 from ..layouts import LEVELS, Shape, dot_operand, is_blocked, linear
 from ..miscompiles import how_to_name
 from ..model import RULES, Model, rule
-from ..rules.dot import check_dot, check_scaled_dot, multiply, offer_vector_units
+from ..rules.dot import ELEMENT_FORMATS, check_dot, check_scaled_dot, multiply, offer_vector_units
 from ..targets import Work
 from . import matmul as cores
 from .chips import Chip, chip
@@ -26,7 +26,6 @@ _OFFERED = 8
 _NAMES = "AB"
 _ZERO = re.compile(r"dense<0(\.0+e\+00)?>")
 PRECISIONS = ("tf32", "tf32x3", "ieee", "bf16x3", "bf16x6")
-ELEMENT_FORMATS = ("e4m3", "e5m2", "e2m3", "e3m2", "e2m1", "bf16", "fp16")
 
 
 def _member(op: Op, attribute: str, members: Sequence[str], default: str = "") -> str:

@@ -11,7 +11,8 @@ from functools import partial
 from ...errors import InputError
 from ...ir.strings import code_of, rewritten
 from ..bridge import inline_aliases
-from .dot import ELEMENT_FORMATS, PRECISIONS
+from ..rules.dot import ELEMENT_FORMATS
+from .dot import PRECISIONS
 
 _CAST, _MARK = "builtin.unrealized_conversion_cast", "tilesat.stands_for"
 _VALUE = r"%[\w$.#-]+"

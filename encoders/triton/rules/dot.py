@@ -26,7 +26,7 @@ _ACCUMULATORS = {
     "f32": ("f32",),
     "f64": ("f64",),
 }
-_FORMATS = ("e4m3", "e5m2", "e2m3", "e3m2", "e2m1", "bf16", "fp16")
+ELEMENT_FORMATS = ("e4m3", "e5m2", "e2m3", "e3m2", "e2m1", "bf16", "fp16")
 
 
 def _shape_flaw(
@@ -141,7 +141,7 @@ def check_dot(op: Op, m: Model) -> bool:
 
 def _format(op: Op, side: str) -> str:
     number = op.integer(f"{side}_elem_type")
-    return _FORMATS[number] if 0 <= number < len(_FORMATS) else f"format {number}"
+    return ELEMENT_FORMATS[number] if 0 <= number < len(ELEMENT_FORMATS) else f"format {number}"
 
 
 def check_scaled_dot(op: Op, m: Model) -> bool:
@@ -149,7 +149,7 @@ def check_scaled_dot(op: Op, m: Model) -> bool:
     packing = []
     for side, operand, along_k in (("a", a, "lhs_k_pack"), ("b", b, "rhs_k_pack")):
         name = _format(op, side)
-        if name not in _FORMATS or operand.bits != (16 if name.endswith("16") else 8):
+        if name not in ELEMENT_FORMATS or operand.bits != (16 if name.endswith("16") else 8):
             m.malformed(op, "dot.format", f"{operand.element} elements cannot hold {name}")
             return False
         pair, k = 2 if name == "e2m1" else 1, op.attributes.get(along_k) != "false"

@@ -11,11 +11,10 @@ from ..steps import Reduce
 from ..tcgen05 import Dot, Flaw
 from ..tensor_memory import block_bases
 from ..tensor_memory_access import Tile, register_layouts, suits
-from .dot import charge_product
+from .dot import ELEMENT_FORMATS, charge_product
 from .shared import kept
 
 _CHIPS, _REDUCING_CHIPS = range(100, 120), range(103, 120)
-_FORMATS = ("e4m3", "e5m2", "e2m3", "e3m2", "e2m1", "bf16", "fp16")
 
 rule("ttng.tmem_wait")(kept)
 
@@ -112,7 +111,7 @@ def copy(op: Op, m: Model) -> None:
 
 @rule("ttng.tc_gen5_mma", "ttng.tc_gen5_mma_scaled")
 def tensor_memory_dot(op: Op, m: Model) -> None:
-    formats = [_FORMATS[op.integer(f"{x}_type")] for x in "ab" if f"{x}_type" in op.attributes]
+    formats = [ELEMENT_FORMATS[op.integer(f"{x}_type")] for x in "ab" if f"{x}_type" in op.attributes]
     a, b, total = (value.type for value in op.operands[:3])
     dot = Dot(a, b, total, m.release, tuple(formats))
     if not dot.is_of_matrices:
