@@ -111,7 +111,8 @@ def copy(op: Op, m: Model) -> None:
 
 @rule("ttng.tc_gen5_mma", "ttng.tc_gen5_mma_scaled")
 def tensor_memory_dot(op: Op, m: Model) -> None:
-    formats = [ELEMENT_FORMATS[op.integer(f"{x}_type")] for x in "ab" if f"{x}_type" in op.attributes]
+    named = [name for name in ("a_type", "b_type") if name in op.attributes]
+    formats = [ELEMENT_FORMATS[op.integer(name)] for name in named]
     a, b, total = (value.type for value in op.operands[:3])
     dot = Dot(a, b, total, m.release, tuple(formats))
     if not dot.is_of_matrices:
