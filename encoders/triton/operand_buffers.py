@@ -9,8 +9,20 @@ from ...solver.layouts.linear import OFFSET
 from .attributes import Layout, layout
 from .layouts import Shape, cluster, linear, per_block, shifts
 from .nvidia import SHARED
+from .releases import Release
 
 _SWIZZLES, _VECTOR_BYTES = (128, 64, 32, 0), 16
+
+
+def as_lowered(shared: Layout, release: Release) -> Layout:
+    if shared.get("swizzlingByteWidth") != 0 or release.turns_unswizzled:
+        return shared
+    return layout(shared.name, **{**shared.fields, "transposed": False})
+
+
+def is_misread(shared: Layout, release: Release) -> bool:
+    """Whether Triton may go on, and be wrong, where no descriptor fits this buffer."""
+    return release.misreads_unswizzled and shared.get("swizzlingByteWidth") == 0
 
 
 def _offsets(shared: Layout, shape: Shape) -> list[list[int]] | None:

@@ -65,6 +65,8 @@ class Release(NamedTuple):
     """Whether it scans a tensor that a cluster's blocks split along another axis."""
     turns_unswizzled: bool = False
     """Whether `transposed` counts in an NVMMA buffer that has no swizzle."""
+    misreads_unswizzled: bool = False
+    """Whether a dot's descriptor takes rows with no swizzle for swizzled ones of their width."""
     divides_lds_copies: bool = False
     """Whether a copy to LDS must be whole runs of a wave, in a swizzled or a padded buffer too."""
     counts_addresses: bool = False
@@ -143,6 +145,7 @@ _3_8 = _3_7._replace(
     depth_of_f64=4,
     needs_second_half=False,
     turns_unswizzled=True,
+    misreads_unswizzled=True,
     splits_scaled_dots=True,
     copies_on_clusters=True,
     reduces_by_conversion=True,

@@ -11,7 +11,7 @@ from .attributes import Layout, layout
 from .constructors import as_python
 from .layouts import Shape, blocks_along, cluster, linear, per_block
 from .nvidia import SHARED
-from .operand_buffers import read_along, swizzled_buffers
+from .operand_buffers import as_lowered, is_misread, read_along, swizzled_buffers
 from .releases import Release
 from .tensor_memory import MATRIX, SCALES, block_bases
 from .tensor_memory_access import WARP_GROUP, WORD_BITS, Tile, memory
@@ -172,8 +172,7 @@ def multiplies(shared: Layout, dot: Dot, index: int) -> bool:
         return False
     if shared.get("fp4Padded"):
         return True
-    if shared.get("swizzlingByteWidth") == 0 and not dot.release.turns_unswizzled:
-        shared = layout(SHARED, **{**shared.fields, "transposed": False})
+    shared = as_lowered(shared, dot.release)
     whole = _own_shape(shared, tile.whole)
     return any(
         read_along(shared, whole, tile.bits, _instruction(dot, index, axis != index)) == axis
@@ -199,7 +198,8 @@ def operand_flaw(dot: Dot, index: int) -> Flaw:
     remedy = f"give each block a tile of {name} of at least {max(rows, 8)}x{max(columns, 8)}"
     if others := operand_layouts(dot, index):
         remedy = f"give it {name} in {as_python(others[0])}"
-    return Flaw(f"tcgen05.reads_{name.lower()}", message, remedy)
+    is_wrong = is_misread(dot.tiles[index].layout, dot.release)
+    return Flaw(f"tcgen05.reads_{name.lower()}", message, remedy, is_wrong)
 
 
 def _copied(tile: Tile, release: Release) -> tuple[list[Shape], list[Shape]]:

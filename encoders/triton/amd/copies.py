@@ -13,7 +13,8 @@ from .. import buffers
 from ..attributes import Layout, layout_of
 from ..layouts import linear, spell, swizzled
 from ..model import ASYNCHRONOUS_COPY, RULES, Model, rule
-from ..rules.copies import Copy, Sides, as_lowered, reads_words, vector
+from ..operand_buffers import as_lowered
+from ..rules.copies import Copy, Sides, reads_words, vector
 from .chips import chip
 
 type Widths = tuple[int, ...]
@@ -26,7 +27,7 @@ def _is_swizzled(shared: Layout) -> bool:
 
 
 def _flat(shared: Layout, copy: Copy) -> Layout:
-    return swizzled(1, 1, 1, shared["order"]) if _is_swizzled(shared) else as_lowered(shared, copy)
+    return swizzled(1, 1, 1, shared["order"]) if _is_swizzled(shared) else as_lowered(shared, copy.release)
 
 
 def _interval(shared: Layout) -> int:
@@ -53,7 +54,7 @@ def _emitted(layout: Layout, shared: Layout, copy: Copy) -> tuple[LinearLayout |
 def _lowers(layout: Layout, shared: Layout, copy: Copy, widths: Widths) -> bool:
     release, lanes = copy.release, copy.lanes
     is_strict = release.divides_lds_copies
-    placing = _flat(shared, copy) if is_strict else as_lowered(shared, copy)
+    placing = _flat(shared, copy) if is_strict else as_lowered(shared, copy.release)
     offsets = buffers.offsets_of(layout, placing, copy.transfer)
     if offsets is None:
         return True
@@ -72,7 +73,7 @@ def _lowers(layout: Layout, shared: Layout, copy: Copy, widths: Widths) -> bool:
 def _lands(layout: Layout, shared: Layout, copy: Copy, widths: Widths, is_shifted: bool) -> bool:
     """Whether each element of a copy that Triton lowers arrives where the buffer has it."""
     offsets, length = _emitted(layout, shared, copy)
-    wanted = buffers.offsets_of(layout, as_lowered(shared, copy), copy.transfer)
+    wanted = buffers.offsets_of(layout, as_lowered(shared, copy.release), copy.transfer)
     if offsets is None or wanted is None or not _lowers(layout, shared, copy, widths):
         return True
     # Lanes that hold copies are masked off.

@@ -8,13 +8,13 @@ from ....solver.problem import Variable, relation
 from ...ir.graph import Op
 from .. import buffers, costs
 from ..attributes import Layout, is_buffer, layout_of
-from ..attributes import layout as layout_named
 from ..constructors import as_python
 from ..families import coalesced, row_major
 from ..indices.sites import Site, addressing
 from ..indices.values import pointee_bits
 from ..layouts import linear, swizzled
 from ..model import ASYNCHRONOUS_COPY, Model, rule
+from ..operand_buffers import as_lowered
 from ..releases import Release
 from ..targets import Target
 from .memory import access
@@ -53,19 +53,13 @@ def vector(layout: Layout, copy: Copy) -> int:
     return min(max(found, copy.noted), max(_MOST_BYTES // copy.bytes, 1))
 
 
-def as_lowered(shared: Layout, copy: Copy) -> Layout:
-    if shared.get("swizzlingByteWidth") != 0 or copy.release.turns_unswizzled:
-        return shared
-    return layout_named(shared.name, **{**shared.fields, "transposed": False})
-
-
 def reads_words(layout: Layout, copy: Copy) -> bool:
     return vector(layout, copy) * copy.bytes >= _LEAST_BYTES
 
 
 def _writes(layout: Layout, shared: Layout, copy: Copy, least: int) -> bool:
     """Whether the buffer keeps so many of a lane's bytes together. An unknown layout is trusted."""
-    return not 0 < buffers.vector_bytes(layout, as_lowered(shared, copy), copy.transfer) < least
+    return not 0 < buffers.vector_bytes(layout, as_lowered(shared, copy.release), copy.transfer) < least
 
 
 def _is_unpadded(_: Layout, shared: Layout) -> bool:
@@ -105,7 +99,7 @@ def _widest_copy(op: Op, m: Model, copy: Copy) -> Layout | None:
 def _in_vectors(shared: Layout, copy: Copy) -> Iterator[Layout]:
     """Along the buffer's rows, the longest first."""
     shape = copy.transfer.shape
-    order = row_major(shape, buffers.fastest_axis(as_lowered(shared, copy), copy.transfer.whole))
+    order = row_major(shape, buffers.fastest_axis(as_lowered(shared, copy.release), copy.transfer.whole))
     for width in (16, 8, 4):
         length = max(width // copy.bytes, 1)
         for layout in coalesced(shape, order, length, copy.lanes, copy.warps):

@@ -74,6 +74,8 @@ def _require_whole_atoms(op: Op, m: Model, buffer: Variable) -> None:
     m.require(op, buffer, relation(_has_whole_atoms, shape), "shared.atoms", message)
     if min(per_block(stated, shape)) < _ATOM_ROWS:
         m.remedy(op, "shared.atoms", f"give each block {_ATOM_ROWS} elements along each axis")
+    else:
+        m.remedy(op, "shared.atoms", "narrow the swizzle to the bytes that a block has of a row")
     if m.gluon and len(shape) == 2 and not _has_whole_atoms(stated, shape):
         m.add_candidates(buffer, swizzled_buffers(stated, shape, stated["elementBitWidth"]))
 
@@ -134,10 +136,21 @@ def view(op: Op, m: Model) -> None:
         m.keep_layouts(op)
 
 
+def _needs_no_flag(buffer: Layout, view: Layout) -> bool:
+    """Whether a view is told from its buffer by more than `transposed` with no swizzle."""
+    return view.get("swizzlingByteWidth") != 0 or view["transposed"] == buffer.get("transposed")
+
+
 @rule("ttg.memdesc_trans")
 def transposed_view(op: Op, m: Model) -> None:
+    buffer, view = m.operand(op, 0), m.result(op)
     message = "a transposed view has its buffer's swizzle"
-    m.link(op, m.operand(op, 0), m.result(op), step_of(op, m.release), "shared.trans", message)
+    m.link(op, buffer, view, step_of(op, m.release), "shared.trans", message)
+    if m.gluon and not m.release.turns_unswizzled and min(op.result.type.shape[-2:]) > 1:
+        message = f"Triton {m.release.name} transposes an NVMMA buffer only if it has a swizzle"
+        holds = relation(_needs_no_flag)
+        m.require(op, (buffer, view), holds, "shared.unswizzled", message, miscompiles=True)
+        m.remedy(op, "shared.unswizzled", "swizzle the buffer, or use Triton 3.8 or later")
 
 
 @rule("ttg.memdesc_subslice", "ttg.memdesc_reshape", "ttg.memdesc_reinterpret")

@@ -35,7 +35,7 @@ def _require(
     op: Op, m: Model, variable: Variable, holds: Relation, flaw: Flaw, others: Iterable[Layout]
 ) -> None:
     """`others` hold too. They are for AutoLayout, and for a fix of what an author wrote."""
-    m.require(op, variable, holds, flaw.rule, flaw.message)
+    m.require(op, variable, holds, flaw.rule, flaw.message, miscompiles=flaw.miscompiles)
     m.remedy(op, flaw.rule, flaw.remedy)
     if m.gluon:
         m.add_candidates(variable, others)

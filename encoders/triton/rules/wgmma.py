@@ -12,7 +12,8 @@ from ..constructors import as_python
 from ..layouts import Shape, dot_operand, per_block
 from ..model import Model, rule
 from ..nvidia import MMA
-from ..operand_buffers import read_along, swizzled_buffers
+from ..operand_buffers import as_lowered, is_misread, read_along, swizzled_buffers
+from ..releases import Release
 from ..targets import Work
 from .dot import charge_product, check_dot
 
@@ -70,13 +71,20 @@ def _is_sound(accumulator: Layout, bits: int) -> bool:
 
 
 def _reads(
-    shared: Layout, accumulator: Layout, index: int, whole: Shape, shape: Shape, bits: int
+    shared: Layout,
+    accumulator: Layout,
+    index: int,
+    whole: Shape,
+    shape: Shape,
+    bits: int,
+    release: Release,
 ) -> bool:
     """Only a 16-bit tile may have its rows along M or N."""
     if not _is_sound(accumulator, bits) or shared.get("fp4Padded"):
         return True
     extent, depth = _step(accumulator, per_block(accumulator, shape))[index], _DEPTH_BITS // bits
-    axis = read_along(shared, whole, bits, (depth, extent) if index else (extent, depth))
+    instruction = (depth, extent) if index else (extent, depth)
+    axis = read_along(as_lowered(shared, release), whole, bits, instruction)
     return axis == 1 - index or (axis is not None and bits == 16)
 
 
@@ -119,13 +127,14 @@ def _accumulators(op: Op, m: Model) -> list[Layout]:
 
 def _require_readable(op: Op, m: Model, index: int, buffer: Value, accumulator: Variable) -> None:
     variable, (_, whole, bits, _) = m.uses[op, index].variable, buffers.transfer_of(buffer, False)
-    holds = relation(_reads, index, whole, op.result.type.shape, bits)
+    holds = relation(_reads, index, whole, op.result.type.shape, bits, m.release)
     axes = "along either axis" if bits == 16 else "along K"
     message = (
         f"wgmma reads {'AB'[index]} in atoms of 8 rows that lie {axes}, each row as wide as "
         "its swizzle, and no instruction may reach past the tile"
     )
-    m.require(op, (variable, accumulator), holds, "wgmma.readable", message)
+    is_wrong = is_misread(layout_of(buffer), m.release)
+    m.require(op, (variable, accumulator), holds, "wgmma.readable", message, miscompiles=is_wrong)
     if m.gluon and m.blocks > 1:
         holds = relation(_splits_alike, index, whole, op.result.type.shape)
         part = ("A's rows", "B's columns")[index]

@@ -116,6 +116,41 @@ def test_operands_that_leave_a_block_no_whole_product_are_a_conflict(rows, a, b,
     assert rule in rules_of(conflict) and conflict.fixes
 
 
+def test_a_newer_triton_that_misreads_unswizzled_rows_is_not_given_them():
+    with hook.install(on_error="raise", cache=False) as installed:
+        squared_case(swizzle=32, total=MMA).compile()
+    module = installed.results[0].module.replace("ByteWidth = 32", "ByteWidth = 0")
+    for version, is_wrong in ("3.6.0", False), ("3.9.0", True):
+        with pytest.raises(LayoutConflict) as caught:
+            Client().solve(module.replace(f'"{triton.__version__}"', f'"{version}"'))
+        assert bool(caught.value.result.conflict.miscompiles) == is_wrong
+
+
+@gluon.jit
+def turned(x, y, SHARED: gl.constexpr):
+    PLAIN: gl.constexpr = gl.BlockedLayout([1, 1], [4, 8], [4, 1], [1, 0])
+    rows, columns = (
+        gl.arange(0, 16, gl.SliceLayout(1, PLAIN)),
+        gl.arange(0, 16, gl.SliceLayout(0, PLAIN)),
+    )
+    at = rows[:, None] * 16 + columns[None, :]
+    buffer = gl.allocate_shared_memory(gl.float16, [16, 16], SHARED, gl.load(x + at))
+    gl.store(y + at, buffer.permute((1, 0)).load(PLAIN))
+
+
+def test_an_unswizzled_buffer_that_stock_fails_to_transpose_is_a_conflict():
+    def is_right(kernel):
+        x, y = np.arange(256, dtype="f2"), np.zeros(256, "f2")
+        launch(kernel.asm["ptx"], (x, y), (1,))
+        return np.array_equal(y.reshape(16, 16), x.reshape(16, 16).T)
+
+    plain, swizzled = (
+        Case(turned, "*fp16 *fp16", {"SHARED": gl.NVMMASharedLayout(n, 16, 2)}) for n in (0, 32)
+    )
+    assert not is_right(plain.compile()) and is_right(compiled(swizzled))
+    assert "shared.unswizzled" in rules_of(conflict_of(plain, on_error="stock"))
+
+
 def test_a_buffer_on_which_the_front_end_would_abort_is_refused_at_its_line():
     with pytest.raises(triton.CompilationError, match=r"give it in gl\.NVMMASharedLayout"):
         compiled(squared_case(shared=gl.SwizzledSharedLayout(8, 1, 8, [1, 0])))
