@@ -27,7 +27,11 @@ def _is_swizzled(shared: Layout) -> bool:
 
 
 def _flat(shared: Layout, copy: Copy) -> Layout:
-    return swizzled(1, 1, 1, shared["order"]) if _is_swizzled(shared) else as_lowered(shared, copy.release)
+    return (
+        swizzled(1, 1, 1, shared["order"])
+        if _is_swizzled(shared)
+        else as_lowered(shared, copy.release)
+    )
 
 
 def _interval(shared: Layout) -> int:

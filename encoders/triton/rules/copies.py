@@ -59,7 +59,11 @@ def reads_words(layout: Layout, copy: Copy) -> bool:
 
 def _writes(layout: Layout, shared: Layout, copy: Copy, least: int) -> bool:
     """Whether the buffer keeps so many of a lane's bytes together. An unknown layout is trusted."""
-    return not 0 < buffers.vector_bytes(layout, as_lowered(shared, copy.release), copy.transfer) < least
+    return (
+        not 0
+        < buffers.vector_bytes(layout, as_lowered(shared, copy.release), copy.transfer)
+        < least
+    )
 
 
 def _is_unpadded(_: Layout, shared: Layout) -> bool:
@@ -99,7 +103,9 @@ def _widest_copy(op: Op, m: Model, copy: Copy) -> Layout | None:
 def _in_vectors(shared: Layout, copy: Copy) -> Iterator[Layout]:
     """Along the buffer's rows, the longest first."""
     shape = copy.transfer.shape
-    order = row_major(shape, buffers.fastest_axis(as_lowered(shared, copy.release), copy.transfer.whole))
+    order = row_major(
+        shape, buffers.fastest_axis(as_lowered(shared, copy.release), copy.transfer.whole)
+    )
     for width in (16, 8, 4):
         length = max(width // copy.bytes, 1)
         for layout in coalesced(shape, order, length, copy.lanes, copy.warps):
