@@ -138,7 +138,8 @@ def view(op: Op, m: Model) -> None:
 
 def _needs_no_flag(buffer: Layout, view: Layout) -> bool:
     """Whether a view is told from its buffer by more than `transposed` with no swizzle."""
-    return view.get("swizzlingByteWidth") != 0 or view["transposed"] == buffer.get("transposed")
+    is_turned = view.get("transposed") != buffer.get("transposed")
+    return not (is_turned and view.get("swizzlingByteWidth") == 0)
 
 
 @rule("ttg.memdesc_trans")
