@@ -141,6 +141,8 @@ def _require_readable(op: Op, m: Model, index: int, buffer: Value, accumulator: 
         message = f"wgmma reads its own block's memory, which must hold {part} of that block's sums"
         m.require(op, (variable, accumulator), holds, "wgmma.blocks", message, miscompiles=True)
         m.remedy(op, "wgmma.blocks", _SPLIT_REMEDY)
+        if per_block(layout_of(buffer), whole)[1 - index] < whole[1 - index]:
+            m.remedy(op, "wgmma.readable", _SPLIT_REMEDY)
     least = (_ROWS * _WARP_GROUP, _NARROWEST)[index]
     if per_block(layout_of(buffer), whole)[index] < least:
         part = f"{least} {('rows of A', 'columns of B')[index]}"
