@@ -61,6 +61,8 @@ class Release(NamedTuple):
     reduces_between_blocks: bool = False
     splits_on_clusters: bool = False
     """Whether it infers the result of a split of a blocked layout that has a `cga_layout`."""
+    interleaves_blocks: bool = False
+    """Whether it slices a layout in which the blocks' parts of an axis lie between each other."""
     scans_in_blocks: bool = False
     """Whether it scans a tensor that a cluster's blocks split along another axis."""
     turns_unswizzled: bool = False
@@ -134,6 +136,7 @@ _3_7 = _3_6._replace(
     barrier_attributes=(("addrSpace", "31 : i32"),),
     keys_hook=True,
     splits_on_clusters=True,
+    interleaves_blocks=True,
     scans_copies=True,
     counts_wmma_warps=False,
     aligns_sums=True,

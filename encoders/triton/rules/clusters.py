@@ -58,6 +58,7 @@ def require_one_block(op: Op, m: Model, variable: Variable, axis: int) -> None:
         message = f"Triton {release.name} scans no tensor that a cluster's blocks split"
         _require(op, m, variable, "cluster.scan", message, relation(_is_whole, shape), True)
     elif not release.reduces_between_blocks:
+        require_sliceable(op, m, variable)
         _require(op, m, variable, "cluster.reduce", across, relation(_spells_no_split, shape, axis))
 
 
@@ -71,6 +72,26 @@ def require_splittable(op: Op, m: Model, variable: Variable) -> None:
             f"on a cluster, Triton {m.release.name} neither splits nor joins in a blocked layout"
         )
         _require(op, m, variable, "cluster.split", message, relation(_is_not_blocked))
+
+
+def _has_whole_runs(layout: Layout) -> bool:
+    """Whether blocks take the highest bits of each axis that they split."""
+    parent = root(layout)
+    inside = [basis for level in ("register", "lane", "warp") for basis in parent.get(level, ())]
+    return not any(
+        0 < step < basis[axis]
+        for block in parent.get("block", ())
+        for axis, step in enumerate(block)
+        for basis in inside
+    )
+
+
+def require_sliceable(op: Op, m: Model, variable: Variable) -> None:
+    """Of the tensor that has the axis which an op adds or takes away."""
+    if m.gluon and m.blocks > 1 and not m.release.interleaves_blocks:
+        message = f"Triton {m.release.name} needs each block's part of an axis to be one run"
+        _require(op, m, variable, "cluster.runs", message, relation(_has_whole_runs))
+        m.remedy(op, "cluster.runs", "split only the outermost of the axes that a reshape merges")
 
 
 def require_own_buffer(op: Op, m: Model, scope: tuple[Variable, Variable], shape: Shape) -> None:

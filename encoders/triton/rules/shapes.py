@@ -8,7 +8,7 @@ from ..miscompiles import blamed
 from ..model import Model, rule
 from ..rounding import keeps_order
 from ..steps import Step, is_sound, step_of
-from .clusters import require_splittable
+from .clusters import require_sliceable, require_splittable
 
 _FP8_SINCE, _WORD = 89, 4
 _MESSAGES = {
@@ -132,6 +132,8 @@ def reshaping(op: Op, m: Model) -> None:
         m.define(other, result)
     if op.name in ("tt.split", "tt.join"):
         require_splittable(op, m, source if op.name == "tt.split" else result)
+    elif op.name == "tt.expand_dims":
+        require_sliceable(op, m, result)
     elif op.name == "ttg.fp4_to_fp":
         _require_unpacking(op, m, source)
     # Triton may infer that two blocks each get one half of a byte, and give both the first.

@@ -266,6 +266,23 @@ def test_an_axis_that_blocks_split_is_a_conflict_whose_fix_compiles(how):
     assert compiled(on_cluster(how, typed(conflict))).asm["cubin"]
 
 
+@gluon.jit
+def flattened(x, y, LAYOUT: gl.constexpr):
+    at = gl.set_auto_layout(gl.arange(0, 16)[:, None] * 64 + gl.arange(0, 64)[None, :], LAYOUT)
+    to = gl.arange(0, 256)[:, None] * 4 + gl.arange(0, 4)[None, :]
+    gl.store(y + to, gl.load(x + at).reshape([256, 4]))
+
+
+def test_indices_for_a_tile_whose_blocks_a_reshape_interleaved_are_a_conflict():
+    outer, inner = (
+        Case(flattened, "*i32 *i32", {"LAYOUT": layout}, num_ctas=2)
+        for split in ([1, 0], [0, 1])
+        for layout in [gl.BlockedLayout([1, 1], [4, 8], [2, 2], [1, 0], [split])]
+    )
+    assert compiled(outer).asm["cubin"]
+    assert "cluster.runs" in rules_of(conflict_of(inner))
+
+
 @triton.jit
 def plain(x, y, HOW: tl.constexpr):
     rows, columns = tl.arange(0, 128)[:, None], tl.arange(0, 64)[None, :]
