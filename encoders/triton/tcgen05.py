@@ -87,6 +87,15 @@ def _splits_alike(dot: Dot) -> bool:
     )
 
 
+def _split_flaws(dot: Dot, miscompiles: bool = False) -> Iterator[Flaw]:
+    if not _splits_alike(dot):
+        message = "the blocks of a cluster share out A's rows and B's columns as the accumulator's"
+        if dot.is_paired:
+            message = "a pair of blocks splits A's rows and B's columns between them"
+        remedy = "split A along M alone and B along N alone, as in cga_layout=[[1, 0]] and [[0, 1]]"
+        yield Flaw("tcgen05.blocks", message, remedy, miscompiles)
+
+
 def _fills_rows(tile: Tile, release: Release) -> bool:
     """A single block of 64 rows leaves half of each warp's rows empty."""
     stored = memory(tile, release)
@@ -118,12 +127,8 @@ def malformations(dot: Dot) -> Iterator[Flaw]:
     if a.layout.get("colStride", 1) != 1:
         message = "tcgen05_mma reads A packed into the words of tensor memory"
         yield Flaw("tcgen05.packed", message, "give A col_stride=1")
-    if (dot.is_paired or release.checks_dot_blocks) and not _splits_alike(dot):
-        message = "the blocks of a cluster share out A's rows and B's columns as the accumulator's"
-        if dot.is_paired:
-            message = "a pair of blocks splits A's rows and B's columns between them"
-        remedy = "split A along M alone and B along N alone, as in cga_layout=[[1, 0]] and [[0, 1]]"
-        yield Flaw("tcgen05.blocks", message, remedy)
+    if dot.is_paired or release.checks_dot_blocks:
+        yield from _split_flaws(dot)
 
 
 def dot_flaws(dot: Dot) -> Iterator[Flaw]:
@@ -143,6 +148,9 @@ def dot_flaws(dot: Dot) -> Iterator[Flaw]:
         message = "a pair of blocks fills all its columns with one instruction"
         remedy = f"give the accumulator a block as wide as itself, and at most {_WIDEST} columns"
         yield Flaw("tcgen05.pair", message, remedy, miscompiles=not release.checks_dot_blocks)
+    if not (dot.formats or dot.is_paired or release.checks_dot_blocks):
+        # Each block multiplies what its own memory holds, whichever rows and columns those are.
+        yield from _split_flaws(dot, miscompiles=True)
     if dot.a.element == "i8" and not (dot.formats or release.sums_bytes):
         message = f"Triton {release.name} has no tcgen05_mma of integers"
         yield Flaw("tcgen05.integers", message, "convert the operands to f16")

@@ -281,6 +281,16 @@ def test_a_copy_writes_128_rows_of_four_words(rule, target):
     ]
 
 
+@pytest.mark.parametrize("release", [OLDEST, NEWEST])
+def test_each_block_of_a_dot_holds_the_rows_of_its_own_sums(release):
+    total = _matrix("256x32xf32", more=_DOWN)
+    for a, is_wrong in ((_HALVES[0], False), (_shared("256x32xf16"), True)):
+        dot = tcgen05.Dot(a, _B, total, release)
+        flaws = [*tcgen05.malformations(dot), *tcgen05.dot_flaws(dot)]
+        found = [(flaw.rule, flaw.miscompiles) for flaw in flaws]
+        assert found == [("tcgen05.blocks", release is OLDEST)] * is_wrong
+
+
 def test_a_slice_starts_at_a_word():
     halves = tile((128, 8), 16)
     assert any(tcgen05.slice_flaws(halves, 1)) and not any(tcgen05.slice_flaws(halves, 2))
