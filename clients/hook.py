@@ -128,6 +128,7 @@ class Hook(Installed):
             if getattr(owner, name) is patched:
                 setattr(owner, name, original)
 
+        vars(patched)["tilesat_original"] = original
         setattr(owner, name, patched)
         self.undo.callback(restore)
 

@@ -20,7 +20,11 @@ def append(kernel: KernelReport) -> None:
 
 def merge(known: dict[str, KernelReport], kernel: KernelReport) -> bool:
     """Says whether it was news. The latest record stands, unless it only repeats a cache."""
-    if kernel.from_compiler_cache and kernel.key in known and not kernel.timings:
+    if (
+        kernel.from_compiler_cache
+        and kernel.key in known
+        and not (kernel.timings or kernel.configs)
+    ):
         return False
     known[kernel.key] = kernel
     return True

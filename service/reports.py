@@ -18,9 +18,14 @@ type Outcome = Literal["changed", "kept", "fallen_back", "passed_by", "failed", 
 `fallen_back` is stock's because tilesat failed, and `passed_by` was never shown to the solver.
 `failed` ended in an error, such as a conflict. Only a batch has `pending` ones."""
 
+type Fate = Literal["chosen", "timed", "predicted_slower", "repeat", "does_not_fit", "failed"]
+"""A `repeat` has the module of another config. One that `failed` did not compile."""
+
 type _BlockName = Annotated[str, Field(max_length=32)]
 type _BlockSize = Annotated[int, Field(ge=1, le=1 << 20)]
 
+MOST_CONFIGS = 512
+"""That a tuning keeps."""
 _FIGURES = {"target", "status", "cost", "baseline_cost", "lower_bound", "cached"}
 
 
@@ -40,6 +45,16 @@ class Timing(BaseModel):
     chosen: bool = False
 
 
+class ConfigReport(BaseModel):
+    """One config of a `triton.autotune`."""
+
+    label: str = Field(max_length=1000)
+    fate: Fate
+    reason: str | None = Field(None, max_length=4000, description="For people.")
+    predicted_milliseconds: float | None = Field(None, gt=0)
+    milliseconds: float | None = Field(None, gt=0)
+
+
 class Tuning(BaseModel):
     """Which form of a kernel won. Whoever reads it solves and compiles that form for itself."""
 
@@ -52,6 +67,7 @@ class Tuning(BaseModel):
     answer: int | None = Field(None, ge=0, lt=16, description="Among the alternatives, or stock's.")
     cost: int | None = Field(None, description="That answer's, to know it again.")
     timings: list[Timing] = Field([], max_length=64)
+    configs: list[ConfigReport] = Field([], max_length=MOST_CONFIGS)
 
 
 class KernelReport(BaseModel):
@@ -75,6 +91,8 @@ class KernelReport(BaseModel):
     )
     timings: list[Timing] = []
     tuned_earlier: bool = Field(False, description="Its timings are another process's.")
+    configs: list[ConfigReport] = Field([], description="Of the latest autotuning that chose it.")
+    configs_earlier: bool = Field(False, description="Their times are another process's.")
     seconds: float = Field(0.0, description="What tilesat added to its compilation.")
     solve_id: str | None = None
     cached: bool = Field(False, description="The result cache had the answer.")

@@ -15,7 +15,7 @@ LARGEST_GAIN = 0.5
 """As a logarithm. A form that spills can be ten times as slow, and would outweigh the rest."""
 
 
-def _as_data(tree):
+def as_data(tree):
     nodes = {"feature": [], "number": [], "right": []}
 
     def visit(node):
@@ -54,5 +54,5 @@ def fit(kernels, prices):
         "caution": CAUTION,
         "threshold": THRESHOLD,
         "prices": dict(zip(Work._fields, prices.tolist(), strict=True)),
-        "trees": [_as_data(estimator.tree_) for estimator in forest.estimators_],
+        "trees": [as_data(estimator.tree_) for estimator in forest.estimators_],
     }

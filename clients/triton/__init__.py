@@ -6,6 +6,7 @@
 For Triton it re-solves the final TTGIR. For Gluon it resolves AutoLayout, before stock would.
 """
 
+from importlib import import_module
 from typing import Any
 
 from ..hook import Hook, OnError
@@ -24,7 +25,8 @@ def install(
 ) -> Hook:
     """Kernels that are launched from now on go through tilesat, whatever Triton's caches hold.
 
-    With `tune`, a kernel's first launch times a few of its forms on copies of its arguments.
+    With `tune`, a kernel's first launch times a few of its forms on copies of its arguments,
+    and `triton.autotune` compiles only those of its configs that may win.
     """
     hook = TritonHook(url, on_error, options)
 
@@ -33,6 +35,7 @@ def install(
         if tune:
             tuner = Tuner(hook)
             tuned_jit.attach(tuner)
+            import_module(".tiles.takeover", __package__).attach(tuner)
             tuned_inductor.attach(tuner)
 
     return hook.hook_into("triton", attach)

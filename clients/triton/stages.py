@@ -4,7 +4,7 @@ import hashlib
 import json
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from contextvars import ContextVar
 from functools import cache, cached_property, partial
 from importlib import import_module
@@ -34,16 +34,26 @@ _NO_WISHES = Options().model_dump(exclude={"timeout_s", "cache"})
 _attached: list["TritonHook"] = []
 _private: ContextVar["TritonHook | None"] = ContextVar("private", default=None)
 _aside = ContextVar("aside", default=False)
+_lowering: ContextVar[Stage | None] = ContextVar("lowering", default=None)
 
 
 @contextmanager
-def standing_aside() -> Iterator[None]:
-    """This thread compiles as if no hook were attached, and shares stock's caches."""
-    token = _aside.set(True)
+def setting[T](variable: ContextVar[T], value: T) -> Iterator[None]:
+    token = variable.set(value)
     try:
         yield
     finally:
-        _aside.reset(token)
+        variable.reset(token)
+
+
+def standing_aside() -> AbstractContextManager[None]:
+    """This thread compiles as if no hook were attached, and shares stock's caches."""
+    return setting(_aside, True)
+
+
+def lowering_by(stage: Stage | None) -> AbstractContextManager[None]:
+    """In this thread, a hook gets stock's TTGIR from `stage`, which has it at hand."""
+    return setting(_lowering, stage)
 
 
 def attached_tag() -> str:
@@ -222,7 +232,8 @@ class _Compilation:
     """One kernel's stages, with ours put in."""
 
     def __init__(self, hook: TritonHook, stages: dict[str, Stage], gluon: bool) -> None:
-        self._hook, self._gluon, self._stock_stage = hook, gluon, stages["ttgir"]
+        self._hook, self._gluon = hook, gluon
+        self._stock_stage = _lowering.get() or stages["ttgir"]
         names, self._ttir_stage = list(stages), stages.get("ttir")
         self._later = with_rewrites({n: stages[n] for n in names[names.index("ttgir") + 1 :]})
         self._build: Build | None = None

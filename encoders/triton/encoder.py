@@ -1,6 +1,6 @@
 """A Triton or Gluon module as a Problem, and the way back."""
 
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from functools import cached_property, partial
 from types import MappingProxyType
 from typing import Any
@@ -105,6 +105,16 @@ _ALSO_ON_SCALARS = (
     *("tt.load", "tt.store", "atomic_rmw", "atomic_cas"),
     *("tensor_descriptor", "ttg.warp_specialize"),
 )
+
+
+def stated_model(graph: Graph, weight: Callable[[Op], Any]) -> Model:
+    """For counting what the module's own layouts do, when ops run as often as `weight` says."""
+    m = Model(graph, _target(graph.ops[0], None), Wishes(checking=True), gluon=False)
+    m.weight = weight
+    for op in graph.ops:
+        _apply_rule(op, m)
+    m.connect()
+    return m
 
 
 class TritonEncoding(Encoding):

@@ -23,6 +23,8 @@ class Buffer(NamedTuple):
     purpose: str
     last: int
     """The index of the last op during which it lives."""
+    is_allocated: bool = False
+    """Whether the module asks for it, and not an op for its scratch."""
 
 
 def _bytes(value: Value) -> int:
@@ -101,7 +103,7 @@ def _buffers(m: Model, assignment: Assignment) -> Iterator[Buffer]:
             if assignment[m.values[buffer]] is not IN_REGISTERS:
                 last = max([_last_use(buffer), *[at for read, at in rereads if read is buffer]])
                 size = buffer.type.size * _bytes(buffer)
-                yield Buffer(op, size, f"a buffer of {buffer.type}", last)
+                yield Buffer(op, size, f"a buffer of {buffer.type}", last, is_allocated=True)
         elif op.name in ("tt.reduce", "tt.scan", "tt.gather"):
             yield Buffer(op, _scratch(m, assignment, op), f"scratch of `{op.name}`", op.index)
 
@@ -132,6 +134,12 @@ def allowance(m: Model, parts: int = 1) -> int:
     """So little that a processor has room for all its warps, or for one in `parts` of them."""
     share = parts * m.target.shared_bytes * m.warps(m.graph.ops[-1]) // m.target.resident_warps
     return max(share - RESERVED_BYTES, 0)
+
+
+def cannot_fit(m: Model, assignment: Assignment) -> bool:
+    """By the buffers alone, whose sizes are exact."""
+    allocated = (b.bytes for b in at_peak(m, assignment) if b.is_allocated)
+    return sum(allocated) > m.target.shared_bytes
 
 
 def overflow(m: Model, assignment: Assignment) -> tuple[str, Op] | None:

@@ -10,12 +10,10 @@ from importlib import resources
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from .features import NAMES
+from .forest import Forest, Numbers
 from .targets import FLOOR, Work
-
-type Numbers = NDArray[np.float64]
 
 _KINDS = len(Work._fields)
 _IS_FLOOR = np.isin(Work._fields, FLOOR)
@@ -43,32 +41,19 @@ def comparisons(answers: Numbers, base: Numbers, prices: Numbers) -> Numbers:
 
 
 class Ranker:
-    """A tree is its nodes, each before its left subtree. A leaf's `feature` is -1, and its `number`
-    is a logarithm of a speed-up. Any other node's is the threshold above which `right` follows."""
-
     def __init__(self, fitted: dict[str, Any]) -> None:
         self._caution: float = fitted["caution"]
         """How many of the trees' standard deviations are taken off a prediction."""
         self._threshold: float = fitted["threshold"]
         """The logarithm of the speed-up that must then be left."""
         self._prices = np.array(Work(**fitted["prices"]))
-        trees = fitted["trees"]
-        sizes = [len(tree["feature"]) for tree in trees]
-        self._roots = np.cumsum([0, *sizes[:-1]])
-        self._feature, self._number, right = (
-            np.concatenate([tree[name] for tree in trees])
-            for name in ("feature", "number", "right")
-        )
-        self._right = right + np.arange(len(right))
+        self._forest = Forest(fitted["trees"])
+        """Its answers are logarithms of speed-ups."""
 
     def rate(self, answers: Numbers, base: Numbers) -> tuple[Numbers, Numbers]:
         """Each answer's speed-up over `base`, and a score that is above 0 if it can be trusted."""
-        inputs = comparisons(answers, base, self._prices)
-        nodes = np.tile(self._roots, (len(inputs), 1))
-        while (inner := (feature := self._feature[nodes]) >= 0).any():
-            above = np.take_along_axis(inputs, feature, 1) > self._number[nodes]
-            nodes = np.where(above, self._right[nodes], nodes + inner)
-        gain, spread = self._number[nodes].mean(1), self._number[nodes].std(1)
+        gains = self._forest.answers(comparisons(answers, base, self._prices))
+        gain, spread = gains.mean(1), gains.std(1)
         return np.exp(gain), gain - self._caution * spread - self._threshold
 
 

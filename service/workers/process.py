@@ -13,7 +13,7 @@ import socket
 import subprocess
 import sys
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from importlib import import_module
 from pathlib import Path
@@ -42,16 +42,23 @@ def _environment() -> dict[str, str]:
 
 
 class Process:
-    """For one thread at a time, except that any may end it."""
+    """For one thread at a time, except that any may end it. With no settings it is not the
+    service's, and only calls functions. It keeps the files that are `held` open while it lives."""
 
-    def __init__(self, settings: Settings, logs: bool) -> None:
+    def __init__(
+        self,
+        settings: Settings | None,
+        logs: bool = False,
+        variables: Mapping[str, str] | None = None,
+        held: Sequence[int] = (),
+    ) -> None:
         self._socket, theirs = socket.socketpair()
         with theirs:
             self._child = subprocess.Popen(
                 [sys.executable, "-P", "-m", __name__, str(theirs.fileno())],
                 stdin=subprocess.DEVNULL,
-                pass_fds=[theirs.fileno()],
-                env=_environment(),
+                pass_fds=[theirs.fileno(), *held],
+                env={**_environment(), **(variables or {})},
             )
         self._replies = self._socket.makefile("rb")
         self._started, self.tasks = False, 0
@@ -129,7 +136,8 @@ def _work(parent: socket.socket) -> None:
             log_as_json()
         else:
             logging.getLogger("tilesat").addHandler(logging.NullHandler())
-        _function(".workers.tasks:start")(settings)
+        if settings:
+            _function(".workers.tasks:start")(settings)
         parent.sendall(pickle.dumps(None))
         while True:
             parent.sendall(_outcome(*pickle.load(tasks)))

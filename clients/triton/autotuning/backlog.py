@@ -19,7 +19,7 @@ PATIENCE_SECONDS = 60.0
 
 
 @contextmanager
-def _progress(message: str) -> Iterator[None]:
+def progress(message: str) -> Iterator[None]:
     shown = sys.stderr is not None and sys.stderr.isatty()
     if shown:
         print(f"\r\x1b[K{message[:79]}", end="", file=sys.stderr, flush=True)
@@ -28,6 +28,16 @@ def _progress(message: str) -> Iterator[None]:
     finally:
         if shown:
             print("\r\x1b[K", end="", file=sys.stderr, flush=True)
+
+
+def finished[T](steps: Steps[T]) -> T:
+    """Waits for each step in turn."""
+    try:
+        while True:
+            wait(next(steps), PATIENCE_SECONDS)
+    except StopIteration as end:
+        outcome: T = end.value
+        return outcome
 
 
 @dataclass(eq=False)
@@ -52,7 +62,7 @@ class Backlog:
     def _advance(self, job: Job[Any]) -> None:
         start, place = perf_counter(), self.jobs.index(job)
         del self.jobs[place]
-        with self._guard(), _progress(job.title):
+        with self._guard(), progress(job.title):
             try:
                 while not self._unfinished(job):
                     job.awaited = next(job.steps)
@@ -66,7 +76,7 @@ class Backlog:
         start, oldest = perf_counter(), self.jobs[0]
         unfinished = list(map(self._unfinished, self.jobs))
         if all(unfinished):
-            with _progress(oldest.title):
+            with progress(oldest.title):
                 futures = [future for each in unfinished for future in each]
                 self._stalled = not wait(futures, PATIENCE_SECONDS, FIRST_COMPLETED).done
         oldest.seconds += perf_counter() - start

@@ -80,6 +80,10 @@ class Kernel:
     running: Any = None
     """The form that the program has loaded, if its generator would itself time it on copies."""
     workers: Workers | None = None
+    text: str = ""
+    """Stock's module at these sizes, if it is known before anything is compiled."""
+    forms: "Forms | None" = None
+    """Those that were begun when its config was chosen."""
 
 
 type _Compiled = Future[tuple[Any, str]]
@@ -121,6 +125,7 @@ class Forms:
         self._sent: dict[Form, _Compiled] = {}
         self._compiled: dict[Form, _Compiled] = {}
         self._shown: dict[Form, Future[str]] = {}
+        self._asked: dict[Sizes, Future[Result]] = {}
         self._loaded: dict[Form, Any] = {}
         self.results: dict[Sizes, Result] = {}
         report = hook.kernel(kernel.key)
@@ -154,8 +159,13 @@ class Forms:
             return None
         return self.solved(form.sizes).alternatives[form.answer].module
 
+    def _is_known(self, sizes: Sizes) -> bool:
+        return bool(self._kernel.text) and sizes == self._kernel.sizes
+
     def text(self, sizes: Sizes) -> str:
         """Stock's module. It is known long before its binary, unless Triton's cache has both."""
+        if self._is_known(sizes):
+            return self._kernel.text
         compiled, shown = self._needed(form := Form(sizes)), self._shown[form]
         either: list[Future[Any]] = [shown, compiled]
         wait(either, return_when=FIRST_COMPLETED)
@@ -174,12 +184,17 @@ class Forms:
         """Spares `solved` its work, if there are workers."""
         if workers := self._kernel.workers:
             unsolved = [sizes for sizes in wanted if sizes not in self.results]
-            yield self.start(list(map(Form, unsolved)))
-            ask = partial(workers.submit, _ask, self._hook.client.url, self._options)
-            yield (asked := [ask(self.text(sizes)) for sizes in unsolved])
+            yield self.start([Form(sizes) for sizes in unsolved if not self._is_known(sizes)])
+            yield (asked := [self.ask(workers, sizes) for sizes in unsolved])
             for sizes, future in zip(unsolved, asked, strict=True):
                 if _has_result(future):
                     self._note(sizes, future.result())
+
+    def ask(self, workers: Workers, sizes: Sizes) -> Future[Result]:
+        if sizes not in self._asked:
+            question = self._hook.client.url, self._options, self.text(sizes)
+            self._asked[sizes] = workers.submit(_ask, *question)
+        return self._asked[sizes]
 
     def miscompiles(self, form: Form) -> bool:
         """Whether it has stock's layouts, and Triton gets the kernel wrong with those."""

@@ -10,7 +10,8 @@ from functools import partial
 from importlib import import_module
 from typing import Any
 
-from .forms import Kernel, Sizes
+from ..stages import setting
+from .forms import Forms, Kernel, Sizes
 from .tuner import Tuner
 
 _MOST_SMALL_LAUNCHES = 16
@@ -20,11 +21,13 @@ _autotuning = ContextVar("autotuning", default=False)
 
 
 def _while_autotuning(bench: Any, *arguments: Any, **named: Any) -> Any:
-    token = _autotuning.set(True)
-    try:
+    with setting(_autotuning, True):
         return bench(*arguments, **named)
-    finally:
-        _autotuning.reset(token)
+
+
+def identity(source: Any, options: Any) -> tuple[str, ...]:
+    """Of one specialisation of a kernel, on any machine and whichever layouts it has."""
+    return import_module("triton").__version__, source.hash(), options.hash()
 
 
 def loaded(compiled: Any) -> Any:
@@ -51,9 +54,14 @@ def _until_in_place(
     return type(compiled).launch_metadata(compiled, grid, stream, *arguments)
 
 
-class _Watch:
-    def __init__(self, tuner: Tuner, compiled: Any, options: dict[str, Any]) -> None:
-        self._tuner, self._compiled, self._options = tuner, compiled, options
+class Watch:
+    """A kernel that comes with `forms` is one of its author's configs, and keeps its warps."""
+
+    def __init__(
+        self, tuner: Tuner, compiled: Any, options: Any, forms: Forms | None = None
+    ) -> None:
+        self._tuner, self._compiled, self._options = tuner, compiled, vars(options)
+        self._identity, self._forms = identity(compiled.src, options), forms
         self._left = _MOST_SMALL_LAUNCHES
 
     def __call__(self, grid: Sequence[int], stream: Any, *arguments: Any) -> Any:
@@ -66,7 +74,7 @@ class _Watch:
             elif tuner.device.is_deterministic():
                 # Whichever form wins by the clock, it may add in an order of its own.
                 tuner.hook.amend(compiled.hash, reason="not tuned: torch is in deterministic mode")
-            elif key := tuner.key(compiled.hash, arguments):
+            elif key := tuner.key(self._identity, arguments):
                 winner = self._winner(key, grid, arguments)
             elif self._left:
                 self._left -= 1
@@ -92,6 +100,8 @@ class _Watch:
             loaded,
             partial(launch, grid),
             aliased=tuner.device.are_aliased(arguments),
+            allows=lambda _: self._forms is None,
+            forms=self._forms,
         )
         known = tuner.remembered(key)
         return (known and tuner.replay(kernel, known)) or tuner.tune(
@@ -107,7 +117,7 @@ def options_among(arguments: Sequence[Any]) -> Any:
 def _watched(tuner: Tuner, do_compile: Any, function: Any, *arguments: Any) -> Any:
     compiled = do_compile(function, *arguments)
     if type(compiled).__name__ == "CompiledKernel" and tuner.hook.acting is tuner.hook:
-        compiled.launch_metadata = _Watch(tuner, compiled, vars(options_among(arguments)))
+        compiled.launch_metadata = Watch(tuner, compiled, options_among(arguments))
     return compiled
 
 

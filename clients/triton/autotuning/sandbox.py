@@ -1,8 +1,8 @@
 """Copies of a launch's arguments, on which its forms are compared and timed. Imports torch."""
 
 import random
-from collections.abc import Sequence
-from functools import cache
+from collections.abc import Callable, Sequence
+from functools import cache, partial
 from statistics import fmean
 from typing import Any
 
@@ -23,6 +23,8 @@ _LAUNCH_MILLISECONDS, _SHARE_OF_PEAK = 0.004, 0.875
 _CHUNK = 1 << 24
 _ALIGNMENT = 16
 """Triton compiles for whether a pointer is a multiple of this, so its copy must be alike."""
+
+_shuffle = random.Random(0).shuffle
 
 
 def _tensors(arguments: Sequence[Any]) -> list[Any]:
@@ -49,6 +51,10 @@ def _bytes_a_millisecond(device: int) -> float:
 
 def gpu_name() -> str:
     return str(torch.cuda.get_device_name())
+
+
+def processors() -> int:
+    return int(torch.cuda.get_device_properties(torch.cuda.current_device()).multi_processor_count)
 
 
 def is_capturing() -> bool:
@@ -104,6 +110,35 @@ def _agree(got: Any, wanted: Any, kind: Any) -> bool:
     return kind.is_floating_point and agree(zip(*parts, strict=True), torch.finfo(kind))
 
 
+def milliseconds(
+    launches: Sequence[Callable[[], object]],
+    samples: int,
+    prepare: Callable[[], object] = lambda: None,
+) -> list[float]:
+    """From a cold cache, in a shuffled order: the mean of each one's faster launches."""
+    flush, flushes = torch.empty(_FLUSH_BYTES, dtype=torch.uint8, device="cuda"), 2
+    order, events = [*range(len(launches))] * samples, list[tuple[Any, Any]]()
+    _shuffle(order)
+    while len(events) < len(order):
+        start, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))
+        prepare()
+        for _ in range(flushes):
+            flush.zero_()
+        start.record()
+        launches[order[len(events)]]()
+        end.record()
+        # If the GPU was waiting for the host, the events have timed the host.
+        if flushes == _MOST_FLUSHES or not start.query():
+            events.append((start, end))
+        else:
+            flushes += 1
+    events[-1][1].synchronize()
+    times: list[list[float]] = [[] for _ in launches]
+    for number, (start, end) in zip(order, events, strict=True):
+        times[number].append(start.elapsed_time(end))
+    return [fmean(sorted(each)[: -(-2 * samples // 3)]) for each in times]
+
+
 class Sandbox(Copies):
     """Tensors that share memory share their copy. If `exact`, not even floats may differ."""
 
@@ -120,7 +155,6 @@ class Sandbox(Copies):
         """For a launch that reads or writes all of its arguments once."""
         self.held_bytes = _COPIES * sum(map(len, self._before.values()))
         self._wanted: dict[int, Any] = {}
-        self._shuffle = random.Random(0).shuffle
 
     def _place(self, array: Any) -> int:
         return _place(array)
@@ -154,28 +188,6 @@ class Sandbox(Copies):
                 return False
         return True
 
-    def _sample(self, run: Run, flush: Any) -> tuple[Any, Any]:
-        """Events around a launch. If the GPU was waiting for the host, they would time the host."""
-        while True:
-            start, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))
-            self._restore(self._written)
-            for _ in range(self._flushes):
-                flush.zero_()
-            start.record()
-            run(self.arguments)
-            end.record()
-            if self._flushes == _MOST_FLUSHES or not start.query():
-                return start, end
-            self._flushes += 1
-
     def milliseconds(self, runs: Sequence[Run], samples: int) -> list[float]:
-        """From a cold cache, in a shuffled order: the mean of each one's faster launches."""
-        flush = torch.empty(_FLUSH_BYTES, dtype=torch.uint8, device="cuda")
-        order, self._flushes = [*range(len(runs))] * samples, 2
-        self._shuffle(order)
-        events = [self._sample(runs[number], flush) for number in order]
-        events[-1][1].synchronize()
-        times: list[list[float]] = [[] for _ in runs]
-        for number, (start, end) in zip(order, events, strict=True):
-            times[number].append(start.elapsed_time(end))
-        return [fmean(sorted(each)[: -(-2 * samples // 3)]) for each in times]
+        launches = [partial(run, self.arguments) for run in runs]
+        return milliseconds(launches, samples, partial(self._restore, self._written))

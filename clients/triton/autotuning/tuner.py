@@ -66,8 +66,16 @@ class Tuner:
     def key(self, source: object, arguments: Sequence[Any]) -> str | None:
         """Launches within a factor of two in size share a tuning. None for one too small."""
         size = self.device.touched_bytes(arguments)
+        return self.key_of(source, size) if size >= LEAST_BYTES else None
+
+    def key_of(self, source: object, size: int) -> str:
         parts = self.hook.key, source, size.bit_length(), self.device.gpu_name()
-        return hashlib.sha256(repr(parts).encode()).hexdigest() if size >= LEAST_BYTES else None
+        return hashlib.sha256(repr(parts).encode()).hexdigest()
+
+    def remember(self, key: str, tuning: Tuning) -> None:
+        if self.hook.options.get("cache", True):
+            with suppress(InputError, NoAnswer):
+                self.hook.client.remember_tuning(key, tuning)
 
     def remembered(self, key: str) -> Tuning | None:
         with suppress(InputError, NoAnswer):
@@ -83,7 +91,7 @@ class Tuner:
     @contextmanager
     def _forms(self, kernel: Kernel) -> Iterator[Forms]:
         with ThreadPoolExecutor(min(os.cpu_count() or 1, _MOST_COMPILERS)) as pool:
-            yield Forms(self.hook, kernel, pool)
+            yield kernel.forms or Forms(self.hook, kernel, pool)
 
     def replay(self, kernel: Kernel, tuning: Tuning) -> Any:
         """The form that won elsewhere, loaded. None if the solver no longer vouches for it."""
@@ -118,9 +126,7 @@ class Tuner:
                 cost=forms.cost(form),
                 timings=search.timings(form),
             )
-            if self.hook.options.get("cache", True):
-                with suppress(InputError, NoAnswer):
-                    self.hook.client.remember_tuning(key, tuning)
+            self.remember(key, tuning)
             return _Choice(form, tuning, forms.loaded(form), forms)
 
     def job(
