@@ -7,7 +7,7 @@ one model's modes run side by side, each with Inductor's usual compile workers.
 `descent` is Inductor's coordinate descent. `replay` is `tune` again, with the server that the first
 told. A difference is the norm of the error over the norm of stock's value: `eager`, which has no
 `torch.compile`, shows what rounding alone does. A first step's seconds leave out its waits for the
-GPU, and not those for a processor.
+GPU, and not those for a processor. `--alone` runs one process at a time, and only its first step.
 """
 
 import argparse
@@ -86,13 +86,22 @@ def train(model, mode, turns):
     turns.meet("timed", name)
 
 
-def run_together(models, modes, folder, url):
+def first_step(model, mode):
+    step = (WORKLOADS | {"liger": liger})[model]()
+    start = time.perf_counter()
+    step()
+    torch.cuda.synchronize()
+    print(f"{model:7}{mode:8}first step {time.perf_counter() - start:5.1f} s", flush=True)
+
+
+def run_together(models, modes, folder, url, *child_flags):
     turns, processes = Turns(tempfile.mkdtemp(dir=folder)), {}
     for model, mode in ((model, mode) for model in models for mode in modes):
         own = turns.folder / f"{model}.{mode}"
         command = [sys.executable, "-m", __spec__.name, "--child", turns.folder, model, mode]
+        command += child_flags
         if mode in ("hook", "tune", "replay"):
-            tuning = ["--tune", "--server", url] * (mode != "hook")
+            tuning = ["--tune", *["--server", url] * bool(url)] * (mode != "hook")
             flags = ["--on-error", "raise", "--report", f"{own}.json", *tuning]
             command = ["tilesat", "run", *flags, "--", *command]
         caches = "TRITON_CACHE_DIR", "TORCHINDUCTOR_CACHE_DIR", "XDG_CACHE_HOME"
@@ -131,6 +140,13 @@ def compare(model, modes, paths, shown=None):
     return right
 
 
+def one_by_one(models, modes):
+    """With no server, which would be one more thing running."""
+    with tempfile.TemporaryDirectory() as folder:
+        pairs = (([model], [mode]) for model in models for mode in modes)
+        return all(run_together(*pair, folder, None, "--alone") for pair in pairs)
+
+
 def main(models, modes):
     with (
         tempfile.TemporaryDirectory() as folder,
@@ -152,9 +168,12 @@ if __name__ == "__main__":
     )
     parser.add_argument("models", nargs="*", default=["resnet", "vit", "qwen", "liger"])
     parser.add_argument("--modes", default=MODES, help="besides stock")
+    parser.add_argument("--alone", action="store_true", help="with just the modes that are given")
     parser.add_argument("--child", help=argparse.SUPPRESS)
     given = parser.parse_args()
     if given.child:
-        train(*given.models, Turns(given.child))
+        first_step(*given.models) if given.alone else train(*given.models, Turns(given.child))
+    elif given.alone:
+        sys.exit(not one_by_one(given.models, given.modes.split(",")))
     else:
         sys.exit(not main(given.models, ["stock", *given.modes.split(",")]))

@@ -31,6 +31,9 @@ def _of_kernels(run: RunReport) -> list[str]:
         lines.append(f"measured: {run.measured_gain:.2f}x stock's speed over the {tuned} tuned")
     elif run.predicted_gain:
         lines.append(f"predicted: {run.predicted_gain:.2f}x stock's speed over those changed")
+    if configs := [c for k in kernels if not k.configs_earlier for c in k.configs]:
+        timed = sum(config.milliseconds is not None for config in configs)
+        lines.append(f"autotuning: timed {timed} of {len(configs)} configs")
     troubled = [k for k in kernels if k.outcome in ("fallen_back", "passed_by", "failed")]
     reasons = Counter((k.outcome, (k.reason or "").partition("\n")[0][:200]) for k in troubled)
     for (outcome, reason), count in reasons.most_common(_MOST_REASONS):

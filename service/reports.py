@@ -65,6 +65,7 @@ class Tuning(BaseModel):
     warps: int = Field(ge=1, le=64)
     blocks: dict[_BlockName, _BlockSize] = Field({}, max_length=8, description="Inductor's.")
     answer: int | None = Field(None, ge=0, lt=16, description="Among the alternatives, or stock's.")
+    alternatives: int = Field(8, ge=1, le=16, description="How many the solver was asked for.")
     cost: int | None = Field(None, description="That answer's, to know it again.")
     timings: list[Timing] = Field([], max_length=64)
     configs: list[ConfigReport] = Field([], max_length=MOST_CONFIGS)

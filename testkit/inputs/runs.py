@@ -1,6 +1,6 @@
 """Made-up reports of runs."""
 
-from tilesat.service.reports import KernelReport, RunReport, Timing
+from tilesat.service.reports import ConfigReport, KernelReport, RunReport, Timing
 
 
 def run_of(count, command="python train.py", cost=100):
@@ -22,6 +22,12 @@ def run_of(count, command="python train.py", cost=100):
             kernel.timings = [
                 Timing(label="stock", cost=120, milliseconds=0.03, stock=True),
                 Timing(label="8 warps", cost=cost, milliseconds=0.02, chosen=True),
+            ]
+            kernel.configs = [
+                ConfigReport(label="BLOCK=512", fate="does_not_fit", reason="<b>it needs more</b>"),
+                ConfigReport(
+                    label="BLOCK=64", fate="chosen", predicted_milliseconds=0.025, milliseconds=0.03
+                ),
             ]
         if n % 10 == 2:
             kernel.outcome, kernel.predicted_gain = "fallen_back", None

@@ -80,6 +80,9 @@ class Kernel:
     running: Any = None
     """The form that the program has loaded, if its generator would itself time it on copies."""
     workers: Workers | None = None
+    answers: int = ANSWERS
+    least_gain: float = 0
+    """Its answers are compiled only if one is predicted to be this many times as fast as stock."""
     text: str = ""
     """Stock's module at these sizes, if it is known before anything is compiled."""
     forms: "Forms | None" = None
@@ -117,9 +120,9 @@ class Forms:
         self._hook, self._kernel, self._pool = hook, kernel, pool
         self.bitwise = hook.bitwise
         """A worker's torch does not know the program's mode, so each solve is told."""
-        count = hook.options.get("alternatives") or ANSWERS
+        self.count: int = hook.options.get("alternatives") or kernel.answers
         self._options: dict[str, Any] = hook.options | {
-            "alternatives": count,
+            "alternatives": self.count,
             "bitwise": self.bitwise,
         }
         self._sent: dict[Form, _Compiled] = {}
@@ -216,7 +219,8 @@ class Forms:
             ours = [number for number, answer in enumerate(answers) if not answer.stock]
             speeds = [answer.speedup or 0 for answer in answers]
             best = sorted(ours, key=speeds.__getitem__, reverse=True)[:count]
-            found += [Form(sizes, number) for number in best]
+            if best and speeds[best[0]] >= self._kernel.least_gain:
+                found += [Form(sizes, number) for number in best]
             self.start(found)
         return found
 

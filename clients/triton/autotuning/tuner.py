@@ -6,6 +6,7 @@ import sys
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from functools import cached_property
 from importlib import import_module
 from time import perf_counter
@@ -53,14 +54,17 @@ class Tuner:
         return False
 
     @contextmanager
-    def guarded(self) -> Iterator[None]:
-        """After a failure the kernel keeps the layouts that the hook gave it."""
+    def guarded(
+        self, upshot: str = "a kernel runs untuned", passing: tuple[type[Exception], ...] = ()
+    ) -> Iterator[None]:
+        """After a failure the kernel keeps the layouts that the hook gave it. Errors that are
+        `passing` are the program's to see."""
         try:
             yield
         except Exception as error:
-            if self.hook.on_error == "raise":
+            if self.hook.on_error == "raise" or isinstance(error, passing):
                 raise
-            warn(f"{cause_of(error)}; a kernel runs untuned")
+            warn(f"{cause_of(error)}; {upshot}")
             drop_frames(error)
 
     def key(self, source: object, arguments: Sequence[Any]) -> str | None:
@@ -90,13 +94,15 @@ class Tuner:
 
     @contextmanager
     def _forms(self, kernel: Kernel) -> Iterator[Forms]:
-        with ThreadPoolExecutor(min(os.cpu_count() or 1, _MOST_COMPILERS)) as pool:
+        with ThreadPoolExecutor(min(len(os.sched_getaffinity(0)), _MOST_COMPILERS)) as pool:
             yield kernel.forms or Forms(self.hook, kernel, pool)
 
     def replay(self, kernel: Kernel, tuning: Tuning) -> Any:
         """The form that won elsewhere, loaded. None if the solver no longer vouches for it."""
         start = perf_counter()
         form = Form(Sizes(tuning.warps, tuple(sorted(tuning.blocks.items()))), tuning.answer)
+        if not (kernel.forms and kernel.forms.count == tuning.alternatives):
+            kernel = replace(kernel, forms=None, answers=tuning.alternatives)
         with self._forms(kernel) as forms:
             is_running = forms.runs_stock and form == Form(kernel.sizes)
             if not may_have(form.sizes, kernel, forms) or (
@@ -123,6 +129,7 @@ class Tuner:
                 warps=form.sizes.warps,
                 blocks=dict(form.sizes.blocks),
                 answer=form.answer,
+                alternatives=forms.count,
                 cost=forms.cost(form),
                 timings=search.timings(form),
             )

@@ -2,6 +2,6 @@
 
 `takeover` catches a tuning, and makes a `candidate` of each config. The program's own process runs
 Triton's front end, and hands its `sources` to a `pool` of processes, which lower them to TTGIR and
-predict their times. The `race` then compiles and times those that have good `odds`. If none fits
-the chip, `shrinking` says what would.
+predict their times. The `race` then compiles and times those that have good `odds`. The winner goes
+to the program by `handover`. If none fits the chip, `shrinking` says what would.
 """

@@ -19,6 +19,9 @@ from .tasks import Declined, look_at
 
 type Submit = Callable[..., Future[Any]]
 
+_ANSWERS, _LEAST_GAIN = 4, 1.02
+"""Compiling answers takes as long as choosing the config did, so it must look worth while."""
+
 
 class _Here(Executor):
     """For the little that the pool does not do."""
@@ -40,8 +43,6 @@ class Candidate:
         self.lowered: Lowered | None = None
         self._source: Source | None = None
         self._workers: Workers | None = None
-        self.report_key: str | None = None
-        """Once the program has it."""
 
     def look(self, front_end: FrontEnd, launch: Launch) -> Future[tuple[Lowered, Forecast]]:
         """Raises what Triton's front end does."""
@@ -68,7 +69,10 @@ class Candidate:
         """They are compiled in the pool if it has lowered the kernel, and otherwise here."""
         text = self._shortcut.text if self._shortcut else ""
         given = self.stock.sizes, self._compile, self._load, partial(jit.launch, ())
-        return Forms(self._hook, Kernel("", *given, workers=self._workers, text=text), _Here())
+        kernel = Kernel(
+            "", *given, workers=self._workers, answers=_ANSWERS, least_gain=_LEAST_GAIN, text=text
+        )
+        return Forms(self._hook, kernel, _Here())
 
     def start_compiling(self) -> Future[Any]:
         sent = self.forms.start([self.stock])

@@ -19,6 +19,14 @@ _NO_GPU = dict.fromkeys(("CUDA_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES"), "")
 type _Task = tuple[Future[Any], tuple[Any, ...]]
 
 
+def _under(variables: dict[str, str], task: Callable[..., Any], *arguments: Any) -> Any:
+    """Triton keeps its knobs in variables, which the program may have changed."""
+    if variables != dict(os.environ):
+        os.environ.clear()
+        os.environ.update(variables)
+    return task(*arguments)
+
+
 class Pool:
     """Each process first calls `warm_up`. Tasks and their results must pickle."""
 
@@ -27,19 +35,18 @@ class Pool:
         self._tasks: SimpleQueue[_Task | None] = SimpleQueue()
         self._processes: set[Process] = set()
         self._unfinished: set[Future[Any]] = set()
-        self._owner, self._environment = os.getpid(), dict(os.environ)
-        self._is_closed = False
+        self._owner, self._is_closed = os.getpid(), False
         atexit.register(self.close)
 
     @property
-    def is_current(self) -> bool:
-        """Whether its processes would compile as this one does. Triton's knobs are variables."""
-        is_ours = self._owner == os.getpid() and not self._is_closed
-        return is_ours and self._environment == dict(os.environ)
+    def is_usable(self) -> bool:
+        """Not in a fork, which has none of its threads."""
+        return self._owner == os.getpid() and not self._is_closed
 
     @property
     def idle(self) -> int:
-        return max(len(self._processes), 1) - len(self._unfinished)
+        with self._lock:
+            return max(len(self._processes), 1) - len(self._unfinished)
 
     @property
     def unfinished(self) -> list[Future[Any]]:
@@ -67,7 +74,7 @@ class Pool:
             if not self._processes:
                 self.grow()
             self._unfinished.add(future)
-            self._tasks.put((future, call))
+            self._tasks.put((future, (_under, os.environ | _NO_GPU, *call)))
         return future
 
     def _next(self, process: Process) -> _Task | None:
@@ -81,9 +88,9 @@ class Pool:
                         return None
 
     def _finish(self, future: Future[Any], value: Any, error: Exception | None) -> None:
-        with self._lock:
+        with self._lock:  # Whoever the future wakes finds a process idle, and nobody sooner.
+            future.set_exception(error) if error else future.set_result(value)
             self._unfinished.discard(future)
-        future.set_exception(error) if error else future.set_result(value)
 
     def _serve(self, process: Process) -> None:
         failure: Exception | None = None

@@ -118,10 +118,11 @@ class Race:
         taken = self._timer.milliseconds(trial.config, trial.bound, compiled, samples)
         return max(taken, _LEAST_MILLISECONDS)
 
-    def _time(self, trial: Trial) -> None:
+    def _time(self, trial: Trial, compiling: Future[Any]) -> None:
         if self._builder:
             self._builder.join()
         try:
+            compiling.result()  # What has aborted a worker must not be tried again here.
             milliseconds = self._milliseconds(trial, _FIRST_SAMPLES)
         except (OutOfResources, PTXASError) as error:
             overflow = trial.forecast and trial.forecast.overflow
@@ -150,28 +151,39 @@ class Race:
         for trial in self.trials:
             if (work := trial.work) and work.done():
                 trial.work = None
-                self._time(trial) if trial.forecast else self._judge(trial, work)
+                (self._time if trial.forecast else self._judge)(trial, work)
+
+    def _has_news(self) -> bool:
+        return any(trial.work and trial.work.done() for trial in self.trials)
 
     def _keep_busy(self, hopeful: Sequence[Trial]) -> None:
-        """A core that no config needs solves the leader's layouts."""
         for trial in hopeful:
-            if trial.work is None and self._pool.idle > 0:
+            if trial.work is None and self._pool.idle > 0 and not self._has_news():
                 trial.work = trial.candidate.start_compiling()
-        if self._pool.idle > 0:
-            for leader in (self._fastest() or hopeful)[:1]:
-                leader.candidate.start_solving()
+        if not self._has_news():
+            self._solve_ahead([*self._fastest()[:1], *hopeful])
+
+    def _solve_ahead(self, trials: Sequence[Trial]) -> None:
+        """On the cores that no config needs."""
+        for trial in trials:
+            if self._pool.idle > 0:
+                trial.candidate.start_solving()
 
     def _confirmed(self, fastest: list[Trial]) -> Trial:
         """The luckiest of many would win on its first samples."""
         reach = _NEAR * (fastest[0].milliseconds or 0)
         finalists = [trial for trial in fastest[:_FINALISTS] if (trial.milliseconds or 0) <= reach]
         if len(finalists) > 1 and self._timer.is_brief:
+            self._solve_ahead(finalists)
             times = dict.fromkeys(finalists, 0.0)
             for trial in (*finalists, *reversed(finalists)):
                 times[trial] += self._milliseconds(trial, _LAST_SAMPLES) / 2
             for trial, milliseconds in times.items():
                 trial.milliseconds = milliseconds
         return min(finalists, key=lambda trial: trial.milliseconds or 0)
+
+    def reports(self) -> list[ConfigReport]:
+        return [trial.report() for trial in self.trials]
 
     def winner(self, configs: Sequence[Any]) -> Trial | None:
         """None if no config runs. One whose odds have gone meanwhile is not waited for."""

@@ -33,6 +33,8 @@ def _resized(kernel: Specialisation, sizes: _Sizes) -> Specialisation:
 
 def advice(trial: Trial, front_end: FrontEnd, pool: Pool) -> str | None:
     """Each step takes the change that saves most. All single changes that suffice are named."""
+    if not (trial.forecast and trial.forecast.overflow):
+        return None
     kernel = trial.bound.kernel
     constants = {name for name, kind in kernel.source.signature.items() if kind == "constexpr"}
     own = {n: v for n, v in trial.config.kwargs.items() if n in constants and type(v) is int}

@@ -1,38 +1,36 @@
 """Answers `triton.autotune` when it asks for its configs' times.
 
 Its keys, pruning, resets and caches stay its own. It asks for one config after another, and the
-first question gets all the answers. The winner's compilation is then handed to the program.
+first question gets all the answers.
 """
 
 import math
+import multiprocessing
 from collections.abc import Sequence
 from contextlib import suppress
-from contextvars import ContextVar
-from importlib import import_module
 from time import perf_counter
-from typing import Any, NamedTuple
+from typing import Any
 
 import triton
 from triton import knobs
-from triton.runtime import Autotuner, Heuristics, JITFunction
+from triton.runtime import Autotuner, Heuristics, JITFunction, _async_compile
 from triton.runtime.errors import OutOfResources
 
-from ....service.reports import MOST_CONFIGS, ConfigReport, KernelReport, Tuning
+from ....service.reports import MOST_CONFIGS, ConfigReport, Tuning
 from ...errors import drop_frames
 from ...hook import warn
-from .. import loading
 from ..autotuning import jit
-from ..autotuning.backlog import finished, progress
+from ..autotuning.backlog import progress
 from ..autotuning.tuner import Tuner
-from ..stages import setting
 from . import shrinking, tasks
-from .binding import Bound, Call, Specialisation, bind, is_binding
-from .candidate import Candidate
+from .binding import Bound, Call, bind
+from .handover import Choice, Handover
 from .pool import Pool
-from .race import Race, label_of
+from .race import Race, Trial, label_of
 from .tasks import Declined
 
-_handed_over: ContextVar[Any] = ContextVar("handed_over", default=None)
+_UNTIMED_MILLISECONDS = 1e9
+"""Of a winner that only our layouts make fit."""
 
 
 class _Arguments(dict[str, Any]):
@@ -43,11 +41,12 @@ class _Arguments(dict[str, Any]):
     """Empty if Triton is to time them."""
 
 
-class _Choice(NamedTuple):
-    configs: list[ConfigReport]
-    is_earlier: bool
-    seconds: float
-    will_be_tuned: bool
+def _pruned(prune: Any, autotuner: Any, *arguments: Any, **named: Any) -> Any:
+    configs = prune(autotuner, *arguments, **named)
+    if isinstance(autotuner.nargs, dict) and isinstance(configs, Sequence):
+        autotuner.nargs = _Arguments(autotuner.nargs)
+        autotuner.nargs.configs = configs
+    return configs
 
 
 def _is_plain(autotuner: Any, configs: Sequence[Any]) -> bool:
@@ -64,25 +63,27 @@ def _is_plain(autotuner: Any, configs: Sequence[Any]) -> bool:
         and type(autotuner).prune_configs is Autotuner.prune_configs
         and not (stages or any(changes) or knobs.cache.manager_class)
         and not any(config.ir_override for config in configs)
-        and import_module("triton.runtime._async_compile").active_mode.get() is None
+        and _async_compile.active_mode.get() is None
     )
 
 
-def _instead(compile_kernel: Any, *arguments: Any, **named: Any) -> Any:
-    return _handed_over.get() or compile_kernel(*arguments, **named)
+def _times(configs: Sequence[Any], winner: Any, reports: list[ConfigReport]) -> dict[Any, float]:
+    """Infinite for those that were not timed, and least for the winner."""
+    known = {report.label: report.milliseconds for report in reports}
+    best = known.get(label_of(winner)) or _UNTIMED_MILLISECONDS
+    above = math.nextafter(best, math.inf)
+    return {c: max(known.get(label_of(c)) or math.inf, above) for c in configs} | {winner: best}
 
 
 class Takeover:
     def __init__(self, tuner: Tuner) -> None:
         self._tuner, self._hook = tuner, tuner.hook
         self._pool: Pool | None = None
-        self._candidates: dict[object, Candidate] = {}
-        self._chosen: dict[Candidate, _Choice] = {}
+        self.handover = Handover(tuner, lambda *call: self.pool.submit(*call))
 
     @property
     def pool(self) -> Pool:
-        if not (self._pool and self._pool.is_current):
-            self.close()
+        if not (self._pool and self._pool.is_usable):
             self._pool = Pool(tasks.warm_up)
         return self._pool
 
@@ -90,61 +91,38 @@ class Takeover:
         if self._pool:
             self._pool.close()
 
-    def _submit(self, *call: Any) -> Any:
-        return self.pool.submit(*call)
-
-    def _place(self, kernel: Specialisation) -> object:
-        device = triton.runtime.driver.active.get_current_device()
-        return self._hook.key, id(kernel.source.fn), kernel.identity, device
-
-    def _candidate(self, kernel: Specialisation) -> Candidate:
-        candidate = Candidate(self._hook, kernel, self._submit)
-        return self._candidates.setdefault(self._place(kernel), candidate)
-
-    # Choosing
-
-    def pruned(self, prune: Any, autotuner: Any, *arguments: Any, **named: Any) -> Any:
-        configs = prune(autotuner, *arguments, **named)
-        if isinstance(autotuner.nargs, dict):
-            autotuner.nargs = _Arguments(autotuner.nargs)
-            autotuner.nargs.configs = configs
-        return configs
+    def prepare(self, construct: Any, *arguments: Any, **named: Any) -> None:
+        """Around `Autotuner.__init__`. The pool's imports take seconds, in which the program can
+        go on with its own."""
+        construct(*arguments, **named)
+        is_tuned = len(arguments[0].configs) > 1 and self._hook.acting is self._hook
+        if is_tuned and not (self._pool or multiprocessing.parent_process()):
+            with suppress(OSError):  # The first tuning tries again, and says so.
+                self.pool.grow()
 
     def bench(self, stock: Any, autotuner: Any, *arguments: Any, config: Any, **named: Any) -> Any:
+        """In place of `Autotuner._bench`."""
         given = autotuner.nargs
         if isinstance(given, _Arguments) and given.times is None:
-            given.times = {}
-            if self._tuner.can_tune:
-                given.times = self._times(Call(autotuner, arguments, named), list(given.configs))
+            given.times, configs = {}, given.configs
+            if config in configs[:1] and self._tuner.can_tune:
+                given.times = self._guarded(Call(autotuner, arguments, named), configs)
         if (time := (getattr(given, "times", None) or {}).get(config)) is None:
             return stock(autotuner, *arguments, config=config, **named)
         return [time] * 3
 
-    def _times(self, call: Call, configs: list[Any]) -> dict[Any, float]:
-        """Infinite for those that were not timed, and least for the winner."""
-        refusal = None
-        with self._tuner.guarded():
+    def _guarded(self, call: Call, configs: Sequence[Any]) -> dict[Any, float]:
+        with self._tuner.guarded("Triton's own autotuner runs", passing=(OutOfResources,)):
             try:
-                if not _is_plain(call.autotuner, configs):
-                    return {}
-                with progress(f"tilesat: choosing a config of {call.autotuner.base_fn.__name__}"):
-                    winner, reports = self._choose(call, configs)
+                if _is_plain(call.autotuner, configs):
+                    name = call.autotuner.base_fn.__name__
+                    with progress(f"tilesat: choosing a config of {name}"):
+                        return self._choose(call, configs)
             except Declined as error:
                 drop_frames(error)
-                return {}
-            except OutOfResources as error:
-                refusal = error
-            else:
-                times = {report.label: report.milliseconds or math.inf for report in reports}
-                best = min(times.get(label_of(winner), math.inf), 1e9)
-                above = math.nextafter(best, math.inf)
-                found = {c: max(times.get(label_of(c), math.inf), above) for c in configs}
-                return found | {winner: best}
-        if refusal:
-            raise refusal
         return {}
 
-    def _key(self, call: Call, configs: list[Any]) -> str:
+    def _key(self, call: Call, configs: Sequence[Any]) -> str:
         """As the autotuner's own, with what else decides whether a config compiles and is fast."""
         first, named = bind(call, configs[0]), call.by_name(configs[0])
         values = [named.get(name) for name in call.autotuner.keys]
@@ -152,42 +130,45 @@ class Takeover:
         source = first.kernel.identity, keys, list(map(label_of, configs))
         return self._tuner.key_of(source, self._tuner.device.touched_bytes(first.arguments))
 
-    def _choose(self, call: Call, configs: list[Any]) -> tuple[Any, list[ConfigReport]]:
+    def _choose(self, call: Call, configs: Sequence[Any]) -> dict[Any, float]:
         start, key = perf_counter(), self._key(call, configs)
         known = self._tuner.remembered(key)
         if known and (recalled := self._recalled(call, configs, known)):
-            (winner, bound), reports = recalled, known.configs
+            (winner, bound), reports, is_earlier = recalled, known.configs, True
         else:
-            known = None
-            self.pool.grow()
-            race = Race(self._tuner, call, self.pool, self._candidate)
-            trial, reports = race.winner(configs), [trial.report() for trial in race.trials]
-            if trial is None:
-                return self._smallest(call, race, reports), reports
-            winner, bound = trial.config, trial.bound
-            kept = sorted(reports, key=lambda report: report.milliseconds is None)[:MOST_CONFIGS]
-            warps = bound.kernel.options.num_warps
-            self._tuner.remember(
-                key, Tuning(configuration=label_of(winner), warps=warps, configs=kept)
-            )
-        candidate, seconds = self._candidate(bound.kernel), perf_counter() - start
-        choice = _Choice(reports, known is not None, seconds, self._will_be_tuned(bound))
-        if candidate.report_key:
-            self._report(candidate.report_key, choice)
-        else:
-            self._chosen[candidate] = choice
-        return winner, reports
+            trial, reports = self._raced(call, configs, key)
+            winner, bound, is_earlier = trial.config, trial.bound, False
+        self.handover.expect(bound, Choice(reports, is_earlier, perf_counter() - start))
+        return _times(configs, winner, reports)
 
-    def _recalled(self, call: Call, configs: list[Any], known: Tuning) -> tuple[Any, Bound] | None:
+    def _recalled(
+        self, call: Call, configs: Sequence[Any], known: Tuning
+    ) -> tuple[Any, Bound] | None:
         """The config that won elsewhere, if it is one of this program's own and runs here."""
         for config in (config for config in configs if label_of(config) == known.configuration):
-            candidate = self._candidate((bound := bind(call, config)).kernel)
-            with suppress(Exception):
+            candidate = self.handover.candidate((bound := bind(call, config)).kernel)
+            try:
                 candidate.forms.loaded(candidate.stock)
+            except Exception as error:
+                drop_frames(error)
+            else:
                 return config, bound
         return None
 
-    def _smallest(self, call: Call, race: Race, reports: list[ConfigReport]) -> Any:
+    def _raced(
+        self, call: Call, configs: Sequence[Any], key: str
+    ) -> tuple[Trial, list[ConfigReport]]:
+        self.pool.grow()
+        race = Race(self._tuner, call, self.pool, self.handover.candidate)
+        if (winner := race.winner(configs)) is None:
+            return self._smallest(call, race), race.reports()
+        reports, warps = race.reports(), winner.bound.kernel.options.num_warps
+        kept = sorted(reports, key=lambda report: report.milliseconds is None)[:MOST_CONFIGS]
+        tuning = Tuning(configuration=label_of(winner.config), warps=warps, configs=kept)
+        self._tuner.remember(key, tuning)
+        return winner, reports
+
+    def _smallest(self, call: Call, race: Race) -> Trial:
         """With stock's layouts no config runs. Ours may make the smallest fit."""
         unfit = [trial for trial in race.trials if trial.fate == "does_not_fit"]
         if not unfit:
@@ -195,77 +176,27 @@ class Takeover:
         trial = min(unfit, key=lambda trial: trial.forecast.shared if trial.forecast else 0)
         source, target, options = trial.bound.kernel
         compiled = triton.compile(source, target, vars(options))
-        self._hook.amend(compiled.hash, configs=reports)
         try:
             jit.loaded(compiled)
         except OutOfResources as error:
             name, label = call.autotuner.base_fn.__name__, label_of(trial.config)
-            message = f"no config of {name} fits. The smallest is {label}, and {trial.reason}"
+            message = f"no config of {name} fits. With the smallest ({label}), {trial.reason}"
             if fix := shrinking.advice(trial, race.front_end, self.pool):
                 message += f"\nfix: {fix}"
-            self._hook.amend(compiled.hash, outcome="failed", reason=message)
+            self._hook.amend(
+                compiled.hash, outcome="failed", reason=message, configs=race.reports()
+            )
             warn(message)
             error.add_note(f"tilesat: {message}")
             raise
-        return trial.config
-
-    # Handing the winner over
-
-    def _will_be_tuned(self, bound: Bound) -> bool:
-        tuner, device = self._tuner, self._tuner.device
-        is_sizeable = tuner.key("", bound.arguments) is not None
-        return is_sizeable and not (device.is_deterministic() or device.obstacle(bound.arguments))
-
-    def _report(self, key: str, choice: _Choice) -> None:
-        if report := self._hook.kernel(key):
-            fields = {"configs": choice.configs, "configs_earlier": choice.is_earlier}
-            self._hook.amend(key, seconds=report.seconds + choice.seconds, **fields)
-
-    def _stock_form(self, candidate: Candidate, choice: _Choice) -> Any:
-        """If it is right, and the hook would keep it or tuning is about to replace it. None if the
-        hook is to compile the kernel."""
-        if candidate.is_gluon:
-            return None
-        start, forms, stock = perf_counter(), candidate.forms, candidate.stock
-        finished(forms.solving([stock.sizes]))
-        if not (result := forms.solved(stock.sizes)).choice or forms.miscompiles(stock):
-            return None
-        is_kept = result.choice.stock and not loading.may_pay(result)
-        if not (is_kept or (choice.will_be_tuned and result.stats["repeatable"])):
-            return None
-        compiled = candidate.own_copy()
-        report = KernelReport.of(forms.text(stock.sizes), "triton", key=compiled.hash)
-        fields = {"outcome": "kept", "seconds": perf_counter() - start}
-        self._hook.record(report.solved(result).model_copy(update=fields))
-        self._hook.accept(result)
-        return compiled
-
-    def compiled(self, do_compile: Any, function: Any, *arguments: Any) -> Any:
-        if is_binding.get():
-            return Specialisation.of(function, *arguments)
-        if not self._chosen or self._hook.acting is not self._hook:
-            return do_compile(function, *arguments)
-        kernel = Specialisation.of(function, *arguments)
-        candidate = self._candidates.get(self._place(kernel))
-        if not (candidate and (choice := self._chosen.pop(candidate, None))):
-            return do_compile(function, *arguments)
-        ready = None
-        with suppress(Exception):  # The hook then meets the same failure, and answers for it.
-            ready = self._stock_form(candidate, choice)
-        if not hasattr(function.compile, "tilesat_original"):
-            self._hook.patch(function, "compile", _instead)
-        with setting(_handed_over, ready):
-            compiled = do_compile(function, *arguments)
-        if compiled is not None:
-            watch = jit.Watch(self._tuner, compiled, kernel.options, candidate.forms)
-            compiled.launch_metadata, candidate.report_key = watch, compiled.hash
-            self._report(compiled.hash, choice)
-        return compiled
+        trial.fate, trial.reason = "chosen", "it fits only with tilesat's layouts"
+        return trial
 
 
 def attach(tuner: Tuner) -> None:
     takeover, hook = Takeover(tuner), tuner.hook
     hook.undo.callback(takeover.close)
-    hook.patch(Autotuner, "prune_configs", takeover.pruned)
+    hook.patch(Autotuner, "__init__", takeover.prepare)
+    hook.patch(Autotuner, "prune_configs", _pruned)
     hook.patch(Autotuner, "_bench", takeover.bench)
-    hook.patch(JITFunction, "_do_compile", takeover.compiled)
+    hook.patch(JITFunction, "_do_compile", takeover.handover.do_compile)

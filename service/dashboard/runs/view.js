@@ -32,6 +32,8 @@ export function kernelName(kernel, linkTo) {
 
 export const gain = (ours, theirs) => (ours && theirs ? theirs / ours : null);
 
+const microseconds = (milliseconds) => (milliseconds ? `${(1000 * milliseconds).toFixed(1)} µs` : "");
+
 function timingsTable(timings) {
   const stock = timings.find((timing) => timing.stock);
   const time = ({ milliseconds }) => milliseconds ?? Number.MAX_VALUE;
@@ -40,17 +42,39 @@ function timingsTable(timings) {
     [label, chosen && h("span.good", " ✓")],
     times(gain(cost, stock?.cost)),
     times(gain(milliseconds, stock?.milliseconds)),
-    milliseconds ? `${(1000 * milliseconds).toFixed(1)} µs` : "dropped",
+    microseconds(milliseconds) || "dropped",
   ]);
   return table("Timings", ["Form", ">Predicted", ">Measured", ">Time"], rows);
 }
 
+function configsTable(configs) {
+  const time = (config) => config.milliseconds ?? Number.MAX_VALUE;
+  const guess = (config) => config.predicted_milliseconds ?? Number.MAX_VALUE;
+  const fastest = [...configs].sort((a, b) => time(a) - time(b) || guess(a) - guess(b));
+  const rows = fastest.map(({ label, fate, reason, milliseconds, ...config }) => [
+    [label, fate === "chosen" && h("span.good", " ✓")],
+    [fate.replaceAll("_", " "), reason && h("small.muted", `: ${reason}`)],
+    microseconds(config.predicted_milliseconds),
+    microseconds(milliseconds),
+  ]);
+  return table("Configs", ["Config", "Fate", ">Predicted", ">Measured"], rows);
+}
+
 /** The table is built when it is first unfolded: in a tuned run these would be most of the page. */
-function timingsOf({ timings, tuned_earlier: earlier }) {
-  const title = `${count(timings.length, "form")} timed${earlier ? " by an earlier process" : ""}`;
-  const details = h("details", h("summary", title));
-  details.addEventListener("toggle", () => details.append(timingsTable(timings)), { once: true });
+function folded(title, earlier, build) {
+  const details = h("details", h("summary", title + (earlier ? " by an earlier process" : "")));
+  details.addEventListener("toggle", () => details.append(build()), { once: true });
   return details;
+}
+
+function tuningOf({ timings, configs = [], ...kernel }) {
+  const timed = configs.filter((config) => config.milliseconds).length;
+  const ofConfigs = `${number(timed)} of ${count(configs.length, "config")} timed`;
+  const ofForms = `${count(timings.length, "form")} timed`;
+  return [
+    configs.length > 0 && folded(ofConfigs, kernel.configs_earlier, () => configsTable(configs)),
+    timings.length > 0 && folded(ofForms, kernel.tuned_earlier, () => timingsTable(timings)),
+  ];
 }
 
 function kernelRow(kernel, linkTo) {
@@ -62,7 +86,7 @@ function kernelRow(kernel, linkTo) {
     number(kernel.cost),
     number(kernel.waste),
     kernel.from_compiler_cache ? h("span.muted", "cached") : duration(kernel.seconds),
-    h("div.why", prose(kernel.reason ?? ""), kernel.timings.length > 0 && timingsOf(kernel)),
+    h("div.why", prose(kernel.reason ?? ""), tuningOf(kernel)),
   ];
 }
 

@@ -61,7 +61,8 @@ def test_only_the_configuration_that_the_programs_own_autotuner_picked_is_tuned(
     with hook.install(on_error="raise", tune=True, cache=False) as installed:
         kernel[(ROWS // 8,)](x, total, calls, WIDTH)
     assert torch.equal(total, x.float().sum(1))
-    assert sorted(bool(report.timings) for report in installed.report().kernels) == [False, True]
+    [report] = installed.report().kernels
+    assert report.timings and [config.fate for config in report.configs].count("chosen") == 1
 
 
 def test_a_form_whose_output_differs_is_dropped():

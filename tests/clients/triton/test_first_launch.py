@@ -2,7 +2,6 @@
 
 import gc
 import sys
-import weakref
 from contextlib import nullcontext
 from types import ModuleType, SimpleNamespace
 
@@ -19,60 +18,11 @@ from testkit.kernels.triton.tunable import double
 from testkit.kernels.triton.versions import run_with_triton
 from tilesat.clients import triton as tilesat
 from tilesat.clients.hook import TilesatWarning
-from tilesat.clients.triton.autotuning.tuner import Tuner
 from tilesat.encoders.triton.releases import RELEASES
 
 pytestmark = pytest.mark.slow
 
 HEURISTICS = "torch._inductor.runtime.triton_heuristics"
-
-
-class Device:
-    """Stands for the `sandbox` module. Eight warps are the fastest."""
-
-    def __init__(self, name):
-        self.name, self.capturing, self.bytes = name, False, 1 << 20
-        self.warps, self.deterministic, self.copies = [], False, []
-
-    @property
-    def sandboxes(self):
-        return len(self.copies)
-
-    def Sandbox(self, arguments, exact):  # noqa: N802
-        self.exact = exact
-        copies = tuple(a.clone() if isinstance(a, Tensor) else a for a in arguments)
-        self.copies.append(weakref.ref(copies[0]))
-        return Clock(lambda _: 0.02 if self.warps[-1] == 8 else 0.03, arguments=copies)
-
-    def are_aliased(self, arguments):
-        return arguments[0] is arguments[1]
-
-    def touched_bytes(self, arguments):
-        return self.bytes
-
-    def obstacle(self, arguments):
-        return None
-
-    def is_capturing(self):
-        return self.capturing
-
-    def is_deterministic(self):
-        return self.deterministic
-
-    def gpu_name(self):
-        return self.name
-
-    def stream(self):
-        return 0
-
-
-@pytest.fixture
-def device(monkeypatch, cold_cache, tmp_path):
-    device = Device(str(tmp_path))
-    monkeypatch.setitem(sys.modules, "torch", SimpleNamespace(Tensor=Tensor))
-    monkeypatch.setattr(Tuner, "device", device)
-    with fake_gpu(lambda metadata: device.warps.append(metadata.num_warps)):
-        yield device
 
 
 def written(monkeypatch):

@@ -43,6 +43,9 @@ def test_a_run_is_sorted_filtered_and_compared_on_a_cluster(visiting, tmp_path):
         for _ in ("fold", "unfold"):
             kernels.first.get_by_text("2 forms timed").click()
         expect(kernels.locator("table")).to_have_count(1)
+        kernels.first.get_by_text("1 of 2 configs timed").click()
+        fates = "BLOCK=64 ✓chosen25.0 µs30.0 µs", "BLOCK=512does not fit: <b>it needs more</b>"
+        expect(rows(page, "Configs")).to_have_text(fates)
         page.get_by_label("Sort by").select_option("waste")
         page.reload()
         expect(kernels.first).to_contain_text("rsqrt_7b")
