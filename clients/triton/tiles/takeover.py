@@ -96,7 +96,7 @@ class Takeover:
         go on with its own."""
         construct(*arguments, **named)
         is_tuned = len(arguments[0].configs) > 1 and self._hook.acting is self._hook
-        if is_tuned and not (self._pool or multiprocessing.parent_process()):
+        if is_tuned and not (self._pool or multiprocessing.current_process().daemon):
             with suppress(OSError):  # The first tuning tries again, and says so.
                 self.pool.grow()
 
