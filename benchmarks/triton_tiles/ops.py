@@ -35,13 +35,17 @@ def _ttt():
 
 
 UNSEEN = {
-    "wall_attn.parallel_wall_attn": lambda: [*_qkv(), _gates(128) / 8],
+    "wall_attn.parallel_wall_attn": lambda: [*_qkv(64), _gates(64) / 8],
     "stickbreaking_attn.parallel_stickbreaking_attn": _qkv,
     "hgrn.chunk_hgrn": lambda: [_heads(128).flatten(2), _gates(128).flatten(2)],
     "ttt.chunk_ttt_linear": _ttt,
     "simple_gla.parallel_simple_gla": _qkv,
+    "gated_oja_rule.chunk_gated_oja_rule": lambda: [
+        *(_unit(128), _unit(128), _unit(64)),
+        *(_gates(64), _heads().sigmoid()),
+    ],
 }
-"""None of their kernels is among those that the model was fitted to."""
+"""The model was fitted to none of them. Only the last shares kernels with ops that it was."""
 FITTED = {
     "gated_delta_rule.chunk_gated_delta_rule": lambda: [
         *(_unit(128), _unit(128), _heads(128)),
