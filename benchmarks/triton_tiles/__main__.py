@@ -28,7 +28,6 @@ from statistics import geometric_mean
 from unittest.mock import patch
 
 import torch
-import torch._inductor.compile_fx  # Or each mode's process would import it for the ops' library.
 import triton
 from triton.compiler import CompiledKernel
 from triton.runtime import Autotuner
