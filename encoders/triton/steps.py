@@ -179,6 +179,12 @@ class Unpack(Linear):
             return None
         return _without_pairs(result, bit, self.source)
 
+    def agrees(self, source: Layout, result: Layout) -> bool:
+        """The lowering goes by the numbers of registers, so those that hold copies count too."""
+        is_known = linear(source, self.source) and linear(result, self.result)
+        has_copies = is_known and self.release.overhangs_in_registers
+        return not has_copies and super().agrees(source, result)
+
 
 @dataclass(frozen=True, eq=False)
 class Broadcast(Step):

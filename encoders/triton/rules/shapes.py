@@ -106,6 +106,13 @@ def _require_unpacking(op: Op, m: Model, source: Variable) -> None:
         m.add_candidates(source, [in_words(shape, op.integer("axis"), _WORD, *threads)])
 
 
+def _misplaces_halves(op: Op, step: Step) -> bool:
+    """Triton may infer a layout that has a byte's halves in distant registers or, on a cluster,
+    in two blocks. Its lowering puts them in neighbouring registers all the same."""
+    source, result = layout_of(op.operands[0]), layout_of(op.result)
+    return step.forward(source) is not None and not is_sound(step, source, result)
+
+
 @rule(*_MESSAGES)
 def reshaping(op: Op, m: Model) -> None:
     if not fits(op, m):
@@ -136,9 +143,8 @@ def reshaping(op: Op, m: Model) -> None:
         require_sliceable(op, m, result)
     elif op.name == "ttg.fp4_to_fp":
         _require_unpacking(op, m, source)
-    # Triton may infer that two blocks each get one half of a byte, and give both the first.
-    splits_bytes = op.name == "ttg.fp4_to_fp" and m.blocks > 1
-    m.link(op, source, result, step, op.name.partition(".")[2], _MESSAGES[op.name], splits_bytes)
+    is_wrong = op.name == "ttg.fp4_to_fp" and (m.blocks > 1 or _misplaces_halves(op, step))
+    m.link(op, source, result, step, op.name.partition(".")[2], _MESSAGES[op.name], is_wrong)
     if keeps_pairs:
         message = blamed(m, m.release, "reorders these elements, and not those paired with them")
         holds = relation(_is_in_order, step)

@@ -13,6 +13,7 @@ from triton.experimental.gluon.language.nvidia import ampere, hopper
 
 from testkit.harness.missing import ROOT
 from testkit.kernels.triton import Case
+from testkit.kernels.triton.hard_paths.draft import Draft
 from testkit.kernels.triton.versions import environment_with_triton
 from testkit.oracles.ptx import launch
 from tilesat.clients import Client, LayoutConflict, NoAnswer, TilesatWarning
@@ -181,12 +182,45 @@ def test_an_open_tensor_is_split():
     assert np.array_equal(y, x[::2] * 3 + x[1::2])
 
 
-def test_open_bytes_are_unpacked():
-    x, y = np.arange(512).astype("u1"), np.zeros(1024, "f4")
-    launch(compiled(Case(nibbles, "*u8 *fp32", {})).asm["ptx"], (x, y), (1,))
-    codes = np.stack([x & 15, x >> 4], 1).ravel()
+def unpacks(kernel, shape, axis):
+    x = np.random.default_rng(0).integers(0, 256, shape).astype("u1")
+    launch(kernel.asm["ptx"], (x.ravel(), y := np.zeros(2 * x.size, "f4")), (1,))
+    codes = np.stack([x & 15, x >> 4], axis + 1).ravel()
     sizes = np.array([0, 0.5, 1, 1.5, 2, 3, 4, 6])[codes & 7]
-    assert np.array_equal(y, np.where(codes > 7, -sizes, sizes))
+    return np.array_equal(y, np.where(codes > 7, -sizes, sizes))
+
+
+def test_open_bytes_are_unpacked():
+    assert unpacks(compiled(Case(nibbles, "*u8 *fp32", {})), (512,), 0)
+
+
+def unpacking(shape, axis, layout):
+    draft = Draft(0, "pairs", written=True)
+    draft.launch("sm_90", warps=(1,))
+    unpacked = f"gl.fp4_to_fp({draft.loaded('u8', shape, layout)}, gl.bfloat16, {axis})"
+    draft.store(unpacked, "fp32", [size << (a == axis) for a, size in enumerate(shape)])
+    return draft.case()
+
+
+@pytest.mark.parametrize(
+    ("shape", "axis", "fields"),
+    [
+        ((64, 1), 0, ([1, 16], [32, 1], [1, 1], [1, 0])),
+        ((128, 1), 0, ([4, 2], [32, 1], [1, 1], [1, 0])),
+        ((8, 8, 8), 2, ([2, 2, 2], [2, 4, 4], [1, 1, 1], [1, 2, 0])),
+    ],
+)
+def test_a_layout_that_parts_the_halves_of_a_byte_is_a_conflict(shape, axis, fields):
+    case = unpacking(shape, axis, f"gl.BlockedLayout{fields}")
+    assert not unpacks(case.compile(), shape, axis)
+    conflict = conflict_of(case, on_error="stock")
+    assert conflict.miscompiles
+    assert unpacks(compiled(unpacking(shape, axis, conflict.fixes[0].code[0])), shape, axis)
+
+
+def test_copies_in_later_registers_do_not_part_the_halves_of_a_byte():
+    layout = "gl.BlockedLayout([2, 2], [32, 1], [1, 1], [0, 1])"
+    assert unpacks(compiled(unpacking((64, 1), 0, layout)), (64, 1), 0)
 
 
 @gluon.jit
