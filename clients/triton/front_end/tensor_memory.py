@@ -8,7 +8,14 @@ from typing import Any
 from ....encoders.ir.graph import Type, parse_type
 from ....encoders.triton import attributes, tcgen05
 from ....encoders.triton.constructors import as_python
-from ....encoders.triton.layouts import LEVELS, is_known, linear, linear_form, per_block
+from ....encoders.triton.layouts import (
+    LEVELS,
+    blocks_along,
+    is_known,
+    linear,
+    linear_form,
+    per_block,
+)
 from ....encoders.triton.nvidia import SHARED
 from ....encoders.triton.releases import Release, installed_version, nearest
 from ....encoders.triton.tensor_memory import MATRIX
@@ -70,7 +77,26 @@ def _stored(call: Call, value: Any, tile: Tile) -> Any:
     return call.converted(value, _stand_in(call, tile))
 
 
+def _check_fold(shape: Any, layout: Any) -> None:
+    """Triton crashes on the type itself, if a pair of blocks has no two columns to fold."""
+    given, sizes = _plain(layout), [*map(_plain, _plain(shape))]
+    if not getattr(given, "two_ctas", False) or _plain(given.block[0]) != 64 or len(sizes) < 2:
+        return
+    counts = getattr(given, "cta_split_num", None)
+    parts = _plain(counts[1]) if counts else blocks_along(getattr(given, "cga_layout", ()), 1)
+    if _release().pairs_whole_tiles:
+        crashes = sizes[-2:] == [128, parts] and given.col_stride == 1
+    else:
+        crashes = _plain(given.block[1]) == 1 or sizes[-1] == parts
+    if crashes:
+        raise ValueError(
+            "a pair of blocks folds 64 rows along their columns: "
+            "give each block 2 columns or more, as in block=(64, 2)"
+        )
+
+
 def _tile(builder: Any, element: Any, shape: Any, layout: Any) -> Tile:
+    _check_fold(shape, layout)
     blackwell = import_module("triton.experimental.gluon.language.nvidia.blackwell")
     sizes = [*map(_plain, _plain(shape))]
     kind = blackwell.tensor_memory_descriptor_type(_plain(element), sizes, _plain(layout), sizes)
@@ -79,11 +105,8 @@ def _tile(builder: Any, element: Any, shape: Any, layout: Any) -> Tile:
 
 @wraps("allocate_tensor_memory")
 def allocate(call: Call, element_ty: Any, shape: Any, layout: Any, value: Any = None) -> Any:
-    given = _plain(layout)
-    is_paired = getattr(given, "two_ctas", False) and not _release().pairs_whole_tiles
-    if is_paired and [*map(_plain, given.block)] == [64, 1]:  # Triton crashes on the type itself.
-        raise ValueError("a pair of blocks folds 64 rows along their columns: give block=(64, 2)")
     if value is None:
+        _check_fold(shape, layout)
         return call(element_ty, shape, layout)
     tile = _tile(call.semantic.builder, element_ty, shape, layout)
     return call(element_ty, shape, layout, _stored(call, value, tile))

@@ -12,7 +12,7 @@ from triton.experimental.gluon.language.nvidia import blackwell
 from testkit.harness.gluon_lowering import verdict
 from testkit.kernels.triton.case import Case
 from testkit.kernels.triton.hard_paths import tensor_memory
-from testkit.kernels.triton.hard_paths.draft import RELEASE
+from testkit.kernels.triton.hard_paths.draft import RELEASE, Draft
 from tilesat.clients import Client, LayoutConflict
 from tilesat.clients.triton import install
 from tilesat.encoders.ir.graph import parse_type
@@ -24,6 +24,7 @@ from tilesat.encoders.triton.tensor_memory import MATRIX, SCALES
 from tilesat.encoders.triton.tensor_memory_access import Tile, instruction, register_layouts
 
 AUTO, OLDEST, NEWEST = gl.AutoLayout(), RELEASES[0], RELEASES[-1]
+COUNTS_BLOCKS = RELEASE in RELEASES[:2]
 ROWS = gl.BlockedLayout([1, 32], [32, 1], [4, 1], [0, 1])
 COALESCED = gl.BlockedLayout([1, 4], [4, 8], [4, 1], [1, 0])
 TILE = gl.constexpr(blackwell.TensorMemoryLayout((128, 32), 1))
@@ -316,6 +317,29 @@ def test_asking_triton_for_a_layout_that_there_is_not_does_not_abort():
         )
 
     assert "col_stride=1" in refusal(asks)
+
+
+def on_cluster(blocks, *lines):
+    draft = Draft(0, "tensor_memory", written=True)
+    draft.launch("sm_100", warps=(4,), blocks=(blocks,))
+    draft.imports.append("from triton.experimental.gluon.language.nvidia import blackwell")
+    for line in lines:
+        draft.line(line)
+    return draft
+
+
+def hooked(draft):
+    with install(on_error="raise", cache=False):
+        return draft.case().compile()
+
+
+@pytest.mark.parametrize("shape", [[128, 1], [2, 128, 1]])
+@pytest.mark.parametrize("width", [1, 2])
+def test_a_pair_of_blocks_with_one_column_to_fold_does_not_abort(shape, width):
+    split = "cta_split_num=(2, 1)" if COUNTS_BLOCKS else "cga_layout=[[1, 0]]"
+    paired = f"blackwell.TensorMemoryLayout((64, {width}), 1, {split}, two_ctas=True)"
+    with pytest.raises(triton.CompilationError, match="2 columns or more"):
+        hooked(on_cluster(2, f"blackwell.allocate_tensor_memory(gl.float32, {shape}, {paired})"))
 
 
 @pytest.mark.parametrize("family", [family.__name__ for family in tensor_memory.FAMILIES])
