@@ -69,6 +69,8 @@ class Release(NamedTuple):
     """Whether `transposed` counts in an NVMMA buffer that has no swizzle."""
     misreads_unswizzled: bool = False
     """Whether a dot's descriptor takes rows with no swizzle for swizzled ones of their width."""
+    mistakes_padding: bool = False
+    """Whether tcgen05_copy takes rows that have a gap after 8 bytes for padded 4-bit values."""
     divides_lds_copies: bool = False
     """Whether a copy to LDS must be whole runs of a wave, in a swizzled or a padded buffer too."""
     counts_addresses: bool = False
@@ -148,6 +150,7 @@ _3_8 = _3_7._replace(
     needs_second_half=False,
     turns_unswizzled=True,
     misreads_unswizzled=True,
+    mistakes_padding=True,
     splits_scaled_dots=True,
     copies_on_clusters=True,
     reduces_by_conversion=True,

@@ -274,6 +274,18 @@ def source_layouts(source: Tile, tile: Tile, release: Release) -> list[Layout]:
     return [shared for shared in found if copies(shared, source, tile, release)]
 
 
+def _seems_padded(source: Tile, tile: Tile, release: Release) -> bool:
+    """Whether each row's second 8 bytes lie apart, so that a copy takes those of another's."""
+    offsets, (down, across) = list(source.layout.get("offset", ())), _copied(tile, release)
+    if not release.mistakes_padding or tile.bits != 8 or len(across) < 4:
+        return False
+    if across[3] not in offsets[4:] or offsets[3] in down + across[:3]:
+        return False
+    offsets[offsets.index(across[3])], offsets[3] = offsets[3], across[3]
+    joined = layout(source.layout.name, **{**source.layout.fields, "offset": offsets})
+    return copies(joined, source, tile, release)
+
+
 def source_flaw(source: Tile, tile: Tile, release: Release) -> Flaw:
     message = (
         "tcgen05_copy reads the rows of tensor memory in atoms of 8, each row as wide as its "
@@ -287,7 +299,7 @@ def source_flaw(source: Tile, tile: Tile, release: Release) -> Flaw:
         others.append(layout(LINEAR, offset=offsets, block=stored.bases(BLOCK), alignment=128))
     if others:
         remedy = f"copy from a buffer in {as_python(others[0])}"
-    return Flaw("tcgen05.copy_source", message, remedy)
+    return Flaw("tcgen05.copy_source", message, remedy, _seems_padded(source, tile, release))
 
 
 def slice_flaws(tile: Tile, start: int = 0) -> Iterator[Flaw]:

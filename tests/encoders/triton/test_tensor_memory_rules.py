@@ -231,6 +231,40 @@ def test_scales_in_rows_are_not_copied_and_the_fix_compiles():
     assert "tcgen05.cp" in build(copied, typed(said)).asm["ptx"]
 
 
+def parted_scales(first, second):
+    """Two of the offsets that a copy needs trade places."""
+    offsets = [(0, 1), (0, 2), (32, 0), (64, 0), *((1 << n, 0) for n in (0, 1, 2, 3, 4, 7)), (0, 4)]
+    offsets[first], offsets[second] = offsets[second], offsets[first]
+    return offsets
+
+
+@pytest.mark.parametrize("release", RELEASES)
+@pytest.mark.parametrize(("first", "second"), [(3, 9), (3, 10), (2, 9), (3, 7), (3, 4)])
+def test_rows_of_scales_that_part_after_8_bytes_are_miscopied_from_3_8_on(release, first, second):
+    shared = layout(tcgen05.LINEAR, offset=parted_scales(first, second), block=(), alignment=16)
+    facts = *(Tile(each, (256, 8), (256, 8), 8) for each in (shared, layout(SCALES))), release
+    is_wrong = release in RELEASES[2:] and first == 3 and second > 8
+    assert not tcgen05.copies(shared, *facts)
+    assert tcgen05.source_flaw(*facts).miscompiles == is_wrong
+
+
+@pytest.mark.skipif(not RELEASE.mistakes_padding, reason="it fails on them")
+def test_stock_copies_such_rows_twice_and_others_never():
+    shared = f"gl.SharedLinearLayout({[*map(list, parted_scales(3, 9))]}, [])"
+    draft = on_cluster(
+        1,
+        f"source = gl.allocate_shared_memory(gl.uint8, [256, 8], {shared})",
+        "SCALES: gl.constexpr = blackwell.TensorMemoryScalesLayout()",
+        "scales = blackwell.allocate_tensor_memory(gl.uint8, [256, 8], SCALES)",
+        "blackwell.tcgen05_copy(source, scales)",
+    )
+    descriptors = re.findall(r"tcgen05\.cp.*, (%rd\d+);", draft.case().compile().asm["ptx"])
+    assert len(descriptors) == 4 and len(set(descriptors)) == 2
+    with pytest.raises(LayoutConflict) as raised:
+        hooked(draft)
+    assert raised.value.result.conflict.miscompiles
+
+
 def _buffer(sizes, encoding):
     return parse_type(f"!ttg.memdesc<{sizes}, {encoding}, #space, mutable>")
 
