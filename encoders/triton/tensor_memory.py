@@ -12,6 +12,7 @@ MATRIX, SCALES = "ttng.tensor_memory_encoding", "ttng.tensor_memory_scales_encod
 
 type _Bases = list[Shape]
 _NOWHERE = (0, 0)
+_COUNTS = ("CTASplitM", "CTASplitN")
 
 
 def _walk(axis: int, start: int, end: int) -> _Bases:
@@ -44,9 +45,14 @@ def _scales(encoding: Layout, rows: int, columns: int) -> tuple[_Bases, _Bases]:
     return [*down[:5], *[_NOWHERE] * 7][:7], word + second + further
 
 
+def counts_blocks(encoding: Layout) -> bool:
+    """Before 3.8 it says how many parts each axis has, and not which block has which."""
+    return any(field in encoding.fields for field in _COUNTS)
+
+
 def block_bases(encoding: Layout) -> _Bases:
-    """Triton 3.6 counts a cluster's blocks, and later releases give their bases."""
-    counts = (encoding.get(field, 1) for field in ("CTASplitM", "CTASplitN"))
+    """Those that are only counted come in any order: here, along the rows first."""
+    counts = (encoding.get(field, 1) for field in _COUNTS)
     counted = [basis for axis, count in enumerate(counts) for basis in _walk(axis, 1, count)]
     return counted or list(cluster(encoding))
 

@@ -6,6 +6,7 @@ words among those, and all else may lie anywhere. An address here is `row * ROW 
 
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
+from itertools import permutations
 from typing import NamedTuple
 
 from ...solver.layouts import gf2
@@ -14,9 +15,11 @@ from ..ir.graph import Type
 from .attributes import Layout, parse_layout
 from .layouts import Shape, linear, spell
 from .releases import Release
-from .tensor_memory import SCALES, cells
+from .tensor_memory import SCALES, cells, counts_blocks
 
 ROW, WARP_GROUP, WORD_BITS = 1 << 16, 4, 32
+_MOST_BLOCKS = 16
+"""Of a cluster."""
 _WARP_ROWS = (32 * ROW, 64 * ROW)
 _SHAPES = {
     "32x32b": ((), (ROW, 2 * ROW, 4 * ROW, 8 * ROW, 16 * ROW)),
@@ -77,9 +80,11 @@ def _addresses(stored: LinearLayout) -> dict[int, int]:
     return rows | {c: 1 << bit for bit, c in enumerate(stored.columns("column"))} | {0: 0}
 
 
-def _blocks(stored: LinearLayout, count: int) -> tuple[int, ...]:
-    """Triton 3.6 names only the blocks that split a tile. The others hold copies."""
-    return (*stored.columns(BLOCK), *[0] * gf2.log2(max(count // stored.size(BLOCK), 1)))
+def _block_orders(stored: LinearLayout, tile: Tile, count: int) -> list[tuple[int, ...]]:
+    """An encoding that counts blocks leaves out their order, and those that hold copies."""
+    blocks = (*stored.columns(BLOCK), *[0] * gf2.log2(max(count // stored.size(BLOCK), 1)))
+    is_counted = counts_blocks(tile.layout) and count <= _MOST_BLOCKS
+    return [*dict.fromkeys(permutations(blocks))] if is_counted else [blocks]
 
 
 def _packing(registers: Sequence[int], threads: Sequence[int], bits: int) -> tuple[int, int] | None:
@@ -109,7 +114,7 @@ def instruction(layout: Layout, tile: Tile, release: Release) -> str | None:
         return None
     if held.columns(WARP)[:2] != stored.columns("row")[5:]:
         return None
-    if held.columns(BLOCK) != _blocks(stored, held.size(BLOCK)):
+    if held.columns(BLOCK) not in _block_orders(stored, tile, held.size(BLOCK)):
         return None
     places, own = _addresses(stored), [tuple(filter(None, held.columns(REGISTER)))]
     own += [held.columns(LANE), held.columns(WARP)[2:]]
@@ -143,7 +148,7 @@ def suits(layout: Layout, tile: Tile, reduces: bool, release: Release) -> bool:
 
 
 def _arrangements(
-    stored: LinearLayout, tile: Tile, warps: int, blocks: int
+    stored: LinearLayout, tile: Tile, warps: int, blocks: tuple[int, ...]
 ) -> Iterator[LinearLayout]:
     rows, columns = stored.columns("row"), stored.columns("column")
     spare = gf2.log2(WORD_BITS // tile.bits)
@@ -168,7 +173,7 @@ def _arrangements(
                 REGISTER: [*filter(None, columns[:width]), *(words[a] for a in first), *left],
                 LANE: lanes,
                 WARP: [*rows[5:], *warp_bits, *[0] * (groups - len(warp_bits))],
-                BLOCK: [*_blocks(stored, blocks)],
+                BLOCK: [*blocks],
             }
             yield LinearLayout.from_columns(levels, tile.shape)
 
@@ -179,5 +184,9 @@ def register_layouts(tile: Tile, warps: int, blocks: int, release: Release) -> t
     stored = memory(tile, release)
     if stored is None or warps % WARP_GROUP or tile.bits not in (8, 16, 32):
         return ()
-    found = dict.fromkeys(map(spell, _arrangements(stored, tile, warps, blocks)))
+    found = dict.fromkeys(
+        spell(arrangement)
+        for order in _block_orders(stored, tile, blocks)
+        for arrangement in _arrangements(stored, tile, warps, order)
+    )
     return tuple(layout for layout in found if instruction(layout, tile, release))

@@ -11,6 +11,7 @@ from ..steps import Reduce
 from ..tcgen05 import Dot, Flaw
 from ..tensor_memory import block_bases
 from ..tensor_memory_access import Tile, register_layouts, suits
+from .block_order import DOTS, require_one_order
 from .dot import ELEMENT_FORMATS, charge_product
 from .shared import kept
 
@@ -54,6 +55,7 @@ def _transfer(op: Op, m: Model, tensor: Variable, buffer: Value, reduces: bool =
     if layouts:
         flaw = tcgen05.layout_flaw(op.name == "ttng.tmem_load", reduces)
     _require(op, m, tensor, holds, flaw, layouts)
+    require_one_order(op, m)
     if m.gluon:
         work = relation(costs.arithmetic, tile.shape)
         m.charge(op, tensor, work, "tmem.registers", "moving registers through tensor memory")
@@ -109,7 +111,7 @@ def copy(op: Op, m: Model) -> None:
     _require(op, m, m.operand(op, 0), holds, flaw, tcgen05.source_layouts(*facts))
 
 
-@rule("ttng.tc_gen5_mma", "ttng.tc_gen5_mma_scaled")
+@rule(*DOTS)
 def tensor_memory_dot(op: Op, m: Model) -> None:
     named = [name for name in ("a_type", "b_type") if name in op.attributes]
     formats = [ELEMENT_FORMATS[op.integer(name)] for name in named]
@@ -124,4 +126,5 @@ def tensor_memory_dot(op: Op, m: Model) -> None:
             holds, flaw = relation(tcgen05.multiplies, dot, index), tcgen05.operand_flaw(dot, index)
             _require(op, m, m.operand(op, index), holds, flaw, tcgen05.operand_layouts(dot, index))
     m.keep_layouts(op)
+    require_one_order(op, m)
     charge_product(op, m, m.uses[op, 2].variable)

@@ -4,6 +4,7 @@ import re
 
 import pytest
 import triton
+import triton.language as tl
 from triton.backends.compiler import GPUTarget
 from triton.experimental import gluon
 from triton.experimental.gluon import language as gl
@@ -374,6 +375,78 @@ def test_a_pair_of_blocks_with_one_column_to_fold_does_not_abort(shape, width):
     paired = f"blackwell.TensorMemoryLayout((64, {width}), 1, {split}, two_ctas=True)"
     with pytest.raises(triton.CompilationError, match="2 columns or more"):
         hooked(on_cluster(2, f"blackwell.allocate_tensor_memory(gl.float32, {shape}, {paired})"))
+
+
+@triton.jit
+def matmul(a, b, c, K):
+    m, k = tl.arange(0, 128), tl.arange(0, 64)
+    total = tl.zeros((128, 128), tl.float32)
+    for at in range(0, K, 64):
+        left = tl.load(a + m[:, None] * K + k[None, :] + at)
+        total = tl.dot(left, tl.load(b + (k[:, None] + at) * 128 + m[None, :]), total)
+    tl.store(c + m[:, None] * 128 + m[None, :], total)
+
+
+@pytest.mark.filterwarnings("ignore::tilesat.clients.TilesatWarning")
+def test_a_triton_matmul_on_four_blocks_is_no_conflict():
+    with install(on_error="raise", cache=False):
+        kernel = Case(matmul, "*fp16 *fp16 *fp32 i32", {}, num_ctas=4).compile("sm_100")
+    assert "tcgen05.mma" in kernel.asm["ptx"]
+
+
+ROWS_FIRST, COLUMNS_FIRST = [[1, 0], [0, 1]], [[0, 1], [1, 0]]
+counted = pytest.mark.skipif(not COUNTS_BLOCKS, reason="its tensor memory names the order")
+
+
+def quartered(*lines):
+    """`total` is a stage of a buffer of which four blocks have a quarter each."""
+    layout = "blackwell.TensorMemoryLayout((128, 32), 1, cta_split_num=(2, 2))"
+    stages = f"stages = blackwell.allocate_tensor_memory(gl.float32, [2, 256, 64], {layout})"
+    return on_cluster(4, stages, "total = stages.index(0)", *lines)
+
+
+def by_rows(order):
+    return f"gl.BlockedLayout([1, 32], [32, 1], [4, 1], [0, 1], {order})"
+
+
+def operand(shape, blocks):
+    shared = f"gl.NVMMASharedLayout(64, 16, 2, cga_layout={blocks})"
+    return f"gl.allocate_shared_memory(gl.float16, {shape}, {shared})"
+
+
+def drained(draft, layout):
+    draft.store(draft.define(f"stages.index(0).load({layout})"), "fp32", (256, 64))
+    return draft
+
+
+def loaded_order(kernel):
+    text = kernel.asm["ttgir"]
+    alias = re.search(r"tmem_load.*tensor<256x64xf32, (#\w+)>", text)[1]
+    bases = eval(re.search(rf"{alias} = .*(?:block|CGALayout) = (.*)}}>", text)[1])
+    return [[min(step, 1) for step in basis] for basis in bases]
+
+
+@counted
+@pytest.mark.parametrize("order", [ROWS_FIRST, COLUMNS_FIRST])
+@pytest.mark.parametrize("filling", ["store", "dot", "dot of tensor memory"])
+def test_blocks_that_are_only_counted_load_in_the_order_that_filled_them(order, filling):
+    a = operand([256, 32], [[row, 0] for row, _ in order])
+    b = operand([32, 64], [[0, column] for _, column in order])
+    if filling == "dot of tensor memory":
+        layout = "blackwell.TensorMemoryLayout((128, 32), 1, cta_split_num=(2, 1))"
+        zeros = "gl.zeros([256, 32], gl.float16)"
+        a = f"blackwell.allocate_tensor_memory(gl.float16, [256, 32], {layout}, {zeros})"
+    line = f"blackwell.tcgen05_mma({a}, {b}, total)"
+    if filling == "store":
+        line = f"total.store(gl.zeros([256, 64], gl.float32, {by_rows(order)}))"
+    assert loaded_order(hooked(drained(quartered(line), "gl.AutoLayout()"))) == order
+    assert loaded_order(hooked(drained(quartered(line), by_rows(order)))) == order
+    swapped = drained(quartered(line), by_rows(order[::-1]))
+    if filling != "dot of tensor memory":  # Stock cannot fill that from an open tensor.
+        assert swapped.case().compile().asm["cubin"]
+    with pytest.raises(LayoutConflict, match="give a block the same") as raised:
+        hooked(swapped)
+    assert raised.value.result.conflict.miscompiles and raised.value.result.conflict.fixes
 
 
 @pytest.mark.parametrize("family", [family.__name__ for family in tensor_memory.FAMILIES])
