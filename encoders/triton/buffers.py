@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from ...solver.layouts import banks, gf2
 from ...solver.layouts.linear import LANE, OFFSET, REGISTER, WARP, LinearLayout, vector_length
-from ..ir.graph import Value
+from ..ir.graph import Type, Value
 from .attributes import Layout
 from .layouts import Shape, linear, shifts, swizzled
 from .targets import Target, Work
@@ -32,10 +32,15 @@ def in_shared_memory(buffer: Value) -> bool:
     return "#ttg.shared_memory" in buffer.type.parameters
 
 
+def whole_shape(buffer: Type) -> Shape:
+    """The shape that its layout is of: a slice's type ends with that of the allocation."""
+    shape, last = buffer.shape, buffer.parameters[-1]
+    return tuple(map(int, last.split("x")))[-len(shape) :] if last[0].isdigit() else shape
+
+
 def transfer_of(buffer: Value, store: bool) -> Transfer:
-    shape, last = buffer.type.shape, buffer.type.parameters[-1]
-    whole = tuple(map(int, last.split("x")))[-len(shape) :] if last[0].isdigit() else shape
-    return Transfer(shape, whole, max(buffer.type.bits, 8), store)
+    kind = buffer.type
+    return Transfer(kind.shape, whole_shape(kind), max(kind.bits, 8), store)
 
 
 def _vector(offsets: LinearLayout, in_order: bool = False) -> int:

@@ -13,6 +13,7 @@ from ...solver.layouts import gf2
 from ...solver.layouts.linear import BLOCK, LANE, REGISTER, WARP, LinearLayout
 from ..ir.graph import Type
 from .attributes import Layout, parse_layout
+from .buffers import whole_shape
 from .layouts import Shape, linear, spell
 from .releases import Release
 from .tensor_memory import SCALES, cells, counts_blocks
@@ -42,10 +43,7 @@ class Tile(NamedTuple):
 
     @staticmethod
     def of(kind: Type) -> "Tile":
-        last = kind.parameters[-1]
-        whole = tuple(map(int, last.split("x"))) if last[0].isdigit() else kind.shape
-        layout = parse_layout(kind.parameters[0])
-        return Tile(layout, kind.shape, whole[-len(kind.shape) :], kind.bits)
+        return Tile(parse_layout(kind.parameters[0]), kind.shape, whole_shape(kind), kind.bits)
 
 
 def _folds_badly(tile: Tile, whole: LinearLayout, release: Release) -> bool:
