@@ -25,6 +25,12 @@ def is_misread(shared: Layout, release: Release) -> bool:
     return release.misreads_unswizzled and shared.get("swizzlingByteWidth") == 0
 
 
+def has_whole_atoms(shared: Layout, whole: Shape) -> bool:
+    """Whether each block's part of a buffer is as large as its swizzle, as far as that is known."""
+    is_swizzled = shared.name == SHARED and not shared.get("fp4Padded")
+    return not is_swizzled or linear(shared, per_block(shared, whole)) is not None
+
+
 def _offsets(shared: Layout, shape: Shape) -> list[list[int]] | None:
     """For each axis and each bit of an index along it, what that adds to the offset."""
     if (found := linear(shared, shape)) is None or not found.is_surjective:
@@ -77,4 +83,4 @@ def swizzled_buffers(like: Layout, shape: Shape, bits: int) -> list[Layout]:
         )
         for swizzle, turned in product(_SWIZZLES, (False, True))
     ]
-    return [each for each in found if linear(each, per_block(each, shape[-2:]))]
+    return [each for each in found if has_whole_atoms(each, shape[-2:])]

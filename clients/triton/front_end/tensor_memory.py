@@ -12,11 +12,10 @@ from ....encoders.triton.layouts import (
     LEVELS,
     blocks_along,
     is_known,
-    linear,
     linear_form,
-    per_block,
 )
 from ....encoders.triton.nvidia import SHARED
+from ....encoders.triton.operand_buffers import has_whole_atoms
 from ....encoders.triton.releases import Release, installed_version, nearest
 from ....encoders.triton.tensor_memory import MATRIX
 from ....encoders.triton.tensor_memory_access import (
@@ -184,20 +183,14 @@ def load_and_reduce(call: Call, buffer: Any, layout: Any = None, *rest: Any, **n
     return _load(call, True, buffer, layout, *rest, **named)
 
 
-def _lacks_atoms(tile: Tile) -> bool:
-    """Whether a block's part of a buffer is smaller than its swizzle."""
-    shared = tile.layout
-    is_swizzled = shared.name == SHARED and not shared.get("fp4Padded")
-    return is_swizzled and linear(shared, per_block(shared, tile.whole)) is None
-
-
 @wraps("tcgen05_mma")
 def multiply(call: Call, a: Any, b: Any, acc: Any, **named: Any) -> Any:
     dot = tcgen05.Dot(_type(a), _type(b), _type(acc), _release())
     if dot.is_of_matrices:
         _refuse(tcgen05.malformations(dot))
         for index, tile in enumerate(dot.tiles[:2]):
-            if tile.layout.name not in (SHARED, tcgen05.LINEAR, MATRIX) or _lacks_atoms(tile):
+            is_operand = tile.layout.name in (SHARED, tcgen05.LINEAR, MATRIX)
+            if not (is_operand and has_whole_atoms(tile.layout, tile.whole)):
                 _refuse([tcgen05.operand_flaw(dot, index)])
     return call(a, b, acc, **named)
 
@@ -216,7 +209,9 @@ def multiply_scaled(
 ) -> Any:
     dot = tcgen05.Dot(_type(a), _type(b), _type(acc), _release(), (_plain(a_type), _plain(b_type)))
     if dot.is_of_matrices:
-        _refuse(tcgen05.operand_flaw(dot, n) for n in (0, 1) if _lacks_atoms(dot.tiles[n]))
+        for index, tile in enumerate(dot.tiles[:2]):
+            if not has_whole_atoms(tile.layout, tile.whole):
+                _refuse([tcgen05.operand_flaw(dot, index)])
     return call(a, b, acc, a_scale, b_scale, a_type, b_type, **named)
 
 
@@ -225,6 +220,7 @@ def copy(call: Call, src: Any, dst: Any) -> Any:
     source, tile = Tile.of(_type(src)), Tile.of(_type(dst))
     if source.shape == tile.shape:
         _refuse(tcgen05.copy_flaws(source, tile, _release()))
-        if not tcgen05.is_copy_source(source.layout, tile) or _lacks_atoms(source):
+        shared = source.layout
+        if not (tcgen05.is_copy_source(shared, tile) and has_whole_atoms(shared, source.whole)):
             _refuse([tcgen05.source_flaw(source, tile, _release())])
     return call(src, dst)

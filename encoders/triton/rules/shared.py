@@ -5,10 +5,10 @@ from ...ir.graph import Op, Value
 from .. import buffers, ways
 from ..attributes import IN_REGISTERS, Layout, is_tensor, layout_of
 from ..families import coalesced, row_major
-from ..layouts import Shape, linear, per_block
+from ..layouts import per_block
 from ..model import ASYNCHRONOUS_COPY, Model, rule
 from ..nvidia import SHARED
-from ..operand_buffers import swizzled_buffers
+from ..operand_buffers import has_whole_atoms, swizzled_buffers
 from ..steps import step_of, transposition
 from ..targets import Work
 from .clusters import require_own_buffer
@@ -63,20 +63,16 @@ def _exchange(buffer: Layout) -> Work:
     return Work(barriers=buffer is not IN_REGISTERS)
 
 
-def _has_whole_atoms(shared: Layout, shape: Shape) -> bool:
-    return shared.name != SHARED or linear(shared, per_block(shared, shape)) is not None
-
-
 def _require_whole_atoms(op: Op, m: Model, buffer: Variable) -> None:
     stated, kind = layout_of(op.result), op.result.type
     shape = kind.shape[-stated.get("rank", 2) :]
     message = "a swizzled buffer needs 8 rows that are each as wide as its swizzle, in each block"
-    m.require(op, buffer, relation(_has_whole_atoms, shape), "shared.atoms", message)
+    m.require(op, buffer, relation(has_whole_atoms, shape), "shared.atoms", message)
     if min(per_block(stated, shape)) < _ATOM_ROWS:
         m.remedy(op, "shared.atoms", f"give each block {_ATOM_ROWS} elements along each axis")
     else:
         m.remedy(op, "shared.atoms", "narrow the swizzle to the bytes that a block has of a row")
-    if m.gluon and len(shape) == 2 and not _has_whole_atoms(stated, shape):
+    if m.gluon and len(shape) == 2 and not has_whole_atoms(stated, shape):
         m.add_candidates(buffer, swizzled_buffers(stated, shape, stated["elementBitWidth"]))
 
 
