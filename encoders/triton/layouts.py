@@ -143,6 +143,10 @@ def is_blocked(encoding: Layout) -> bool:
     return encoding.name == "ttg.blocked"
 
 
+def is_not_blocked(encoding: Layout) -> bool:
+    return not is_blocked(encoding)
+
+
 def of_columns(registers: list[int], lanes: list[int], warps: list[int], shape: Shape) -> Layout:
     found = LinearLayout.from_columns({REGISTER: registers, LANE: lanes, WARP: warps}, shape)
     bases = {level: tuple(map(tuple, found.bases(level))) for level in LEVELS[:3]}

@@ -4,7 +4,7 @@ from ....solver.problem import Relation, Variable, relation
 from ...ir.graph import Op
 from ..attributes import Layout
 from ..clusters import block_columns, root, same_blocks
-from ..layouts import Shape, axis_mask, blocks_along, cluster, is_blocked
+from ..layouts import Shape, axis_mask, blocks_along, cluster, is_not_blocked
 from ..model import Model
 
 _ONE_BLOCK = "launch the kernel with num_ctas=1"
@@ -62,16 +62,12 @@ def require_one_block(op: Op, m: Model, variable: Variable, axis: int) -> None:
         _require(op, m, variable, "cluster.reduce", across, relation(_spells_no_split, shape, axis))
 
 
-def _is_not_blocked(layout: Layout) -> bool:
-    return not is_blocked(layout)
-
-
 def require_splittable(op: Op, m: Model, variable: Variable) -> None:
     if m.blocks > 1 and not m.release.splits_on_clusters:
         message = (
             f"on a cluster, Triton {m.release.name} neither splits nor joins in a blocked layout"
         )
-        _require(op, m, variable, "cluster.split", message, relation(_is_not_blocked))
+        _require(op, m, variable, "cluster.split", message, relation(is_not_blocked))
 
 
 def _has_whole_runs(layout: Layout) -> bool:

@@ -12,7 +12,7 @@ from .. import costs, miscompiles
 from ..attributes import Layout, layout, layout_of
 from ..bridge import MULTIPLY_ADDS
 from ..families import coalesced, row_major
-from ..layouts import Shape, dot_operand, is_blocked, per_block
+from ..layouts import Shape, dot_operand, is_blocked, is_not_blocked, per_block
 from ..model import Model, rule
 from ..nvidia import MMA
 from ..targets import Work
@@ -89,10 +89,6 @@ def _fits_tensor(accumulator: Layout, shape: Shape) -> bool:
     return not is_blocked(accumulator) or all(map(le, accumulator["sizePerThread"], own))
 
 
-def _is_on_matrix_units(accumulator: Layout) -> bool:
-    return not is_blocked(accumulator)
-
-
 def _require_units(op: Op, m: Model, accumulator: Variable) -> None:
     """Of a Gluon kernel, for which no pass has chosen between matrix and vector units."""
     a, c = op.operands[0].type, op.result.type
@@ -113,7 +109,7 @@ def _require_units(op: Op, m: Model, accumulator: Variable) -> None:
             m.notice("no_matrix_instruction", f"{lack}: it runs on the vector units", op)
     if a.element != c.element:
         message = f"the vector units multiply in the accumulator's {c.element}, not in {a.element}"
-        m.require(op, accumulator, relation(_is_on_matrix_units), "dot.widened", message)
+        m.require(op, accumulator, relation(is_not_blocked), "dot.widened", message)
         m.remedy(op, "dot.widened", "cast both operands with .to(acc.dtype)")
 
 
