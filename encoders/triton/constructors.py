@@ -53,6 +53,12 @@ CONSTRUCTORS = {
 _NAMES = {kind: name for name, (kind, _) in reversed(CONSTRUCTORS.items())}
 
 
+def parameters(name: str) -> dict[str, str]:
+    """A constructor's, in order, each with the field that it fills."""
+    words = CONSTRUCTORS[name][1].split()
+    return {each.partition(":")[0]: each.rpartition(":")[2] for each in words}
+
+
 def _typed(value: Any) -> str:
     if isinstance(value, Layout):
         return as_python(value)
@@ -71,9 +77,7 @@ def as_python(layout: Layout) -> str:
     if "versionMajor" in fields:
         fields["version"] = fields["versionMajor"], fields["versionMinor"]
     name = _NAMES[kind]
-    pairs = [
-        (each.partition(":")[0], each.rpartition(":")[2]) for each in CONSTRUCTORS[name][1].split()
-    ]
+    pairs = parameters(name).items()
     given = [f"{word}={_typed(fields[field])}" for word, field in pairs if field in fields]
     given += [f"cga_layout={_typed(tuple(cluster(layout)))}"] * bool(cluster(layout))
     return f"gl.{'amd.' * kind.startswith('amd')}{name}({', '.join(given)})"

@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any
 
 from ...encoders.triton import attributes, layouts, nvidia, tensor_memory
-from ...encoders.triton.constructors import CONSTRUCTORS
+from ...encoders.triton.constructors import CONSTRUCTORS, parameters
 from ...solver.layouts.convert import to_cute
 from ...solver.layouts.cute.notation import called
 from ...solver.layouts.cute.vocabulary import integer
@@ -140,9 +140,8 @@ def _wmma(*given: Any, **named: Any) -> Any:
 
 
 def _constructor(name: str) -> Callable[..., Any]:
-    kind, arguments = CONSTRUCTORS[name]
-    fields = {each.partition(":")[0]: each.rpartition(":")[2] for each in arguments.split()}
-    fields |= {"cga_layout": "CGALayout", "shape": "shape"}
+    kind, _ = CONSTRUCTORS[name]
+    fields = parameters(name) | {"cga_layout": "CGALayout", "shape": "shape"}
 
     def call(*given: Any, **named: Any) -> Any:
         if len(given) > len(fields) or not set(named) <= set(list(fields)[len(given) :]):
