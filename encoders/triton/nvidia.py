@@ -18,6 +18,12 @@ from .layouts import (
 )
 
 MMA, SHARED = "ttg.nvidia_mma", "ttg.nvmma_shared"
+WARP_GROUP = 4
+"""So many warps make a wgmma, or reach tensor memory, together."""
+DEPTH_BITS = 256
+"""Of each row along K, in one matrix instruction."""
+MOST_COLUMNS = 256
+"""Of the accumulator, in one wgmma or tcgen05.mma."""
 _WIDEST_SWIZZLE = 128
 _TMA_BOX = 256
 """The most elements that one bulk copy moves along an axis."""

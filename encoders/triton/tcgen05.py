@@ -10,14 +10,14 @@ from ..ir.graph import Type
 from .attributes import Layout, layout
 from .constructors import as_python
 from .layouts import Shape, blocks_along, cluster, linear, per_block
-from .nvidia import SHARED
+from .nvidia import DEPTH_BITS, MOST_COLUMNS, SHARED, WARP_GROUP
 from .operand_buffers import as_lowered, is_misread, read_along, swizzled_buffers
 from .releases import Release
 from .tensor_memory import MATRIX, SCALES, block_bases
-from .tensor_memory_access import WARP_GROUP, WORD_BITS, Tile, memory
+from .tensor_memory_access import WORD_BITS, Tile, memory
 
 LINEAR = "ttg.shared_linear"
-_DEPTH_BITS, _WIDEST, _COPIED_BITS = 256, 256, 128
+_COPIED_BITS = 128
 
 
 class Flaw(NamedTuple):
@@ -135,9 +135,9 @@ def dot_flaws(dot: Dot) -> Iterator[Flaw]:
     """What passes the verifier, and stops the lowering."""
     total, release = dot.tiles[2], dot.release
     columns, width = _part(total)[1], total.layout["blockN"]
-    if min(width, columns) > _WIDEST:
-        message = f"one tcgen05_mma fills at most {_WIDEST} columns"
-        remedy = f"give the accumulator block=({total.layout['blockM']}, {_WIDEST})"
+    if min(width, columns) > MOST_COLUMNS:
+        message = f"one tcgen05_mma fills at most {MOST_COLUMNS} columns"
+        remedy = f"give the accumulator block=({total.layout['blockM']}, {MOST_COLUMNS})"
         yield Flaw("tcgen05.width", message, remedy)
     if dot.formats and _part(total) != total.shape and not release.splits_scaled_dots:
         message = f"Triton {release.name} makes the whole of a scaled dot in each block's part"
@@ -146,7 +146,9 @@ def dot_flaws(dot: Dot) -> Iterator[Flaw]:
     elif dot.is_paired and columns > width:
         # With more, the halves of B that the two blocks have are not those of one instruction.
         message = "a pair of blocks fills all its columns with one instruction"
-        remedy = f"give the accumulator a block as wide as itself, and at most {_WIDEST} columns"
+        remedy = (
+            f"give the accumulator a block as wide as itself, and at most {MOST_COLUMNS} columns"
+        )
         yield Flaw("tcgen05.pair", message, remedy, miscompiles=not release.checks_dot_blocks)
     if not (dot.formats or dot.is_paired or release.checks_dot_blocks):
         # Each block multiplies what its own memory holds, whichever rows and columns those are.
@@ -162,7 +164,7 @@ def _instruction(dot: Dot, index: int, along_k: bool) -> Shape:
     columns = min(total.layout["blockN"], _part(total)[1]) >> dot.is_paired
     extent, depth = (
         columns if index else total.layout["blockM"],
-        _DEPTH_BITS // dot.tiles[index].bits,
+        DEPTH_BITS // dot.tiles[index].bits,
     )
     if dot.is_packed(index) and not along_k:
         extent //= 2

@@ -15,10 +15,11 @@ from ..ir.graph import Type
 from .attributes import Layout, parse_layout
 from .buffers import whole_shape
 from .layouts import Shape, linear, spell
+from .nvidia import WARP_GROUP
 from .releases import Release
 from .tensor_memory import SCALES, cells, counts_blocks
 
-ROW, WARP_GROUP, WORD_BITS = 1 << 16, 4, 32
+ROW, WORD_BITS = 1 << 16, 32
 _MOST_BLOCKS = 16
 """Of a cluster."""
 _WARP_ROWS = (32 * ROW, 64 * ROW)

@@ -3,9 +3,10 @@
 from typing import Any
 
 from ....encoders.triton.bridge import MULTIPLY_ADDS
+from ....encoders.triton.nvidia import DEPTH_BITS, MOST_COLUMNS
 from .stand_ins import Call, is_open, type_of, wraps
 
-_WORD_BITS, _WGMMA_BITS, _WIDEST = 32, 256, 256
+_WORD_BITS = 32
 
 
 def _written(*operands: Any, acc: Any) -> Any:
@@ -43,8 +44,9 @@ def wgmma(call: Call, a: Any, b: Any, acc: Any, **named: Any) -> Any:
     _check_operand(call, "B", b)
     if not (is_open(a) or is_open(acc)):
         return call(a, b, acc, **named)
-    rank, depth = len(b.shape), _WGMMA_BITS // a.dtype.primitive_bitwidth
-    warps, instruction = [call.warps] + [1] * (rank - 1), [16, min(b.shape[-1], _WIDEST), depth]
+    rank, depth = len(b.shape), DEPTH_BITS // a.dtype.primitive_bitwidth
+    warps = [call.warps] + [1] * (rank - 1)
+    instruction = [16, min(b.shape[-1], MOST_COLUMNS), depth]
     mma = _written(a, acc=acc)
     mma = mma or call.gl.NVMMADistributedLayout([3, 0], warps, instruction, call.copies(rank))
     a = call.placed(a, call.gl.DotOperandLayout(0, mma, _k_width(a)))

@@ -14,12 +14,11 @@ from ....encoders.triton.layouts import (
     is_known,
     linear_form,
 )
-from ....encoders.triton.nvidia import SHARED
+from ....encoders.triton.nvidia import SHARED, WARP_GROUP
 from ....encoders.triton.operand_buffers import has_whole_atoms
 from ....encoders.triton.releases import Release, installed_version, nearest
 from ....encoders.triton.tensor_memory import MATRIX
 from ....encoders.triton.tensor_memory_access import (
-    WARP_GROUP,
     WORD_BITS,
     Tile,
     memory,

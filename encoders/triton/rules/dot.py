@@ -14,11 +14,10 @@ from ..bridge import MULTIPLY_ADDS
 from ..families import coalesced, row_major
 from ..layouts import Shape, dot_operand, is_blocked, is_not_blocked, per_block
 from ..model import Model, rule
-from ..nvidia import MMA
+from ..nvidia import DEPTH_BITS, MMA
 from ..targets import Work
 
 _IEEE = 2
-_DEPTH_BITS = 256
 _ACCUMULATORS = {
     "i8": ("i32",),
     "f16": ("f16", "f32"),
@@ -61,7 +60,7 @@ def _type_flaw(a: Type, b: Type, c: Type) -> str | None:
 
 
 def _least_k(operand: Type, m: Model) -> int:
-    return m.release.depth_of_f64 if operand.bits == 64 else _DEPTH_BITS // operand.bits
+    return m.release.depth_of_f64 if operand.bits == 64 else DEPTH_BITS // operand.bits
 
 
 def _depth_flaw(op: Op, m: Model) -> str | None:

@@ -11,14 +11,13 @@ from ..clusters import block_columns
 from ..constructors import as_python
 from ..layouts import Shape, dot_operand, per_block
 from ..model import Model, rule
-from ..nvidia import MMA
+from ..nvidia import DEPTH_BITS, MMA, MOST_COLUMNS, WARP_GROUP
 from ..operand_buffers import as_lowered, is_misread, read_along, swizzled_buffers
 from ..releases import Release
 from ..targets import Work
 from .dot import charge_product, check_dot
 
-_WARP_GROUP, _ROWS, _DEPTH_BITS = 4, 16, 256
-_NARROWEST, _WIDEST = 8, 256
+_ROWS, _NARROWEST = 16, 8
 _WAVEFRONT_BITS = 1024
 _WHOLE_VIEWS = (ways.ALLOCATION, ways.TRANSPOSED_VIEW, "ttg.memdesc_index")
 _SPLIT_REMEDY = (
@@ -33,7 +32,7 @@ def _is_wgmma(accumulator: Layout) -> bool:
 
 def _stacks_warps(accumulator: Layout) -> bool:
     warps = accumulator.get("warpsPerCTA")
-    return not _is_wgmma(accumulator) or not warps or bool(warps[0] % _WARP_GROUP == 0)
+    return not _is_wgmma(accumulator) or not warps or bool(warps[0] % WARP_GROUP == 0)
 
 
 def _is_instruction(accumulator: Layout, bits: int) -> bool:
@@ -43,8 +42,8 @@ def _is_instruction(accumulator: Layout, bits: int) -> bool:
     return (
         len(shape) == 3
         and shape[0] == _ROWS
-        and shape[1] in range(_NARROWEST, _WIDEST + 1, _NARROWEST)
-        and shape[2] * bits == _DEPTH_BITS
+        and shape[1] in range(_NARROWEST, MOST_COLUMNS + 1, _NARROWEST)
+        and shape[2] * bits == DEPTH_BITS
     )
 
 
@@ -82,14 +81,14 @@ def _reads(
     """Only a 16-bit tile may have its rows along M or N."""
     if not _is_sound(accumulator, bits) or shared.get("fp4Padded"):
         return True
-    extent, depth = _step(accumulator, per_block(accumulator, shape))[index], _DEPTH_BITS // bits
+    extent, depth = _step(accumulator, per_block(accumulator, shape))[index], DEPTH_BITS // bits
     instruction = (depth, extent) if index else (extent, depth)
     axis = read_along(as_lowered(shared, release), whole, bits, instruction)
     return axis == 1 - index or (axis is not None and bits == 16)
 
 
 def _has_whole_rows(accumulator: Layout, shape: Shape) -> bool:
-    return per_block(accumulator, shape)[-2] % (_ROWS * _WARP_GROUP) == 0
+    return per_block(accumulator, shape)[-2] % (_ROWS * WARP_GROUP) == 0
 
 
 def _splits_alike(
@@ -108,17 +107,17 @@ def _operand_reads(accumulator: Layout, shape: Shape, depth_bits: int) -> Work:
         return Work()
     own, columns = per_block(accumulator, shape), accumulator["instrShape"][1]
     steps = [-(-size // step) for size, step in zip(own, _step(accumulator, own), strict=True)]
-    read = steps[0] * steps[1] * (_ROWS + columns / _WARP_GROUP) * depth_bits
+    read = steps[0] * steps[1] * (_ROWS + columns / WARP_GROUP) * depth_bits
     return Work(wavefronts=read / _WAVEFRONT_BITS)
 
 
 def _accumulators(op: Op, m: Model) -> list[Layout]:
     """For each way to deal out the groups of four warps, the widest instructions first."""
-    groups, columns = m.warps(op) // _WARP_GROUP, op.result.type.shape[-1]
-    depth, found = _DEPTH_BITS // op.operands[0].type.bits, []
+    groups, columns = m.warps(op) // WARP_GROUP, op.result.type.shape[-1]
+    depth, found = DEPTH_BITS // op.operands[0].type.bits, []
     for across in (1 << n for n in range(groups.bit_length())):
-        widest = min(max(columns // across, _NARROWEST), _WIDEST)
-        warps = _WARP_GROUP * groups // across, across
+        widest = min(max(columns // across, _NARROWEST), MOST_COLUMNS)
+        warps = WARP_GROUP * groups // across, across
         for width in dict.fromkeys([widest, max(widest // m.blocks, _NARROWEST), _NARROWEST]):
             fields = {"warpsPerCTA": warps, "instrShape": (_ROWS, width, depth)}
             found.append(layout(MMA, versionMajor=3, versionMinor=0, **fields))
@@ -143,7 +142,7 @@ def _require_readable(op: Op, m: Model, index: int, buffer: Value, accumulator: 
         m.remedy(op, "wgmma.blocks", _SPLIT_REMEDY)
         if per_block(layout_of(buffer), whole)[1 - index] < whole[1 - index]:
             m.remedy(op, "wgmma.readable", _SPLIT_REMEDY)
-    least = (_ROWS * _WARP_GROUP, _NARROWEST)[index]
+    least = (_ROWS * WARP_GROUP, _NARROWEST)[index]
     if per_block(layout_of(buffer), whole)[index] < least:
         part = f"{least} {('rows of A', 'columns of B')[index]}"
         m.remedy(op, "wgmma.readable", f"give each block {part}: split the buffer less")
@@ -190,7 +189,7 @@ def warp_group_dot(op: Op, m: Model) -> None:
         message = f"only sm_90a has wgmma, and the target is {m.target.name}"
         m.unsatisfiable(op, "wgmma.target", message)
         m.remedy(op, "wgmma.target", "multiply by tilesat.clients.gluon.dot, which any chip has")
-    if rows % (_ROWS * _WARP_GROUP):
+    if rows % (_ROWS * WARP_GROUP):
         message = f"wgmma multiplies 64 rows at a time, and this dot has {rows}"
         m.malformed(op, "wgmma.rows", message)
     elif m.blocks > 1:
@@ -201,9 +200,10 @@ def warp_group_dot(op: Op, m: Model) -> None:
     m.require(op, c, relation(_is_wgmma), "wgmma.accumulator", message)
     message = "the four warps of a wgmma lie along M, so warpsPerCTA[0] must be a multiple of 4"
     m.require(op, c, relation(_stacks_warps), "wgmma.warps", message, miscompiles=True)
-    for broken in ("wgmma.accumulator", "wgmma.warps") if m.warps(op) % _WARP_GROUP else ():
+    for broken in ("wgmma.accumulator", "wgmma.warps") if m.warps(op) % WARP_GROUP else ():
         m.remedy(op, broken, f"give it num_warps=4 or more, not {m.warps(op)}")
-    message = f"wgmma of {a.type.element} has the instruction shape [16, 8 to 256, {256 // bits}]"
+    depth = DEPTH_BITS // bits
+    message = f"wgmma of {a.type.element} has the instruction shape [16, 8 to 256, {depth}]"
     m.require(op, c, relation(_is_instruction, bits), "wgmma.instruction", message)
     if is_tensor(a):
         scope, width = (m.uses[op, 0].variable, c), 32 // bits
