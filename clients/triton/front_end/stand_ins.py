@@ -17,6 +17,7 @@ from ...hook import Hook
 type Wrapper = Callable[..., Any]
 
 _WRAPPERS: dict[str, Wrapper] = {}
+_CHECKS: dict[str, Wrapper] = {}
 
 
 def wraps(*names: str) -> Callable[[Wrapper], Wrapper]:
@@ -27,6 +28,11 @@ def wraps(*names: str) -> Callable[[Wrapper], Wrapper]:
         return wrapper
 
     return register
+
+
+def checks(name: str) -> Callable[[Wrapper], Wrapper]:
+    """Of a function that is no builtin. The check takes the builder first, and may raise."""
+    return partial(_CHECKS.setdefault, name)
 
 
 def type_of(value: Any) -> Any:
@@ -114,11 +120,21 @@ def _wrapped(generator: Any, node: Any, function: Any) -> Any:
     return builtin
 
 
+def _check(generator: Any, node: Any, function: Any, arguments: Any, named: Any) -> None:
+    if check := _CHECKS.get(getattr(function, "__name__", "")):
+        try:
+            check(generator.builder, *arguments, **named)
+        except ValueError as error:
+            at_line = import_module("triton.compiler.errors").CompilationError
+            raise at_line(generator.jit_fn.src, node, str(error)) from error
+
+
 def _call(
     acts: Callable[[], object], original: Wrapper, generator: Any, node: Any, *call: Any
 ) -> Any:
     function, *arguments = call
     if generator.is_gluon and acts():
+        _check(generator, node, *call)
         function = _wrapped(generator, node, function)
     return original(generator, node, function, *arguments)
 

@@ -1,7 +1,6 @@
 """Tensor memory, whose ops Triton verifies before any hook is asked, and at times by aborting."""
 
-from collections.abc import Callable, Iterable
-from functools import partial
+from collections.abc import Iterable
 from importlib import import_module
 from typing import Any
 
@@ -26,8 +25,7 @@ from ....encoders.triton.tensor_memory_access import (
     suits,
 )
 from ....solver.layouts.gf2 import log2
-from ...hook import Hook
-from .stand_ins import Call, is_open, wraps
+from .stand_ins import Call, checks, is_open, wraps
 
 _BUFFER = "tensor_memory_descriptor"
 
@@ -122,10 +120,11 @@ def register_layout(call: Call, buffer: Any, *rest: Any, **named: Any) -> Any:
     return call(buffer, *rest, **named)
 
 
+@checks("get_tmem_reg_layout")
 def _check_question(
     builder: Any, element_ty: Any, shape: Any, layout: Any, *_: Any, **__: Any
 ) -> None:
-    """`get_tmem_reg_layout` aborts if it has no answer, or if a word holds parts of two rows."""
+    """Triton aborts if it has no answer, or if a word holds parts of two rows."""
     tile = _tile(builder, element_ty, shape, layout)
     # The answer may be for a slice, or for no transfer at all.
     lenient = _release()._replace(trims_tensor_memory=True, needs_second_half=False)
@@ -134,23 +133,6 @@ def _check_question(
         _refuse([tcgen05.access_flaw(tile, WARP_GROUP, False)])
     elif any(row for row, _ in stored.bases("column")[: log2(WORD_BITS // tile.bits)]):
         raise ValueError("Triton has no layout for rows narrower than a word: use gl.AutoLayout()")
-
-
-def _ask(acts: Callable[[], object], original: Any, generator: Any, node: Any, *call: Any) -> Any:
-    function, arguments, named = call
-    if getattr(function, "__name__", "") == "get_tmem_reg_layout" and generator.is_gluon and acts():
-        try:
-            _check_question(generator.builder, *arguments, **named)
-        except ValueError as error:
-            at_line = import_module("triton.compiler.errors").CompilationError
-            raise at_line(generator.jit_fn.src, node, str(error)) from error
-    return original(generator, node, *call)
-
-
-def attach(hook: Hook, acts: Callable[[], object]) -> None:
-    """For the one function here that is no builtin."""
-    generator = import_module("triton.compiler.code_generator").CodeGenerator
-    hook.patch(generator, "call_Function", partial(_ask, acts))
 
 
 def _load(call: Call, reduces: bool, buffer: Any, layout: Any, *rest: Any, **named: Any) -> Any:
