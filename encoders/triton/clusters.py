@@ -7,12 +7,14 @@ from operator import lshift
 from ...solver.layouts.gf2 import log2
 from ...solver.layouts.linear import BLOCK
 from .attributes import Layout, layout
+from .costs import held
 from .layouts import Shape, cluster, linear, shifts, tiled
 
 type Split = tuple[Shape, ...]
 """For each bit of a block's number, how far it moves along each axis, in parts of the tensor."""
 
 _SPLIT_KINDS = ("ttg.blocked", "ttg.nvidia_mma")
+_SPELLING_KINDS = (*_SPLIT_KINDS, "ttg.slice")
 
 
 def root(encoding: Layout) -> Layout:
@@ -35,6 +37,45 @@ def same_blocks(left: Layout, right: Layout, shape: Shape) -> bool:
     """Whether each block has the same elements under both, as far as they are known."""
     mine, theirs = block_columns(left, shape), block_columns(right, shape)
     return mine == theirs or not (mine and theirs)
+
+
+def _spelled(encoding: Layout) -> Sequence[Shape]:
+    """Its `cga_layout`, which for a slice is its parent's without the axis."""
+    if encoding.name != "ttg.slice":
+        return cluster(root(encoding))
+    axis = encoding["dim"]
+    return tuple(basis[:axis] + basis[axis + 1 :] for basis in _spelled(encoding["parent"]))
+
+
+def _slices_blocks(encoding: Layout) -> bool:
+    """Triton counts blocks that hold copies along the axis that was last split, or the first."""
+    axis = 0
+    for basis in _spelled(encoding["parent"]) if encoding.name == "ttg.slice" else ():
+        axis = next((a for a, step in enumerate(basis) if step), axis)
+        if axis == encoding["dim"]:
+            return True
+    return False
+
+
+def _has_scratch(source: Layout, result: Layout, shape: Shape) -> bool:
+    """Shuffles do where warps keep their elements, and at most one bit moves to or from lanes."""
+    before, after = held(source, shape), held(result, shape)
+    if before is None or after is None or before.warps != after.warps:
+        return True
+    moved = before.in_thread ^ after.in_thread
+    return any((moved & side.in_thread).bit_count() > 1 for side in (before, after))
+
+
+def converts_in_block(source: Layout, result: Layout, shape: Shape, exact: bool) -> bool:
+    """Unless it is `exact`, Triton goes by how the two spell their blocks, and may take the
+    conversion for one between blocks. That fails if it has set no shared memory aside."""
+    if not same_blocks(source, result, shape):
+        return False
+    pair = source, result
+    if exact or source is result or any(each.name not in _SPELLING_KINDS for each in pair):
+        return True
+    seems_to_cross = _spelled(source) != _spelled(result) or any(map(_slices_blocks, pair))
+    return not seems_to_cross or _has_scratch(source, result, shape)
 
 
 def splits(shape: Shape, blocks: int, written: Iterable[Layout] = ()) -> list[Split]:

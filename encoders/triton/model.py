@@ -460,7 +460,8 @@ class Model(Builder):
             limit = None
             message = f"on {self.target.name} data moves between threads only where Triton moves it"
         if self.blocks > 1 and not (explicit and self.release.moves_between_blocks):
-            holds = relation(clusters.same_blocks, value.type.shape)
+            exact = self.release.moves_between_blocks
+            holds = relation(clusters.converts_in_block, value.type.shape, exact)
             reason = "a conversion moves nothing between blocks: both sides need one cga_layout"
             self.require(op, (source, use), holds, "cluster.convert", reason)
         facts = value.type.shape, value.type.bits, limit, self.target.capability >= 90

@@ -317,6 +317,41 @@ def test_indices_for_a_tile_whose_blocks_a_reshape_interleaved_are_a_conflict():
     assert "cluster.runs" in rules_of(conflict_of(inner))
 
 
+def conversion_on_cluster(shape, source, result):
+    draft = Draft(0, "cluster", written=True)
+    draft.launch("sm_90", warps=(1,), blocks=(2,))
+    converted = f"gl.convert_layout({draft.loaded('fp32', shape, source)}, {result})"
+    draft.store(converted, "fp32", shape)
+    return draft.case()
+
+
+def column(registers, lanes, split):
+    return f"gl.BlockedLayout([{registers}, 1], [{lanes}, {32 // lanes}], [1, 1], [0, 1], {split})"
+
+
+@pytest.mark.parametrize(
+    ("shape", "source", "result"),
+    [
+        ((32, 1), column(1, 32, [[0, 1]]), column(2, 16, [[0, 0]])),
+        ((32,), f"gl.SliceLayout(1, {column(1, 32, [[0, 1]])})", None),
+        ((32,), f"gl.SliceLayout(0, {column(1, 1, [[0, 0]])})", None),
+    ],
+)
+def test_shuffles_that_triton_takes_to_cross_blocks_are_a_conflict(shape, source, result):
+    result = result or "gl.BlockedLayout([2], [32], [1], [0], [[0]])"
+    case = conversion_on_cluster(shape, source, result)
+    with pytest.raises(RuntimeError):
+        case.compile()
+    conflict = conflict_of(case)
+    assert "cluster.convert" in rules_of(conflict) and conflict.fixes
+    assert compiled(conversion_on_cluster(shape, source, "gl.AutoLayout()")).asm["cubin"]
+
+
+def test_a_conversion_through_shared_memory_may_spell_the_same_blocks_in_two_ways():
+    case = conversion_on_cluster((32, 1), column(1, 32, [[0, 1]]), column(4, 8, [[0, 0]]))
+    assert compiled(case).asm["cubin"]
+
+
 @triton.jit
 def plain(x, y, HOW: tl.constexpr):
     rows, columns = tl.arange(0, 128)[:, None], tl.arange(0, 64)[None, :]
