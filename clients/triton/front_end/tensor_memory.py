@@ -1,19 +1,23 @@
 """Tensor memory, whose ops Triton verifies before any hook is asked, and at times by aborting."""
 
-from collections.abc import Callable, Iterable
-from functools import partial
+from collections.abc import Iterable
 from importlib import import_module
 from typing import Any
 
 from ....encoders.ir.graph import Type, parse_type
 from ....encoders.triton import attributes, tcgen05
 from ....encoders.triton.constructors import as_python
-from ....encoders.triton.layouts import LEVELS, is_known, linear, linear_form, per_block
-from ....encoders.triton.nvidia import SHARED
+from ....encoders.triton.layouts import (
+    LEVELS,
+    blocks_along,
+    is_known,
+    linear_form,
+)
+from ....encoders.triton.nvidia import SHARED, WARP_GROUP
+from ....encoders.triton.operand_buffers import has_whole_atoms
 from ....encoders.triton.releases import Release, installed_version, nearest
 from ....encoders.triton.tensor_memory import MATRIX
 from ....encoders.triton.tensor_memory_access import (
-    WARP_GROUP,
     WORD_BITS,
     Tile,
     memory,
@@ -21,8 +25,7 @@ from ....encoders.triton.tensor_memory_access import (
     suits,
 )
 from ....solver.layouts.gf2 import log2
-from ...hook import Hook
-from .stand_ins import Call, is_open, wraps
+from .stand_ins import Call, checks, is_open, wraps
 
 _BUFFER = "tensor_memory_descriptor"
 
@@ -70,7 +73,26 @@ def _stored(call: Call, value: Any, tile: Tile) -> Any:
     return call.converted(value, _stand_in(call, tile))
 
 
+def _check_fold(shape: Any, layout: Any) -> None:
+    """Triton crashes on the type itself, if a pair of blocks has no two columns to fold."""
+    given, sizes = _plain(layout), [*map(_plain, _plain(shape))]
+    if not getattr(given, "two_ctas", False) or _plain(given.block[0]) != 64 or len(sizes) < 2:
+        return
+    counts = getattr(given, "cta_split_num", None)
+    parts = _plain(counts[1]) if counts else blocks_along(getattr(given, "cga_layout", ()), 1)
+    if _release().pairs_whole_tiles:
+        crashes = sizes[-2:] == [128, parts] and given.col_stride == 1
+    else:
+        crashes = _plain(given.block[1]) == 1 or sizes[-1] == parts
+    if crashes:
+        raise ValueError(
+            "a pair of blocks folds 64 rows along their columns: "
+            "give each block 2 columns or more, as in block=(64, 2)"
+        )
+
+
 def _tile(builder: Any, element: Any, shape: Any, layout: Any) -> Tile:
+    _check_fold(shape, layout)
     blackwell = import_module("triton.experimental.gluon.language.nvidia.blackwell")
     sizes = [*map(_plain, _plain(shape))]
     kind = blackwell.tensor_memory_descriptor_type(_plain(element), sizes, _plain(layout), sizes)
@@ -79,11 +101,8 @@ def _tile(builder: Any, element: Any, shape: Any, layout: Any) -> Tile:
 
 @wraps("allocate_tensor_memory")
 def allocate(call: Call, element_ty: Any, shape: Any, layout: Any, value: Any = None) -> Any:
-    given = _plain(layout)
-    is_paired = getattr(given, "two_ctas", False) and not _release().pairs_whole_tiles
-    if is_paired and [*map(_plain, given.block)] == [64, 1]:  # Triton crashes on the type itself.
-        raise ValueError("a pair of blocks folds 64 rows along their columns: give block=(64, 2)")
     if value is None:
+        _check_fold(shape, layout)
         return call(element_ty, shape, layout)
     tile = _tile(call.semantic.builder, element_ty, shape, layout)
     return call(element_ty, shape, layout, _stored(call, value, tile))
@@ -101,10 +120,11 @@ def register_layout(call: Call, buffer: Any, *rest: Any, **named: Any) -> Any:
     return call(buffer, *rest, **named)
 
 
+@checks("get_tmem_reg_layout")
 def _check_question(
     builder: Any, element_ty: Any, shape: Any, layout: Any, *_: Any, **__: Any
 ) -> None:
-    """`get_tmem_reg_layout` aborts if it has no answer, or if a word holds parts of two rows."""
+    """Triton aborts if it has no answer, or if a word holds parts of two rows."""
     tile = _tile(builder, element_ty, shape, layout)
     # The answer may be for a slice, or for no transfer at all.
     lenient = _release()._replace(trims_tensor_memory=True, needs_second_half=False)
@@ -113,23 +133,6 @@ def _check_question(
         _refuse([tcgen05.access_flaw(tile, WARP_GROUP, False)])
     elif any(row for row, _ in stored.bases("column")[: log2(WORD_BITS // tile.bits)]):
         raise ValueError("Triton has no layout for rows narrower than a word: use gl.AutoLayout()")
-
-
-def _ask(acts: Callable[[], object], original: Any, generator: Any, node: Any, *call: Any) -> Any:
-    function, arguments, named = call
-    if getattr(function, "__name__", "") == "get_tmem_reg_layout" and generator.is_gluon and acts():
-        try:
-            _check_question(generator.builder, *arguments, **named)
-        except ValueError as error:
-            at_line = import_module("triton.compiler.errors").CompilationError
-            raise at_line(generator.jit_fn.src, node, str(error)) from error
-    return original(generator, node, *call)
-
-
-def attach(hook: Hook, acts: Callable[[], object]) -> None:
-    """For the one function here that is no builtin."""
-    generator = import_module("triton.compiler.code_generator").CodeGenerator
-    hook.patch(generator, "call_Function", partial(_ask, acts))
 
 
 def _load(call: Call, reduces: bool, buffer: Any, layout: Any, *rest: Any, **named: Any) -> Any:
@@ -161,20 +164,14 @@ def load_and_reduce(call: Call, buffer: Any, layout: Any = None, *rest: Any, **n
     return _load(call, True, buffer, layout, *rest, **named)
 
 
-def _lacks_atoms(tile: Tile) -> bool:
-    """Whether a block's part of a buffer is smaller than its swizzle."""
-    shared = tile.layout
-    is_swizzled = shared.name == SHARED and not shared.get("fp4Padded")
-    return is_swizzled and linear(shared, per_block(shared, tile.whole)) is None
-
-
 @wraps("tcgen05_mma")
 def multiply(call: Call, a: Any, b: Any, acc: Any, **named: Any) -> Any:
     dot = tcgen05.Dot(_type(a), _type(b), _type(acc), _release())
     if dot.is_of_matrices:
         _refuse(tcgen05.malformations(dot))
         for index, tile in enumerate(dot.tiles[:2]):
-            if tile.layout.name not in (SHARED, tcgen05.LINEAR, MATRIX) or _lacks_atoms(tile):
+            is_operand = tile.layout.name in (SHARED, tcgen05.LINEAR, MATRIX)
+            if not (is_operand and has_whole_atoms(tile.layout, tile.whole)):
                 _refuse([tcgen05.operand_flaw(dot, index)])
     return call(a, b, acc, **named)
 
@@ -193,7 +190,9 @@ def multiply_scaled(
 ) -> Any:
     dot = tcgen05.Dot(_type(a), _type(b), _type(acc), _release(), (_plain(a_type), _plain(b_type)))
     if dot.is_of_matrices:
-        _refuse(tcgen05.operand_flaw(dot, n) for n in (0, 1) if _lacks_atoms(dot.tiles[n]))
+        for index, tile in enumerate(dot.tiles[:2]):
+            if not has_whole_atoms(tile.layout, tile.whole):
+                _refuse([tcgen05.operand_flaw(dot, index)])
     return call(a, b, acc, a_scale, b_scale, a_type, b_type, **named)
 
 
@@ -202,6 +201,7 @@ def copy(call: Call, src: Any, dst: Any) -> Any:
     source, tile = Tile.of(_type(src)), Tile.of(_type(dst))
     if source.shape == tile.shape:
         _refuse(tcgen05.copy_flaws(source, tile, _release()))
-        if not tcgen05.is_copy_source(source.layout, tile) or _lacks_atoms(source):
+        shared = source.layout
+        if not (tcgen05.is_copy_source(shared, tile) and has_whole_atoms(shared, source.whole)):
             _refuse([tcgen05.source_flaw(source, tile, _release())])
     return call(src, dst)

@@ -12,13 +12,12 @@ from .. import costs, miscompiles
 from ..attributes import Layout, layout, layout_of
 from ..bridge import MULTIPLY_ADDS
 from ..families import coalesced, row_major
-from ..layouts import Shape, dot_operand, is_blocked, per_block
+from ..layouts import Shape, dot_operand, is_blocked, is_not_blocked, per_block
 from ..model import Model, rule
-from ..nvidia import MMA
+from ..nvidia import DEPTH_BITS, MMA
 from ..targets import Work
 
 _IEEE = 2
-_DEPTH_BITS = 256
 _ACCUMULATORS = {
     "i8": ("i32",),
     "f16": ("f16", "f32"),
@@ -61,7 +60,7 @@ def _type_flaw(a: Type, b: Type, c: Type) -> str | None:
 
 
 def _least_k(operand: Type, m: Model) -> int:
-    return m.release.depth_of_f64 if operand.bits == 64 else _DEPTH_BITS // operand.bits
+    return m.release.depth_of_f64 if operand.bits == 64 else DEPTH_BITS // operand.bits
 
 
 def _depth_flaw(op: Op, m: Model) -> str | None:
@@ -89,10 +88,6 @@ def _fits_tensor(accumulator: Layout, shape: Shape) -> bool:
     return not is_blocked(accumulator) or all(map(le, accumulator["sizePerThread"], own))
 
 
-def _is_on_matrix_units(accumulator: Layout) -> bool:
-    return not is_blocked(accumulator)
-
-
 def _require_units(op: Op, m: Model, accumulator: Variable) -> None:
     """Of a Gluon kernel, for which no pass has chosen between matrix and vector units."""
     a, c = op.operands[0].type, op.result.type
@@ -113,7 +108,7 @@ def _require_units(op: Op, m: Model, accumulator: Variable) -> None:
             m.notice("no_matrix_instruction", f"{lack}: it runs on the vector units", op)
     if a.element != c.element:
         message = f"the vector units multiply in the accumulator's {c.element}, not in {a.element}"
-        m.require(op, accumulator, relation(_is_on_matrix_units), "dot.widened", message)
+        m.require(op, accumulator, relation(is_not_blocked), "dot.widened", message)
         m.remedy(op, "dot.widened", "cast both operands with .to(acc.dtype)")
 
 

@@ -4,6 +4,7 @@ import re
 
 import pytest
 import triton
+import triton.language as tl
 from triton.backends.compiler import GPUTarget
 from triton.experimental import gluon
 from triton.experimental.gluon import language as gl
@@ -12,7 +13,7 @@ from triton.experimental.gluon.language.nvidia import blackwell
 from testkit.harness.gluon_lowering import verdict
 from testkit.kernels.triton.case import Case
 from testkit.kernels.triton.hard_paths import tensor_memory
-from testkit.kernels.triton.hard_paths.draft import RELEASE
+from testkit.kernels.triton.hard_paths.draft import RELEASE, Draft
 from tilesat.clients import Client, LayoutConflict
 from tilesat.clients.triton import install
 from tilesat.encoders.ir.graph import parse_type
@@ -24,6 +25,7 @@ from tilesat.encoders.triton.tensor_memory import MATRIX, SCALES
 from tilesat.encoders.triton.tensor_memory_access import Tile, instruction, register_layouts
 
 AUTO, OLDEST, NEWEST = gl.AutoLayout(), RELEASES[0], RELEASES[-1]
+COUNTS_BLOCKS = RELEASE in RELEASES[:2]
 ROWS = gl.BlockedLayout([1, 32], [32, 1], [4, 1], [0, 1])
 COALESCED = gl.BlockedLayout([1, 4], [4, 8], [4, 1], [1, 0])
 TILE = gl.constexpr(blackwell.TensorMemoryLayout((128, 32), 1))
@@ -230,6 +232,40 @@ def test_scales_in_rows_are_not_copied_and_the_fix_compiles():
     assert "tcgen05.cp" in build(copied, typed(said)).asm["ptx"]
 
 
+def parted_scales(first, second):
+    """Two of the offsets that a copy needs trade places."""
+    offsets = [(0, 1), (0, 2), (32, 0), (64, 0), *((1 << n, 0) for n in (0, 1, 2, 3, 4, 7)), (0, 4)]
+    offsets[first], offsets[second] = offsets[second], offsets[first]
+    return offsets
+
+
+@pytest.mark.parametrize("release", RELEASES)
+@pytest.mark.parametrize(("first", "second"), [(3, 9), (3, 10), (2, 9), (3, 7), (3, 4)])
+def test_rows_of_scales_that_part_after_8_bytes_are_miscopied_from_3_8_on(release, first, second):
+    shared = layout(tcgen05.LINEAR, offset=parted_scales(first, second), block=(), alignment=16)
+    facts = *(Tile(each, (256, 8), (256, 8), 8) for each in (shared, layout(SCALES))), release
+    is_wrong = release in RELEASES[2:] and first == 3 and second > 8
+    assert not tcgen05.copies(shared, *facts)
+    assert tcgen05.source_flaw(*facts).miscompiles == is_wrong
+
+
+@pytest.mark.skipif(not RELEASE.mistakes_padding, reason="it fails on them")
+def test_stock_copies_such_rows_twice_and_others_never():
+    shared = f"gl.SharedLinearLayout({[*map(list, parted_scales(3, 9))]}, [])"
+    draft = on_cluster(
+        1,
+        f"source = gl.allocate_shared_memory(gl.uint8, [256, 8], {shared})",
+        "SCALES: gl.constexpr = blackwell.TensorMemoryScalesLayout()",
+        "scales = blackwell.allocate_tensor_memory(gl.uint8, [256, 8], SCALES)",
+        "blackwell.tcgen05_copy(source, scales)",
+    )
+    descriptors = re.findall(r"tcgen05\.cp.*, (%rd\d+);", draft.case().compile().asm["ptx"])
+    assert len(descriptors) == 4 and len(set(descriptors)) == 2
+    with pytest.raises(LayoutConflict) as raised:
+        hooked(draft)
+    assert raised.value.result.conflict.miscompiles
+
+
 def _buffer(sizes, encoding):
     return parse_type(f"!ttg.memdesc<{sizes}, {encoding}, #space, mutable>")
 
@@ -316,6 +352,101 @@ def test_asking_triton_for_a_layout_that_there_is_not_does_not_abort():
         )
 
     assert "col_stride=1" in refusal(asks)
+
+
+def on_cluster(blocks, *lines):
+    draft = Draft(0, "tensor_memory", written=True)
+    draft.launch("sm_100", warps=(4,), blocks=(blocks,))
+    draft.imports.append("from triton.experimental.gluon.language.nvidia import blackwell")
+    for line in lines:
+        draft.line(line)
+    return draft
+
+
+def hooked(draft):
+    with install(on_error="raise", cache=False):
+        return draft.case().compile()
+
+
+@pytest.mark.parametrize("shape", [[128, 1], [2, 128, 1]])
+@pytest.mark.parametrize("width", [1, 2])
+def test_a_pair_of_blocks_with_one_column_to_fold_does_not_abort(shape, width):
+    split = "cta_split_num=(2, 1)" if COUNTS_BLOCKS else "cga_layout=[[1, 0]]"
+    paired = f"blackwell.TensorMemoryLayout((64, {width}), 1, {split}, two_ctas=True)"
+    with pytest.raises(triton.CompilationError, match="2 columns or more"):
+        hooked(on_cluster(2, f"blackwell.allocate_tensor_memory(gl.float32, {shape}, {paired})"))
+
+
+@triton.jit
+def matmul(a, b, c, K):
+    m, k = tl.arange(0, 128), tl.arange(0, 64)
+    total = tl.zeros((128, 128), tl.float32)
+    for at in range(0, K, 64):
+        left = tl.load(a + m[:, None] * K + k[None, :] + at)
+        total = tl.dot(left, tl.load(b + (k[:, None] + at) * 128 + m[None, :]), total)
+    tl.store(c + m[:, None] * 128 + m[None, :], total)
+
+
+@pytest.mark.filterwarnings("ignore::tilesat.clients.TilesatWarning")
+def test_a_triton_matmul_on_four_blocks_is_no_conflict():
+    with install(on_error="raise", cache=False):
+        kernel = Case(matmul, "*fp16 *fp16 *fp32 i32", {}, num_ctas=4).compile("sm_100")
+    assert "tcgen05.mma" in kernel.asm["ptx"]
+
+
+ROWS_FIRST, COLUMNS_FIRST = [[1, 0], [0, 1]], [[0, 1], [1, 0]]
+counted = pytest.mark.skipif(not COUNTS_BLOCKS, reason="its tensor memory names the order")
+
+
+def quartered(*lines):
+    """`total` is a stage of a buffer of which four blocks have a quarter each."""
+    layout = "blackwell.TensorMemoryLayout((128, 32), 1, cta_split_num=(2, 2))"
+    stages = f"stages = blackwell.allocate_tensor_memory(gl.float32, [2, 256, 64], {layout})"
+    return on_cluster(4, stages, "total = stages.index(0)", *lines)
+
+
+def by_rows(order):
+    return f"gl.BlockedLayout([1, 32], [32, 1], [4, 1], [0, 1], {order})"
+
+
+def operand(shape, blocks):
+    shared = f"gl.NVMMASharedLayout(64, 16, 2, cga_layout={blocks})"
+    return f"gl.allocate_shared_memory(gl.float16, {shape}, {shared})"
+
+
+def drained(draft, layout):
+    draft.store(draft.define(f"stages.index(0).load({layout})"), "fp32", (256, 64))
+    return draft
+
+
+def loaded_order(kernel):
+    text = kernel.asm["ttgir"]
+    alias = re.search(r"tmem_load.*tensor<256x64xf32, (#\w+)>", text)[1]
+    bases = eval(re.search(rf"{alias} = .*(?:block|CGALayout) = (.*)}}>", text)[1])
+    return [[min(step, 1) for step in basis] for basis in bases]
+
+
+@counted
+@pytest.mark.parametrize("order", [ROWS_FIRST, COLUMNS_FIRST])
+@pytest.mark.parametrize("filling", ["store", "dot", "dot of tensor memory"])
+def test_blocks_that_are_only_counted_load_in_the_order_that_filled_them(order, filling):
+    a = operand([256, 32], [[row, 0] for row, _ in order])
+    b = operand([32, 64], [[0, column] for _, column in order])
+    if filling == "dot of tensor memory":
+        layout = "blackwell.TensorMemoryLayout((128, 32), 1, cta_split_num=(2, 1))"
+        zeros = "gl.zeros([256, 32], gl.float16)"
+        a = f"blackwell.allocate_tensor_memory(gl.float16, [256, 32], {layout}, {zeros})"
+    line = f"blackwell.tcgen05_mma({a}, {b}, total)"
+    if filling == "store":
+        line = f"total.store(gl.zeros([256, 64], gl.float32, {by_rows(order)}))"
+    assert loaded_order(hooked(drained(quartered(line), "gl.AutoLayout()"))) == order
+    assert loaded_order(hooked(drained(quartered(line), by_rows(order)))) == order
+    swapped = drained(quartered(line), by_rows(order[::-1]))
+    if filling != "dot of tensor memory":  # Stock cannot fill that from an open tensor.
+        assert swapped.case().compile().asm["cubin"]
+    with pytest.raises(LayoutConflict, match="give a block the same") as raised:
+        hooked(swapped)
+    assert raised.value.result.conflict.miscompiles and raised.value.result.conflict.fixes
 
 
 @pytest.mark.parametrize("family", [family.__name__ for family in tensor_memory.FAMILIES])
