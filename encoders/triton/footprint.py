@@ -11,9 +11,10 @@ from ..ir.control import LOOPS
 from ..ir.graph import Op, Value
 from ..nvidia import RESERVED_BYTES
 from . import costs, ways
-from .attributes import IN_REGISTERS, is_buffer, is_tensor
+from .attributes import IN_REGISTERS, Layout, is_buffer, is_tensor, layout_of
 from .buffers import in_shared_memory
-from .layouts import axis_mask
+from .clusters import block_columns
+from .layouts import axis_mask, cluster
 from .model import CONVERT, Model
 
 
@@ -29,6 +30,13 @@ class Buffer(NamedTuple):
 
 def _bytes(value: Value) -> int:
     return max(value.type.bits, 8) // 8
+
+
+def _parts(m: Model, value: Value, layout: Layout) -> int:
+    """Into how many the blocks of a cluster split it."""
+    if is_buffer(value):
+        return 1 << sum(map(any, cluster(layout) or layout.get("block", ())))
+    return 1 << sum(map(bool, block_columns(layout, value.type.shape))) if m.blocks > 1 else 1
 
 
 def _last_use(buffer: Value) -> int:
@@ -69,6 +77,7 @@ def _conversions(m: Model, assignment: Assignment) -> Iterator[Buffer]:
             want = assignment[m.values[op.result] if op.name == CONVERT else taken.variable]
             if have is not want:
                 scratch = costs.relayout(have, want, value.type.shape, value.type.bits).scratch
+                scratch //= _parts(m, value, have)
                 yield Buffer(op, scratch, f"converting {value.type}", op.index)
 
 
@@ -102,7 +111,7 @@ def _buffers(m: Model, assignment: Assignment) -> Iterator[Buffer]:
         if op.name == ways.ALLOCATION and in_shared_memory(buffer := op.result):
             if assignment[m.values[buffer]] is not IN_REGISTERS:
                 last = max([_last_use(buffer), *[at for read, at in rereads if read is buffer]])
-                size = buffer.type.size * _bytes(buffer)
+                size = buffer.type.size * _bytes(buffer) // _parts(m, buffer, layout_of(buffer))
                 yield Buffer(op, size, f"a buffer of {buffer.type}", last, is_allocated=True)
         elif op.name in ("tt.reduce", "tt.scan", "tt.gather"):
             yield Buffer(op, _scratch(m, assignment, op), f"scratch of `{op.name}`", op.index)

@@ -137,6 +137,9 @@ class Forms:
         """Whether stock's form is the program's own, and need not be waited for."""
         if self.runs_stock:
             self._loaded[Form(kernel.sizes)] = kernel.running
+        changed = report and report.outcome == "changed" and not report.timings
+        self._running_cost = report.cost if report and changed and kernel.running else None
+        """Of the answer that the hook has compiled already, which a solve gives first."""
 
     def _needed(self, form: Form) -> _Compiled:
         if form not in self._compiled:
@@ -150,6 +153,8 @@ class Forms:
     def start(self, forms: Sequence[Form]) -> list[_Compiled]:
         """Returns the workers' part of it."""
         for form in forms:
+            if form.answer is not None and form in self._loaded:
+                continue
             if not (workers := self._kernel.workers):
                 self._needed(form)
             elif form not in self._sent:
@@ -182,6 +187,9 @@ class Forms:
     def _note(self, sizes: Sizes, written: Result) -> None:
         given = self._hook, partial(self._kernel.compile, sizes), sizes.warps
         self.results[sizes] = with_loads_once(*given, written, **self._options)
+        is_running = sizes == self._kernel.sizes and written.cost == self._running_cost
+        if is_running and self.results[sizes] is written and not written.alternatives[0].stock:
+            self._loaded[Form(sizes, 0)] = self._kernel.running
 
     def solving(self, wanted: Sequence[Sizes]) -> Steps[None]:
         """Spares `solved` its work, if there are workers."""

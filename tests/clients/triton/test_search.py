@@ -242,6 +242,14 @@ def test_the_same_form_wins_whatever_becomes_of_the_workers(tuner, submit, monke
     assert bool(asked) == (submit is not working)
 
 
+def test_the_answer_that_the_hook_has_compiled_is_not_compiled_again(tuner):
+    kernel = kernel_of(column_sums, warps=16)
+    assert tuner.hook.kernel(kernel.key).outcome == "changed"
+    clock = Clock(lambda form: 0.01 if form is kernel.running else 0.02)
+    assert tuner.tune(kernel, new_key(), clock) is kernel.running
+    assert tuner.hook.kernel(kernel.key).reason.endswith("answer 0, 16 warps, XBLOCK 512")
+
+
 def test_a_kernel_that_stock_gets_wrong_stays_mended(tuner):
     kernel = kernel_of(running_sums)
     assert tuner.tune(kernel, new_key(), Clock(towards(sizes()))) is None

@@ -72,6 +72,13 @@ def test_a_kernel_cannot_fit_just_where_triton_takes_too_much(target, depth):
     assert (found.shared, found.cannot_fit) == (shared, depth == 256)
 
 
+def test_each_block_of_a_cluster_holds_only_its_part_of_a_buffer():
+    source, options = product(256, 256, 128), {"num_warps": 8, "num_ctas": 4}
+    found = forecast(lowered(source, **options), Launch((1,), (1024,), 1 << 20, 132))
+    shared = triton.compile(source, TARGETS["sm_90"], options).metadata.shared
+    assert (found.shared, found.overflow) == (shared, None)
+
+
 @pytest.mark.parametrize("target", ["sm_100", "gfx942"])
 def test_other_chips_get_a_prediction(target):
     times = [
