@@ -5,3 +5,6 @@ Triton's front end, and hands its `sources` to a `pool` of processes, which lowe
 predict their times. The `race` then compiles and times those that have good `odds`. The winner goes
 to the program by `handover`. If none fits the chip, `shrinking` says what would.
 """
+
+# First: in the pool under `tilesat run` it installs the hook, which imports these modules.
+import triton  # noqa: F401

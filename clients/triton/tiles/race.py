@@ -93,7 +93,8 @@ class Race:
         try:
             trial.work = trial.candidate.look(self.front_end, launch)
         except CompileTimeAssertionFailure as error:
-            trial.drop("failed", str(error))
+            # The error's own text quotes the source, and reports go to the server.
+            trial.drop("failed", f"a static_assert fails: {error.error_message}")
             drop_frames(error)
         except Exception as error:
             raise Declined(str(error)) from None

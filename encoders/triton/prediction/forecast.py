@@ -19,7 +19,6 @@ def forecast(module: str, launch: Launch) -> Forecast:
     overflow = footprint.overflow(m, stated)
     return Forecast(
         float(seconds),
-        counted.numbers(),
         counted.features.shared,
         overflow[0] if overflow else None,
         footprint.cannot_fit(m, stated),

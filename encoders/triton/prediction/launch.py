@@ -16,8 +16,6 @@ class Launch(NamedTuple):
 
 class Forecast(NamedTuple):
     seconds: float
-    workload: list[float]
-    """As `Workload.numbers` gives it."""
     shared: int
     """Bytes, at most."""
     overflow: str | None

@@ -1,5 +1,6 @@
 """`triton.autotune` under `tune=True`. The GPU is scripted, and the pool's processes are real."""
 
+import os
 import sys
 
 import pytest
@@ -14,6 +15,8 @@ from triton.runtime.errors import OutOfResources
 
 from testkit.harness.fake_gpu import Tensor
 from testkit.harness.lifetimes import leaving_no_frames
+from testkit.harness.missing import ROOT
+from testkit.harness.servers import run_tilesat
 from testkit.kernels.triton.tunable import double, matmul, running_sums
 from testkit.kernels.triton.versions import run_with_triton
 from tilesat.clients import Client
@@ -88,7 +91,7 @@ def test_each_config_meets_its_fate_and_the_program_compiles_none(device, assemb
     [report] = hook.report().kernels
     too_large, failed, slow, chosen = report.configs
     assert "327,680 for a buffer of 5x256x128 f16 at" in too_large.reason
-    assert "no blocks of 32 rows" in failed.reason
+    assert failed.reason == "a static_assert fails: no blocks of 32 rows"
     assert slow.predicted_milliseconds > 3 * chosen.predicted_milliseconds
     assert (slow.milliseconds, chosen.milliseconds) == (None, 0.02)
     assert report.timings and len(hook.results) == 1
@@ -285,6 +288,40 @@ def test_another_hook_in_the_compiler_sees_every_config(device, monkeypatch):
     with tuning():
         launch(autotuned())
     assert seen >= {2, 4, 8}
+
+
+PROGRAM = """
+import sys, types, triton, triton.language as tl
+from testkit.harness.fake_gpu import Device, Tensor, fake_gpu
+from tilesat.clients.triton.autotuning.tuner import Tuner
+
+sys.modules["torch"], Tuner.device = types.SimpleNamespace(), (device := Device("unedited"))
+
+@triton.jit
+def halved(x):
+    return x / 2
+
+@triton.autotune([triton.Config({"F": halved}, num_warps=w) for w in (4, 8)], ["sizes"])
+@triton.jit
+def own(arrays, sizes, absent, F: tl.constexpr):
+    for start in range(0, sizes[0], 1024):
+        at = tl.program_id(0) * sizes[1] + start + tl.arange(0, 1024)
+        tl.store(arrays[1] + at, F(tl.load(arrays[0] + at)))
+
+device.bytes = 1
+with fake_gpu(device.launch):
+    own[(4096,)]((Tensor(tl.float32), Tensor(tl.float32)), (4096, 8192), None)
+print("ran once")
+"""
+
+
+def test_a_script_with_no_main_guard_is_tuned_by_tilesat_run(cold_cache, tmp_path, monkeypatch):
+    monkeypatch.setenv("PYTHONPATH", str(ROOT), prepend=os.pathsep)
+    (script := tmp_path / "program.py").write_text(PROGRAM)
+    done = run_tilesat("run", "--tune", "--on-error", "raise", "--", sys.executable, script)
+    assert (done.returncode, done.stdout) == (0, "ran once\n"), done.stderr
+    assert "1 kernel: " in done.stderr and "autotuning: timed 2 of 2 configs" in done.stderr
+    assert "unhooked" not in done.stderr
 
 
 def test_no_tensor_outlives_the_call(device):
