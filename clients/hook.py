@@ -22,6 +22,7 @@ from .redaction import redacted
 type OnError = Literal["stock", "raise"]
 
 _HOOKS_OF_PACKAGE = {"jax": ("mosaic_gpu", "mosaic_tpu"), "triton": ("triton",)}
+_ORIGINAL = "tilesat_original"
 WHOLE_RESULTS = 128
 """A hook keeps the modules of this many results, the latest. Earlier ones keep their figures."""
 _ONLY_REPORTED = frozenset(["kept", "unknown_op", "illegal_input", "does_not_fit"])
@@ -44,6 +45,17 @@ def cause_of(error: Exception) -> str:
         return str(error)
     kind = "" if isinstance(error, InputError) else f"{type(error).__name__}: "
     return f"met a limit of its own, not a fault in your kernel ({kind}{error})"
+
+
+def is_patched(function: Any) -> bool:
+    return hasattr(function, _ORIGINAL)
+
+
+def unpatched(function: Any) -> Any:
+    """What is under every hook's patch of it."""
+    while is_patched(function):
+        function = getattr(function, _ORIGINAL)
+    return function
 
 
 def _run_unhooked(package: str, on_error: OnError, cause: Exception | str) -> None:
@@ -128,7 +140,7 @@ class Hook(Installed):
             if getattr(owner, name) is patched:
                 setattr(owner, name, original)
 
-        vars(patched)["tilesat_original"] = original
+        setattr(patched, _ORIGINAL, original)
         setattr(owner, name, patched)
         self.undo.callback(restore)
 

@@ -104,6 +104,18 @@ def generic_form(module: Any, *, gluon: bool = False, role: str = RELEASE) -> st
         entry.set_attr("sym_visibility", builder.get_string_attr("public"))
 
 
+def lowered(
+    module: Any, backend: Any, options: dict[str, Any], language: Any
+) -> tuple[Any, dict[str, Any]]:
+    """Through Triton's stages as far as TTGIR, with the metadata that they add."""
+    context, stages, metadata = module.context, dict[str, Any](), dict[str, Any]()
+    backend.add_stages(stages, backend.parse_options(options), language)
+    for name in (name for name in ("ttir", "ttgir") if name in stages):
+        module = stages[name](module, metadata)
+        module.context = context
+    return module, metadata
+
+
 def prepare_gluon(module: Any) -> None:
     """The passes that stock runs before it resolves AutoLayout."""
     from triton._C.libtriton import ir, passes

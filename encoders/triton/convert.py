@@ -59,17 +59,13 @@ def main(arch: str = "", lanes: str = "", options: str = "{}") -> None:
     has_open_layouts = "#gluon." in code_of(text)
     gluon = has_open_layouts or (is_ttgir(text) and _is_written(text))
     module = _loaded(text)
-    context = module.context
     print(PARSED, file=sys.stderr, flush=True)
     if has_open_layouts:
         bridge.prepare_gluon(module)
     elif arch:
         kind = ("cuda", int(arch)) if arch.isdigit() else ("hip", arch)
-        backend, stages = make_backend(GPUTarget(*kind, int(lanes))), {}  # type: ignore[var-annotated]
-        backend.add_stages(stages, backend.parse_options(json.loads(options)), Language.TRITON)
-        for stage in ("ttir", "ttgir"):
-            module = stages[stage](module, {})
-        module.context = context
+        backend = make_backend(GPUTarget(*kind, int(lanes)))
+        module, _ = bridge.lowered(module, backend, json.loads(options), Language.TRITON)
     sys.stdout.buffer.write(bridge.generic_form(module, gluon=gluon, role=bridge.READER).encode())
 
 

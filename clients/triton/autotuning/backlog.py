@@ -30,16 +30,6 @@ def progress(message: str) -> Iterator[None]:
             print("\r\x1b[K", end="", file=sys.stderr, flush=True)
 
 
-def finished[T](steps: Steps[T]) -> T:
-    """Waits for each step in turn."""
-    try:
-        while True:
-            wait(next(steps), PATIENCE_SECONDS)
-    except StopIteration as end:
-        outcome: T = end.value
-        return outcome
-
-
 @dataclass(eq=False)
 class Job[T]:
     title: str

@@ -8,6 +8,7 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
+from ..stages import setting
 from .backlog import Backlog
 from .forms import Sizes, Workers
 from .tuner import Tuner
@@ -24,13 +25,12 @@ def call_graph(tuner: Tuner, call: Any, *arguments: Any, **named: Any) -> Any:
     backlog, graph = Backlog(tuner.guarded), None
     with tuner.guarded():
         graph = backlog, tuner.device.queue()
-    token = _graph.set(graph)
     try:
-        outcome = call(*arguments, **named)
-        backlog.work()
+        with setting(_graph, graph):
+            outcome = call(*arguments, **named)
+            backlog.work()
         return outcome
     finally:
-        _graph.reset(token)
         backlog.jobs.clear()  # A traceback would keep their copies.
 
 

@@ -1,6 +1,7 @@
 """Gives the program what the race has compiled and solved of its winner, so that neither is done
 again. Its layouts are then tuned at its launch, as any kernel's are."""
 
+from concurrent.futures import wait
 from contextlib import suppress
 from contextvars import ContextVar
 from time import perf_counter
@@ -9,9 +10,10 @@ from typing import Any, NamedTuple
 from triton.runtime import driver
 
 from ....service.reports import ConfigReport, KernelReport
+from ...hook import is_patched
 from .. import loading
 from ..autotuning import jit
-from ..autotuning.backlog import finished
+from ..autotuning.backlog import PATIENCE_SECONDS
 from ..autotuning.tuner import Tuner
 from ..stages import setting
 from .binding import Bound, Specialisation, is_binding
@@ -67,7 +69,8 @@ class Handover:
         if candidate.is_gluon:
             return None
         start, forms, stock = perf_counter(), candidate.forms, candidate.stock
-        finished(forms.solving([stock.sizes]))
+        for awaited in forms.solving([stock.sizes]):
+            wait(awaited, PATIENCE_SECONDS)
         if not (result := forms.solved(stock.sizes)).choice or forms.miscompiles(stock):
             return None
         is_kept = result.choice.stock and not loading.may_pay(result)
@@ -93,7 +96,7 @@ class Handover:
         ready = None
         with suppress(Exception):  # The hook then meets the same failure, and answers for it.
             ready = self._stock_form(candidate, will_be_tuned)
-        if not hasattr(function.compile, "tilesat_original"):
+        if not is_patched(function.compile):
             self._hook.patch(function, "compile", _unless_ready)
         with setting(_ready, ready):
             compiled = stock(function, *arguments)

@@ -53,13 +53,10 @@ class Source(ASTSource):  # type: ignore[misc]
         return bridge.load(self.text, given[-1])
 
     def lowered(self) -> Lowered:
-        backend, stages, metadata = make_backend(self.target), dict[str, Any](), dict[str, Any]()
+        backend = make_backend(self.target)
+        given = self.make_ir(_context(backend))
         with standing_aside():
-            backend.add_stages(stages, backend.parse_options(self.options), self.language)
-        module = self.make_ir(context := _context(backend))
-        for name in (name for name in ("ttir", "ttgir") if name in stages):
-            module = stages[name](module, metadata)
-            module.context = context
+            module, metadata = bridge.lowered(given, backend, self.options, self.language)
         return Lowered(bridge.generic_form(module), metadata)
 
     def compiled(self, lowered: Lowered | None) -> Stored:

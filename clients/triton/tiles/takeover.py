@@ -18,7 +18,7 @@ from triton.runtime.errors import OutOfResources
 
 from ....service.reports import MOST_CONFIGS, ConfigReport, Tuning
 from ...errors import drop_frames
-from ...hook import warn
+from ...hook import unpatched, warn
 from ..autotuning import jit
 from ..autotuning.backlog import progress
 from ..autotuning.tuner import Tuner
@@ -51,11 +51,9 @@ def _pruned(prune: Any, autotuner: Any, *arguments: Any, **named: Any) -> Any:
 
 def _is_plain(autotuner: Any, configs: Sequence[Any]) -> bool:
     """Whether the kernel goes to Triton's compiler as it is, and that compiles alike elsewhere."""
-    function, stages = autotuner.fn, knobs.runtime.add_stages_inspection_hook
+    function, stages = autotuner.fn, unpatched(knobs.runtime.add_stages_inspection_hook)
     while isinstance(function, Heuristics):
         function = function.fn
-    while hasattr(stages, "tilesat_original"):
-        stages = stages.tilesat_original
     compilation = knobs.compilation
     changes = compilation.override, compilation.dump_ir, compilation.instrumentation_mode
     return (

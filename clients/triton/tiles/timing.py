@@ -10,7 +10,7 @@ from typing import Any
 
 from triton.runtime import driver
 
-from ...hook import Hook
+from ...hook import Hook, is_patched
 from ..autotuning import jit
 from ..stages import setting
 from .binding import Bound, Call
@@ -29,7 +29,7 @@ class Timer:
         self.is_brief = False
         """Whether ours has been used."""
         own = getattr(driver.active, "get_benchmarker", None)
-        if own and not hasattr(own, "tilesat_original"):
+        if own and not is_patched(own):
             hook.patch(driver.active, "get_benchmarker", _benchmarker)
 
     def _launch(self, config: Any, bound: Bound, compiled: Any) -> None:

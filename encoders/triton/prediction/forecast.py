@@ -21,5 +21,5 @@ def forecast(module: str, launch: Launch) -> Forecast:
         float(seconds),
         counted.features.shared,
         overflow[0] if overflow else None,
-        footprint.cannot_fit(m, stated),
+        bool(overflow) and footprint.cannot_fit(m, stated),
     )

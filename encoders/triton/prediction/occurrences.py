@@ -8,6 +8,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from ...ir.control import known_trips
 from ...ir.graph import Block, Graph, Op, Value
 from ..indices.folding import evaluated
 from ..indices.values import constant_integer
@@ -65,7 +66,7 @@ class _Sample:
 
     def _trips(self, loop: Op) -> int:
         start, end, step = map(self._of, loop.operands[:3])
-        trips = max(-((start.value - end.value) // (step.value or 1)), 0)
+        trips = known_trips(loop, lambda value: self._of(value).value) or 0
         if not (trips or (start.is_known and end.is_known)):
             trips = max(_TYPICAL // (abs(step.value) or 1), 1)
         counter = start.value + step.value * self._random.randrange(max(trips, 1))

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from math import prod, sqrt
 from typing import NamedTuple
 
-from ...ir.control import LOOPS
+from ...ir.control import innermost_loop
 from ...ir.graph import Op
 from .. import costs, features
 from ..attributes import layout_of
@@ -53,7 +53,7 @@ def _addresses(m: Model) -> int:
     for op, pattern in m.patterns.items():
         layout = layout_of(m.accesses[op].addresses)
         held = costs.held(layout, pattern.shape)
-        if held and any(outer.name in LOOPS for outer in op.ancestors()):
+        if held and innermost_loop(op):
             total += held.elements // costs.vector(layout, pattern)
     return total
 
