@@ -14,7 +14,7 @@ from ..errors import InputError
 from ..ir.edits import Edit, SetAttributes
 from ..ir.graph import Graph, Op, Value
 from ..ir.mlir import Module
-from . import advice, footprint, launching, nvidia, rules
+from . import advice, edges, footprint, launching, nvidia, rules
 from .annotate import annotate
 from .attributes import DETAILS, Layout, is_tensor, layout_of, parse_layout
 from .bridge import LANGUAGE
@@ -113,7 +113,7 @@ def stated_model(graph: Graph, weight: Callable[[Op], Any]) -> Model:
     m.weight = weight
     for op in graph.ops:
         _apply_rule(op, m)
-    m.connect()
+    edges.connect(m)
     return m
 
 
@@ -134,7 +134,7 @@ class TritonEncoding(Encoding):
             op = graph.ops[0]
             if gluon:
                 tie_open_accesses(m)
-            m.connect()
+            edges.connect(m)
             require_proofs(m)
             unsteady = None if gluon or wide else require_same_fusions(m)
         self.problem, self.subjects, self._is_frozen = m.problem, m.subjects, False
@@ -224,7 +224,7 @@ class TritonEncoding(Encoding):
         if assignment is not None and m.checking:
             yield from advice.bank_conflicts(m, self._space.group, assignment)
         if assignment is not None and m.wide and m.wishes.repair:
-            yield from m.repairs(assignment)
+            yield from edges.repairs(m, assignment)
         if assignment is not None and (overflow := footprint.overflow(m, assignment)):
             yield Notice("does_not_fit", *overflow)
 

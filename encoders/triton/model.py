@@ -1,18 +1,17 @@
 """What rules build a Problem with. Variables come first; candidates.py gives them domains last."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from functools import cached_property
 from typing import NamedTuple
 
-from ...solver.layouts.linear import Conversion
-from ...solver.problem import Assignment, Relation, Variable, domain, relation
+from ...solver.problem import Variable, domain, relation
 from ..builder import Builder, Registry
 from ..encoding import Notice, Subject, Wishes
 from ..errors import InputError
-from ..ir.control import LOOPS, LoopWeights, hoisted, literal
+from ..ir.control import LOOPS, LoopWeights, literal
 from ..ir.graph import Graph, Op, Value
-from . import buffers, clusters, costs, ways
-from .attributes import IN_REGISTERS, Layout, is_buffer, is_tensor, layout_of
+from . import clusters, costs, ways
+from .attributes import Layout, is_buffer, is_tensor, layout_of
 from .bridge import RELEASE
 from .buffers import Transfer, in_shared_memory
 from .cloning import Clones
@@ -73,15 +72,11 @@ def _follows(source: Layout, result: Layout, step: Step, written: object) -> boo
     return step.holds(source, result) or (source, result) == written
 
 
-def _stays_with(source: Layout, result: Layout, old_source: Layout, old_result: Layout) -> bool:
-    return result is old_result or not (source is old_source or old_source.is_auto)
-
-
 def has_layout(value: Value) -> bool:
     return is_tensor(value) or is_buffer(value)
 
 
-def _is_implicit(value: Value, kinds: tuple[str, ...] = _FILLS) -> bool:
+def is_implicit(value: Value, kinds: tuple[str, ...] = _FILLS) -> bool:
     """Whether the front end gave it the layout of the tensor that it meets, as it does a scalar."""
     op = value.owner
     if op.name not in kinds or len(value.uses) != 1:
@@ -143,8 +138,10 @@ class Model(Builder):
         """The ops and rules that no layouts satisfy."""
         self.mends = False
         """Whether the module is wrong as it stands, and its answer rights it with any layouts."""
-        self._convertible: set[Value] = set()
-        self._derived: set[Variable] = set()
+        self.convertible: set[Value] = set()
+        """Those that any use may take in another layout."""
+        self.derived: set[Variable] = set()
+        """Those whose stated layout only repeats an operand's."""
         module = graph.ops[0]
         self.blocks = module.integer("ttg.num-ctas") if "ttg.num-ctas" in module.attributes else 1
         """Of a cluster."""
@@ -246,7 +243,7 @@ class Model(Builder):
         if has_layout(value):
             self.uses[op, position] = Use(variable, convertible, address)
             if op.name != CONVERT and layout_of(value) is self.stated[variable]:
-                self._derived.add(variable)
+                self.derived.add(variable)
 
     def define(self, value: Value, variable: Variable, convertible: bool = False) -> None:
         """`value` has `variable`'s layout. If `convertible`, any use may ask for another."""
@@ -261,7 +258,7 @@ class Model(Builder):
         if self.subjects[variable].value not in self.values:
             self.subjects[variable] = Subject(value)
         if convertible:
-            self._convertible.add(value)
+            self.convertible.add(value)
 
     def operand(self, op: Op, position: int, convertible: bool = True) -> Variable:
         variable = self.variable(op, op.operands[position])
@@ -394,117 +391,6 @@ class Model(Builder):
             raise InputError("invalid_module", message, op.location)
         self.unsatisfiable(op, rule, message)
 
-    # The edges between ops, once every op has had its rule
-
     def is_unwritten(self, op: Op) -> bool:
         """Of the front end's own `set_auto_layout`, on a second try: no fix could change it."""
-        return self.wide and op.name == SET_LAYOUT and _is_implicit(op.result, (SET_LAYOUT,))
-
-    def connect(self) -> None:
-        for (op, position), taken in list(self.uses.items()):
-            self._connect(op, position, taken)
-        inferred = {link.result: link.source for link in self.links if link.step}
-        for value, variable in self.values.items() if self.gluon else ():
-            stated, op = self.stated[variable], value.owner
-            # A layout that only repeats an operand's is fixed already.
-            repeats = variable in self._derived or _is_implicit(value) or self.is_unwritten(op)
-            if is_tensor(value) and not stated.is_auto and not repeats:
-                message = f"the kernel asks for {stated}"
-                if op.name in (CONVERT, "gluon.set_auto_layout"):
-                    message = f"{op.name.partition('.')[2]} asks for {stated}"
-                if self.wide and (source := inferred.get(variable)) is not None:
-                    # A fix that changes the operand's layout changes this one with it.
-                    holds = relation(_stays_with, self.stated[source], stated)
-                    self.require(op, (source, variable), holds, "gluon.written", message)
-                else:
-                    is_own = variable not in inferred
-                    self.require_layout(op, variable, stated, "gluon.written", message, is_own)
-
-    @property
-    def _adds_exchanges(self) -> bool:
-        return self.target.adds_exchanges or self.wishes.repair or self.wide
-
-    def _connect(self, op: Op, position: int, taken: Use) -> None:
-        value, (use, convertible, _) = op.operands[position], taken
-        explicit, stated = op.name == CONVERT, layout_of(value)
-        # Without a conversion, Triton takes only an operand that has the very layout it needs.
-        mismatched = self.checking and not explicit and stated is not self.stated[use]
-        if self.clones.is_index(value) and not any(map(self.clones.is_index, op.results)):
-            self._charge_index(value, taken)
-        if value in self.clones:
-            if not (mismatched or (explicit and not self.gluon)):
-                return
-            source = self.variable(op, value)
-            self.uses[op, position] = taken._replace(variable=source)
-        else:
-            source = self.values[value]
-        convertible = is_tensor(value) and (convertible or value in self._convertible)
-        # An author who leaves a dot's layouts open cannot say where to convert for it.
-        for_dot = (
-            self.stated[use].is_auto and (op.name in PRODUCTS or value.owner.name in DOTS)
-        ) or (op.name.startswith("ttng.tmem_") or value.owner.name == "ttng.tmem_load")
-        if self.gluon:
-            convertible = convertible and stated.is_auto and (self.wide or for_dot)
-        if mismatched or not (explicit or convertible):
-            message = (
-                f"`{op.name}` needs this operand ({value.type}) in the layout that it works in"
-            )
-            self.equal(op, source, use, "layout.same", message)
-            return
-        limit: int | None = self.target.shared_bytes << 8 if self.gluon else self.room
-        message = f"converting {value.type} to another layout"
-        if self.gluon and not (explicit or for_dot or self.wishes.repair):
-            limit = None
-            message = f"Gluon moves no data ({value.type}) between threads without a convert_layout"
-        elif not (self.gluon or explicit or self._adds_exchanges):
-            limit = None
-            message = f"on {self.target.name} data moves between threads only where Triton moves it"
-        if self.blocks > 1 and not (explicit and self.release.moves_between_blocks):
-            exact = self.release.moves_between_blocks
-            holds = relation(clusters.converts_in_block, value.type.shape, exact)
-            reason = "a conversion moves nothing between blocks: both sides need one cga_layout"
-            self.require(op, (source, use), holds, "cluster.convert", reason)
-        facts = value.type.shape, value.type.bits, limit, self.target.capability >= 90
-        work = relation(costs.conversion_work, *facts)
-        place = op if explicit else hoisted(op, value)
-        # Under `bitwise`, a product must not come to meet its sum in another way.
-        if self.chooses_ways and not self.wishes.bitwise and (held := ways.holder(op, value)):
-            self._offer_reread(op, position, held, work)
-        else:
-            self.convert(op, (source, use), work, "convert", message, before=place)
-        self.links.append(Link(source, use, None))
-
-    def _offer_reread(self, op: Op, position: int, buffer: Value, conversion: Relation) -> None:
-        """One cost for both ways. As a conversion, it would widen the table of the value's uses."""
-        way, pair = (
-            self.variable(op, buffer),
-            (self.values[op.operands[position]], self.uses[op, position].variable),
-        )
-        self.stated[way], self.fixed[way] = IN_REGISTERS, [IN_REGISTERS, layout_of(buffer)]
-        self.rereads[op, position] = ways.Reread(buffer, way)
-        rule, message = "way.reread", "taking a tile from registers, or from a buffer that holds it"
-        work = relation(ways.handover, conversion, buffers.transfer_of(buffer, False), self.target)
-        self.require(op, (way, self.values[buffer]), relation(ways.is_open), rule, message)
-        self.require(op, (*pair, way), relation(ways.can_hand_over, conversion), rule, message)
-        self.charge(op, (*pair, way), work, rule, message)
-
-    def repairs(self, assignment: Assignment) -> Iterator[Notice]:
-        """The conversions between threads that the answer adds to a Gluon kernel."""
-        for (op, position), taken in self.uses.items():
-            value = op.operands[position]
-            if op.name != CONVERT and is_tensor(value) and value in self.values:
-                have, want = assignment[self.values[value]], assignment[taken.variable]
-                if (
-                    costs.relayout(have, want, value.type.shape, value.type.bits).kind
-                    > Conversion.REGISTERS
-                ):
-                    message = f"converted {value.type} from {have} to {want}"
-                    yield Notice("repair", message, op)
-
-    def _charge_index(self, value: Value, taken: Use) -> None:
-        # The addresses of a vector's later elements are never computed: its instruction pays.
-        if not taken.address and (instructions := self.clones.instructions(value)):
-            work = relation(costs.arithmetic, value.type.shape)
-            self.charge(
-                value.owner, taken.variable, work, "index", "computing indices", instructions
-            )
+        return self.wide and op.name == SET_LAYOUT and is_implicit(op.result, (SET_LAYOUT,))
