@@ -107,7 +107,8 @@ def told(op, mode, made, stock):
     line, is_right = f"{op:20}{mode:8}{made['seconds']:6.1f} s", True
     if stock:
         pairs = zip(made["results"], stock["results"], strict=True)
-        error = max(float((a.float() - b.float()).norm() / b.float().norm()) for a, b in pairs)
+        errors = [(a.float() - b.float()).norm() / b.float().norm() for a, b in pairs]
+        error = float(torch.stack(errors).max())  # Python's `max` would pass a NaN by.
         line += f", {stock['seconds'] / made['seconds']:4.1f}x, off by {error:.0e}"
         is_right = error <= ROUNDING
     if kernels := made.get("kernels"):

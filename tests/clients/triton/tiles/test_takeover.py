@@ -104,7 +104,9 @@ def test_a_config_that_was_compiled_elsewhere_has_the_code_that_triton_makes_her
     with tuning():
         ours = multiply(autotuned([tiles(128, 128, 64, 8), tiles(32, 64, 64)], matmul))
     stock = multiply(autotuned([tiles(128, 128, 64, 8)], matmul))
-    assert ours.hash != stock.hash and ours.metadata.shared == stock.metadata.shared
+    assert (
+        device.timed and ours.hash != stock.hash and ours.metadata.shared == stock.metadata.shared
+    )
     assert ours.asm["ptx"] == stock.asm["ptx"]
 
 
@@ -123,6 +125,7 @@ def test_a_kernel_that_asks_for_its_warps_gets_each_configs_own(device):
 
     with tuning():
         assert "8.000000e+03" in launch(autotuned(function=counts)).asm["ttgir"]
+    assert device.timed
 
 
 def test_the_winner_keeps_its_warps_though_others_would_be_faster(device):
@@ -328,6 +331,7 @@ def test_no_tensor_outlives_the_call(device):
     kernel = autotuned([tiles(32, 64, 64), tiles(64, 64, 64), tiles(64, 64, 32)], matmul)
     with tuning():
         leaving_no_frames(lambda: multiply(kernel))
+    assert device.timed
 
 
 @pytest.mark.parametrize("version", [release.name for release in RELEASES[1:]])
