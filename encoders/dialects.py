@@ -35,6 +35,8 @@ def detect(source: str | bytes) -> Dialect | None:
 def is_ttgir(source: str | bytes) -> bool:
     """As against TTIR, which Triton has yet to lower for a target."""
     code = code_of(source) if isinstance(source, str) else ""
+    if "ttg.target" in code:
+        return True
     # An excerpt of a dump may keep the aliases of layouts that nothing in it has.
     aliases = dict(_ALIAS.findall(code))
     body = _ALIAS.sub("", code)
@@ -43,7 +45,7 @@ def is_ttgir(source: str | bytes) -> bool:
         if aliases
         else code
     )
-    return any(mark in code for mark in ("#ttg.", "#gluon.", "ttg.target"))
+    return "#ttg." in code or "#gluon." in code
 
 
 def refuse_if_lowered(source: str | bytes) -> None:

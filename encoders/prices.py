@@ -5,6 +5,7 @@ from functools import lru_cache
 from operator import mul
 from typing import Any
 
+from ..solver.kinds import Kinds, kinds_of, sorts_cells_of
 from ..solver.problem import CACHE_SIZE, Problem, Relation
 
 type Prices = tuple[float, ...]
@@ -31,6 +32,11 @@ def _total(*arguments: Any) -> int | None:
     amount: Priced = arguments[-1]
     work = amount.work.function(*arguments[:-1], *amount.work.arguments)
     return None if work is None else amount.least + price(work, amount.prices)
+
+
+@sorts_cells_of(_total)
+def _alike_in_work(*arguments: Any) -> Kinds | None:
+    return kinds_of(arguments[-1].work, arguments[:-1])
 
 
 @lru_cache(CACHE_SIZE)

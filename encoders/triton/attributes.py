@@ -19,6 +19,7 @@ from ..ir.graph import Type, Value, split_commas
 _ATTRIBUTE = re.compile(r"#([\w.]+)(?:<(.*)>)?", re.DOTALL)
 _PADDED = re.compile(r"\[([^\]]*)\]\s*(\{.*\})", re.DOTALL)
 _ALIGNED = re.compile(r"(\{.*\}),\s*alignment\s*=\s*(\d{1,18})", re.DOTALL)
+_NUMBERS = re.compile(r"\[\d{1,18}(?:, \d{1,18})*\]")
 _AUTO = ("gluon.auto_encoding", "gluon.coalesced_encoding")
 
 SHORT_NAMES: dict[str, Callable[["Layout"], str]] = {}
@@ -37,23 +38,19 @@ class Layout:
     A field is an int, a bool, a str, a tuple, a dict or a Layout.
     """
 
-    __slots__ = ("__weakref__", "fields", "name", "text")
+    __slots__ = ("__weakref__", "fields", "is_auto", "name", "text")
 
     def __init__(self, name: str, fields: Mapping[str, Any], text: str) -> None:
         self.name, self.fields, self.text = name, fields, text
+        parent = fields.get("parent")
+        self.is_auto: bool = name in _AUTO or (isinstance(parent, Layout) and parent.is_auto)
+        """Whether Gluon's author left it to be inferred."""
 
     def __getitem__(self, field: str) -> Any:
         return self.fields[field]
 
     def get(self, field: str, default: Any = None) -> Any:
         return self.fields.get(field, default)
-
-    @property
-    def is_auto(self) -> bool:
-        """Whether Gluon's author left it to be inferred."""
-        return self.name in _AUTO or (
-            isinstance(parent := self.fields.get("parent"), Layout) and parent.is_auto
-        )
 
     def __repr__(self) -> str:
         return self.text
@@ -70,29 +67,36 @@ class Layout:
 _INTERNED: WeakValueDictionary[str, Layout] = WeakValueDictionary()
 
 
+def _is_flat(value: tuple[Any, ...] | list[Any]) -> bool:
+    return {int}.issuperset(map(type, value))
+
+
 def _spelled(value: Any, nested: Callable[[Layout], str] = repr) -> str:
-    match value:
-        case bool():
-            return "true" if value else "false"
-        case tuple() | list():
-            return f"[{', '.join([_spelled(item, nested) for item in value])}]"
-        case dict():
-            return f"{{{', '.join([f'{k} = {_spelled(v, nested)}' for k, v in value.items()])}}}"
-        case Layout():
-            return nested(value)
-    return str(value)
+    if isinstance(value, (tuple, list)):
+        if _is_flat(value):
+            return str(list(value))
+        return f"[{', '.join([_spelled(item, nested) for item in value])}]"
+    if isinstance(value, dict):
+        return f"{{{', '.join([f'{k} = {_spelled(v, nested)}' for k, v in value.items()])}}}"
+    if isinstance(value, bool):
+        return "true" if value else "false"
+    return nested(value) if isinstance(value, Layout) else str(value)
 
 
 def _frozen(value: Any) -> Any:
-    return tuple(map(_frozen, value)) if isinstance(value, list | tuple) else value
+    if not isinstance(value, (tuple, list)):
+        return value
+    return tuple(value if _is_flat(value) else map(_frozen, value))
+
+
+def interned(name: str, fields: Mapping[str, Any], text: str) -> Layout:
+    return _INTERNED.setdefault(text, Layout(name, fields, text))
 
 
 def layout(name: str, **fields: Any) -> Layout:
     """`#name<{fields}>`. Give the fields in the order in which Triton prints them."""
-    text = f"#{name}<{_spelled(fields)}>"
-    return _INTERNED.get(text) or _INTERNED.setdefault(
-        text, Layout(name, {key: _frozen(value) for key, value in fields.items()}, text)
-    )
+    frozen = {key: _frozen(value) for key, value in fields.items()}
+    return interned(name, frozen, f"#{name}<{_spelled(fields)}>")
 
 
 def _fields(text: str) -> dict[str, Any]:
@@ -101,6 +105,8 @@ def _fields(text: str) -> dict[str, Any]:
 
 
 def _value(text: str) -> Any:
+    if _NUMBERS.fullmatch(text):
+        return tuple(map(int, text[1:-1].split(",")))
     if text.startswith("["):
         return tuple(map(_value, split_commas(text[1:-1])))
     if text.startswith("{"):
@@ -126,7 +132,7 @@ def parse_layout(text: str) -> Layout:
         fields = {**_value(aligned[1]), "alignment": int(aligned[2])}
     else:
         fields = _fields(body)
-    return _INTERNED.setdefault(text, Layout(name, fields, text))
+    return interned(name, fields, text)
 
 
 AUTO = parse_layout("#gluon.auto_encoding")

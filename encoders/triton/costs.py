@@ -11,7 +11,7 @@ from operator import mul, or_, xor
 from typing import NamedTuple
 
 from ...solver.layouts import gf2
-from ...solver.layouts.linear import BLOCK, LANE, REGISTER, WARP, Conversion, conversion
+from ...solver.layouts.linear import BLOCK, LANE, REGISTER, WARP
 from ...solver.problem import Assignment, Problem
 from ..prices import Priced
 from .attributes import Layout
@@ -55,7 +55,7 @@ def added(left: Work, right: Work, times: float = 1) -> Work:
     return Work(*[a + times * b for a, b in zip(left, right, strict=True)])
 
 
-def _words(bits: int) -> int:
+def words_of(bits: int) -> int:
     return -(-bits // 32)
 
 
@@ -134,11 +134,10 @@ def vector_length(mine: Held, shape: Shape, vectors: tuple[int, ...]) -> int:
     """The elements that a lane moves at once: its first registers, if they walk along one axis."""
     if not mine.registers:
         return 1
-    first = mine.registers[0]
-    axis = next(
-        (a for a, start in enumerate(shifts(shape)) if 1 << start == first and shape[a] > 1), None
-    )
-    longest, length = 1 if axis is None else vectors[axis], 1
+    first, longest, length = mine.registers[0], 1, 1
+    for start, size, most in zip(shifts(shape), shape, vectors, strict=True):
+        if 1 << start == first and size > 1:
+            longest = most
     for register in mine.registers:
         if length == longest or register != first * length:
             break
@@ -172,117 +171,32 @@ def global_access(layout: Layout, access: AddressPattern, target: Target) -> Wor
     mine = held(layout, access.shape)
     if mine is None:
         return NOTHING
-    length, moves = vector(layout, access), distances(access)
+    length, moves = vector_length(mine, access.shape, access.vectors), distances(access)
     repeats = sum([register & access.merged == register for register in mine.registers])
     instructions, width = mine.elements // length >> repeats, length * access.bytes
-    lanes = [moves.get(lane) for lane in mine.lanes]
+    units = target.sector_bytes, target.line_bytes
     if access.exact:
-        pieces = [
-            _counted(mine, length, access, u) for u in (target.sector_bytes, target.line_bytes)
-        ]
+        pieces = [_counted(mine, length, access, unit) for unit in units]
         distinct = _distinct(access.exact)
     else:
-        pieces = [_touched(lanes, width, u) for u in (target.sector_bytes, target.line_bytes)]
+        lanes = list(map(moves.get, mine.lanes))
+        pieces = [_touched(lanes, width, unit) for unit in units]
         distinct = prod(access.shape) >> list(moves.values()).count(0) - 1
-    sectors, lines = (instructions * count for count in pieces)
     traffic = distinct * access.bytes / target.sector_bytes / (1 << len(mine.warps))
     # Of the warps that hold the same elements, only one stores them or copies them.
     share = 1 << mine.warps.count(0) if access.store or access.asynchronous else 1
-    if not access.store:
-        work = Work(loads=instructions, load_lines=lines / share, load_sectors=sectors / share)
-        if access.asynchronous and width < target.vector_bytes:
-            # Only the widest copies pass the L1 cache by. Others put each line in it.
-            work = work._replace(wavefronts=work.load_lines)
-        return work._replace(cached=traffic) if access.cached else work._replace(traffic=traffic)
+    sectors, lines = [instructions * count / share for count in pieces]
+    if access.store:
+        return Work(stores=instructions, store_lines=lines, store_sectors=sectors, traffic=traffic)
     return Work(
-        stores=instructions,
-        store_lines=lines / share,
-        store_sectors=sectors / share,
-        traffic=traffic,
+        loads=instructions,
+        load_lines=lines,
+        load_sectors=sectors,
+        # Only the widest copies pass the L1 cache by. Others put each line in it.
+        wavefronts=lines if access.asynchronous and width < target.vector_bytes else 0,
+        traffic=0 if access.cached else traffic,
+        cached=traffic if access.cached else 0,
     )
-
-
-class Relayout(NamedTuple):
-    kind: Conversion
-    work: Work
-    scratch: int = 0
-    """Bytes of shared memory."""
-
-
-@lru_cache(1 << 15)
-def relayout(source: Layout, result: Layout, shape: Shape, bits: int) -> Relayout:
-    before, after, bits = held(source, shape), held(result, shape), max(bits, 8)
-    if before is None or after is None:
-        return Relayout(Conversion.SHARED, Work(barriers=2), prod(shape) * bits // 8)
-    if before.warps == after.warps:
-        if before.lanes == after.lanes and before.in_thread == after.in_thread:
-            # Registers are only renamed, though narrow values may have to be packed again.
-            moved = before.registers != after.registers and bits < 32
-            return Relayout(Conversion.REGISTERS, Work(arithmetic=moved * after.elements / 2))
-        # Triton shuffles only if at most one bit moves between registers and lanes, and only
-        # between layouts in which no lane holds copies.
-        swaps = (after.in_thread & ~before.in_thread).bit_count()
-        may_shuffle = swaps < 2 and 0 not in before.lanes + after.lanes
-        if may_shuffle or before.lanes == after.lanes:
-            forms = linear(source, shape), linear(result, shape)
-            assert forms[0] is not None and forms[1] is not None
-            kind = conversion(forms[0], forms[1])
-            if kind <= Conversion.REGISTERS:
-                return Relayout(Conversion.REGISTERS, NOTHING)
-            if kind is Conversion.SHUFFLES and may_shuffle:
-                words = max(after.elements * bits // 32, 1)
-                moves = 2 * words * swaps + _repacking(before, after, bits)
-                return Relayout(kind, Work(shuffles=words, arithmetic=moves))
-    common = 1 << (before.in_thread & after.in_thread).bit_count()
-    made = _through_shared(before.elements, after.elements, common, len(before.lanes), shape, bits)
-    return made._replace(work=made.work._replace(arithmetic=_repacking(before, after, bits)))
-
-
-def _repacking(before: Held, after: Held, bits: int) -> float:
-    """Bytes travel in words of those that both sides hold. A side whose own words have others
-    takes them apart. Wider values are packed by the instruction that computes them."""
-    shared = before.in_thread & after.in_thread
-    sides = (side for side in (before, after) if any(r & ~shared for r in side.registers[:2]))
-    return sum(side.elements / 2 for side in sides) if bits == 8 else 0
-
-
-@lru_cache(1 << 12)
-def _through_shared(
-    before: int, after: int, common: int, lane_bits: int, shape: Shape, bits: int
-) -> Relayout:
-    """Of the elements that a thread holds `before` and `after`, `common` lie alike in both."""
-    length = min(common, max(128 // bits, 1))
-    # Registers that both sides have, beyond a vector, take turns in a smaller buffer.
-    rounds = common // length
-    instructions = before // length + after // length
-    phases = _words(length * bits) * max((1 << lane_bits) // 32, 1)
-    work = Work(barriers=2 * rounds, shared_accesses=instructions, wavefronts=instructions * phases)
-    return Relayout(Conversion.SHARED, work, prod(shape) * bits // 8 // rounds)
-
-
-def _matrix_rounds(before: Held, after: Held, bits: int) -> int:
-    """Where one side's lanes hold the rows of the other's vectors, Triton takes ldmatrix or
-    stmatrix, and every further register that the two share is a round of its own."""
-    common, rounds = 1 << (before.in_thread & after.in_thread).bit_count(), 1
-    for matrices, vectors in ((before, after), (after, before)):
-        if bits <= 32 and set(matrices.lanes[:2]) <= set(vectors.registers):
-            rounds = max(rounds, common * bits // 32)
-        if bits == 16 and set(matrices.lanes[2:]) <= set(vectors.registers):
-            rounds = common
-    return rounds
-
-
-def conversion_work(
-    source: Layout, result: Layout, shape: Shape, bits: int, room: int | None, matrices: bool
-) -> Work | None:
-    """`room` is the shared memory that a conversion may take, or None to stay in each thread.
-    With `matrices`, the chip has ldmatrix and stmatrix."""
-    kind, work, scratch = relayout(source, result, shape, bits)
-    if kind > Conversion.REGISTERS and (room is None or scratch > room):
-        return None
-    if matrices and work.barriers and (a := held(source, shape)) and (b := held(result, shape)):
-        return work._replace(barriers=max(work.barriers, 2 * _matrix_rounds(a, b, max(bits, 8))))
-    return work
 
 
 def _ways(words: list[int]) -> int:
@@ -385,7 +299,7 @@ def gather(
     if gathers_in_warp(source, indices, shapes, axis):
         # A lane cannot name another's register: it fetches each one that might be wanted.
         tries = picks.elements << along(table.registers, axis_mask(shapes[0], axis))
-        return Work(shuffles=tries * _words(bits), arithmetic=2 * tries + 4 * picks.elements)
+        return Work(shuffles=tries * words_of(bits), arithmetic=2 * tries + 4 * picks.elements)
     # The buffer is written one element at a time. Indices are taken to be random.
     shape = shapes[0]
     written, _ = _scratch_ways(table.lanes, shape, bits)

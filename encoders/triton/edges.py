@@ -10,6 +10,7 @@ from ..ir.control import hoisted
 from ..ir.graph import Op, Value
 from . import buffers, clusters, costs, ways
 from .attributes import IN_REGISTERS, Layout, is_tensor, layout_of
+from .conversions import conversion_work, relayout
 from .model import CONVERT, DOTS, PRODUCTS, Link, Model, Use, is_implicit
 
 
@@ -81,7 +82,7 @@ def _connect(m: Model, op: Op, position: int, taken: Use) -> None:
         reason = "a conversion moves nothing between blocks: both sides need one cga_layout"
         m.require(op, (source, use), holds, "cluster.convert", reason)
     facts = value.type.shape, value.type.bits, limit, m.target.capability >= 90
-    work = relation(costs.conversion_work, *facts)
+    work = relation(conversion_work, *facts)
     place = op if explicit else hoisted(op, value)
     # Under `bitwise`, a product must not come to meet its sum in another way.
     if m.chooses_ways and not m.wishes.bitwise and (held := ways.holder(op, value)):
@@ -112,10 +113,7 @@ def repairs(m: Model, assignment: Assignment) -> Iterator[Notice]:
         value = op.operands[position]
         if op.name != CONVERT and is_tensor(value) and value in m.values:
             have, want = assignment[m.values[value]], assignment[taken.variable]
-            if (
-                costs.relayout(have, want, value.type.shape, value.type.bits).kind
-                > Conversion.REGISTERS
-            ):
+            if relayout(have, want, value.type.shape, value.type.bits).kind > Conversion.REGISTERS:
                 message = f"converted {value.type} from {have} to {want}"
                 yield Notice("repair", message, op)
 

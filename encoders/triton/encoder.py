@@ -21,7 +21,7 @@ from .bridge import LANGUAGE
 from .candidates import Space
 from .choice import Chooser
 from .constructors import as_python
-from .costs import relayout
+from .conversions import relayout
 from .effects import sees_threads
 from .indices.beliefs import may_mislead
 from .layouts import linear

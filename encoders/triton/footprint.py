@@ -14,6 +14,7 @@ from . import costs, ways
 from .attributes import IN_REGISTERS, Layout, is_buffer, is_tensor, layout_of
 from .buffers import in_shared_memory
 from .clusters import block_columns
+from .conversions import relayout
 from .layouts import axis_mask, cluster
 from .model import CONVERT, Model
 
@@ -76,7 +77,7 @@ def _conversions(m: Model, assignment: Assignment) -> Iterator[Buffer]:
             have = assignment[m.values[value]]
             want = assignment[m.values[op.result] if op.name == CONVERT else taken.variable]
             if have is not want:
-                scratch = costs.relayout(have, want, value.type.shape, value.type.bits).scratch
+                scratch = relayout(have, want, value.type.shape, value.type.bits).scratch
                 scratch //= _parts(m, value, have)
                 yield Buffer(op, scratch, f"converting {value.type}", op.index)
 

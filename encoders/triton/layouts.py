@@ -19,6 +19,8 @@ type Step = tuple[str, int | None, int]
 
 LEVELS = (REGISTER, LANE, WARP, BLOCK)
 
+_COUNTS = {level: f"each count of {level}s" for level in LEVELS}
+_NO_COLUMNS: tuple[int, ...] = ()
 _FORMS: dict[str, Form] = {}
 _OPERAND_FORMS: dict[str, Form] = {}
 
@@ -92,6 +94,16 @@ def blocks_along(blocks: Sequence[Shape], axis: int) -> int:
     return max([2 * basis[axis] for basis in blocks] + [1])
 
 
+@lru_cache(1 << 10)
+def _in_block(shape: Shape, blocks: tuple[Shape, ...]) -> tuple[tuple[int, ...], ...]:
+    """The shape of one block's part of a tensor, and then the columns of each of its axes."""
+    ends = [max(size // blocks_along(blocks, axis), 1) for axis, size in enumerate(shape)]
+    axes = zip(shifts(shape), ends, strict=True)
+    return tuple(ends), *[
+        tuple([1 << start + bit for bit in range((end - 1).bit_length())]) for start, end in axes
+    ]
+
+
 def tiled(
     steps: Iterable[Step], shape: Shape, order: Sequence[int], blocks: Sequence[Shape] = ()
 ) -> LinearLayout:
@@ -101,23 +113,19 @@ def tiled(
     """
     if sorted(order) != list(range(len(shape))):
         raise ValueError(f"it is a layout of {len(order)} axes, and the tensor has {len(shape)}")
-    starts, reach = shifts(shape), [1] * len(shape)
-    ends = [max(size // blocks_along(blocks, axis), 1) for axis, size in enumerate(shape)]
-    columns: dict[str, list[int]] = {level: [] for level in LEVELS}
+    ends, *left = _in_block(shape, tuple(blocks))
+    columns: dict[str, tuple[int, ...]] = dict.fromkeys(LEVELS, ())
     for level, axis, size in steps:
-        for _ in range(log2(size, f"each count of {level}s")):
-            if axis is None or reach[axis] >= ends[axis]:
-                columns[level].append(0)
-            else:
-                columns[level].append(reach[axis] << starts[axis])
-                reach[axis] *= 2
+        if size != 1:
+            count, taken = log2(size, _COUNTS[level]), _NO_COLUMNS
+            if axis is not None:
+                taken, left[axis] = left[axis][:count], left[axis][count:]
+            columns[level] += taken + (0,) * (count - len(taken))
     for axis in order:
-        while reach[axis] < ends[axis]:
-            columns[REGISTER].append(reach[axis] << starts[axis])
-            reach[axis] *= 2
+        columns[REGISTER] += left[axis]
     for basis in blocks:
-        moves = zip(basis, ends, shape, starts, strict=True)
-        columns[BLOCK].append(sum(b * end % size << start for b, end, size, start in moves))
+        moves = zip(basis, ends, shape, shifts(shape), strict=True)
+        columns[BLOCK] += (sum(b * end % size << start for b, end, size, start in moves),)
     return LinearLayout.from_columns(columns, shape)
 
 
@@ -175,8 +183,8 @@ _BLOCKED_FIELDS = ((REGISTER, "sizePerThread"), (LANE, "threadsPerWarp"), (WARP,
 
 @form("ttg.blocked")
 def _blocked(encoding: Layout, shape: Shape) -> LinearLayout:
-    order = encoding["order"]
-    steps = [(level, a, encoding[field][a]) for level, field in _BLOCKED_FIELDS for a in order]
+    fields, order = encoding.fields, encoding["order"]
+    steps = [(level, a, fields[field][a]) for level, field in _BLOCKED_FIELDS for a in order]
     return tiled(steps, shape, order, cluster(encoding))
 
 
@@ -266,31 +274,35 @@ def _offsets(encoding: Layout, shape: Shape) -> LinearLayout:
     return LinearLayout({OFFSET: encoding["offset"]}, shape)
 
 
+@lru_cache(1 << 10)
+def _axis_of_bit(shape: Shape) -> tuple[int | None, ...]:
+    """By the `bit_length` of a column."""
+    return None, *[axis for axis in reversed(range(len(shape))) for _ in range(log2(shape[axis]))]
+
+
 def walked_axes(found: LinearLayout, level: str) -> list[int | None]:
     """The axis of each bit, or None where it only makes copies."""
-    return [next((a for a, step in enumerate(basis) if step), None) for basis in found.bases(level)]
+    axes = _axis_of_bit(found.shape)
+    return [axes[column.bit_length()] for column in found.columns(level)]
 
 
 @lru_cache(1 << 12)
 def spell(found: LinearLayout) -> Layout:
     """An encoding with exactly this form: a blocked one where that is easy to find."""
     shape = found.shape
-    bases = {level: found.bases(level) for level in LEVELS}
     walks = {level: walked_axes(found, level) for level in LEVELS}
-    if not bases[BLOCK] and not any(None in walk for walk in walks.values()):
-        lowest = {}
-        for level in (WARP, LANE):
-            for axis, basis in reversed(list(zip(walks[level], bases[level], strict=True))):
-                lowest[axis] = max(basis)
-        axes = range(len(shape))
-        registers = tuple(lowest.get(axis, shape[axis]) for axis in axes)
-        lanes, warps = (tuple(1 << walks[level].count(a) for a in axes) for level in (LANE, WARP))
+    if not walks[BLOCK] and not any(None in walk for walk in walks.values()):
+        threads = found.columns(LANE) + found.columns(WARP)
+        lowest = dict(zip([*walks[LANE], *walks[WARP]][::-1], threads[::-1], strict=True))
+        axes, starts = range(len(shape)), shifts(shape)
+        registers = tuple([lowest[a] >> starts[a] if a in lowest else shape[a] for a in axes])
+        lanes, warps = (tuple([1 << walks[level].count(a) for a in axes]) for level in (LANE, WARP))
         inner = [a for a in walks[REGISTER] if a is not None and registers[a] > 1]
         for first in ([*inner, *walks[LANE]], [*walks[LANE], *walks[WARP]]):
             order = tuple(dict.fromkeys([*first, *walks[WARP], *reversed(axes)]))
             if linear(guess := blocked(registers, lanes, warps, order), shape) == found:
                 return guess
-    return layout("ttg.linear", **bases)
+    return layout("ttg.linear", **{level: found.bases(level) for level in LEVELS})
 
 
 def _by(sizes: Sequence[int]) -> str:

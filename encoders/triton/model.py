@@ -15,6 +15,7 @@ from .attributes import Layout, is_buffer, is_tensor, layout_of
 from .bridge import RELEASE
 from .buffers import Transfer, in_shared_memory
 from .cloning import Clones
+from .conversions import relayout
 from .indices.alignment import Alignment
 from .indices.audit import Audit
 from .indices.evaluation import Evaluation
@@ -23,7 +24,7 @@ from .layouts import Shape, flaw, is_known
 from .pins import SET_LAYOUT
 from .reading import release_of
 from .releases import RELEASES, Release
-from .steps import Step, is_sound
+from .steps import Step, follows, is_sound
 from .targets import Target
 
 RULES = Registry[Callable[[Op, "Model"], None]]()
@@ -66,10 +67,6 @@ class Link(NamedTuple):
 
 def _is_not(layout: Layout, unwanted: Layout) -> bool:
     return layout is not unwanted
-
-
-def _follows(source: Layout, result: Layout, step: Step, written: object) -> bool:
-    return step.holds(source, result) or (source, result) == written
 
 
 def has_layout(value: Value) -> bool:
@@ -180,7 +177,7 @@ class Model(Builder):
                 free -= op.result.type.size * max(op.result.type.bits, 8) // 8
             elif op.name == CONVERT:
                 layouts, kind = (layout_of(op.operands[0]), layout_of(op.result)), op.result.type
-                taken = max(taken, costs.relayout(*layouts, kind.shape, kind.bits).scratch)
+                taken = max(taken, relayout(*layouts, kind.shape, kind.bits).scratch)
         # A conversion that took it all would leave no room for a second block on the processor.
         return max(free // 4, taken)
 
@@ -301,7 +298,7 @@ class Model(Builder):
         trusted = is_buffer(op.operands[0]) or op.flag("allow_reorder")
         if written and not trusted and not is_sound(step, *pair):
             written = None
-        holds = relation(_follows, step, written)
+        holds = relation(follows, step, written)
         self.require(op, (source, result), holds, rule, message, miscompiles=miscompiles)
         self.links.append(Link(source, result, step))
 

@@ -8,13 +8,19 @@ from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 
+import numpy as np
+
+from ...solver.kinds import Kinds, sorts_cells_of
 from ...solver.layouts.linear import LANE, REGISTER, WARP, LinearLayout
+from ...solver.problem import Domain
 from ..ir.graph import Op
 from . import attributes
 from .attributes import IN_REGISTERS, Layout, layout_of
 from .layouts import LEVELS, Shape, cluster, is_blocked, linear, shifts, sliced, spell, swizzled
 from .nvidia import SHARED
 from .releases import Release
+
+type Pair = tuple[Layout, Layout]
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,8 +36,16 @@ class Step:
     def backward(self, layout: Layout) -> Layout | None:
         return layout
 
+    def of_source(self, layout: Layout) -> Hashable:
+        """What must equal `of_result` of the other side. None equals nothing."""
+        return layout
+
+    def of_result(self, layout: Layout) -> Hashable:
+        return layout
+
     def holds(self, source: Layout, result: Layout) -> bool:
-        return source is result
+        mine = self.of_source(source)
+        return mine is not None and mine == self.of_result(result)
 
     def agrees(self, source: Layout, result: Layout) -> bool:
         """Whether a pair that does not hold is accepted where it is written. None is proposed."""
@@ -51,8 +65,8 @@ class Reduce(Step):
         is_slice = layout.name == "ttg.slice" and layout.get("dim") == self.axis
         return layout.get("parent") if is_slice else None
 
-    def holds(self, source: Layout, result: Layout) -> bool:
-        return self.backward(result) is source
+    def of_result(self, layout: Layout) -> Hashable:
+        return self.backward(layout)
 
     def lifted(self, layout: Layout) -> Layout | None:
         """An operand's layout for a result that is no slice: the whole axis in each thread."""
@@ -84,9 +98,11 @@ class Linear(Step, ABC):
     def backward(self, layout: Layout) -> Layout | None:
         return _inferred(self, layout, False)
 
-    def holds(self, source: Layout, result: Layout) -> bool:
-        image = _image(self, source)
-        return image is not None and image == self.form(result, self.result)
+    def of_source(self, layout: Layout) -> Hashable:
+        return _image(self, layout)
+
+    def of_result(self, layout: Layout) -> Hashable:
+        return self.form(layout, self.result)
 
     def agrees(self, source: Layout, result: Layout) -> bool:
         """Whether the two differ at most in registers that hold copies."""
@@ -210,8 +226,11 @@ class Reversed(Step):
     def backward(self, layout: Layout) -> Layout | None:
         return self.inner.forward(layout)
 
-    def holds(self, source: Layout, result: Layout) -> bool:
-        return self.inner.holds(result, source)
+    def of_source(self, layout: Layout) -> Hashable:
+        return self.inner.of_result(layout)
+
+    def of_result(self, layout: Layout) -> Hashable:
+        return self.inner.of_source(layout)
 
 
 @dataclass(frozen=True, eq=False)
@@ -238,8 +257,25 @@ class TransposeBuffer(Step):
     def backward(self, layout: Layout) -> Layout | None:
         return self._renumbered(layout, self.order)
 
-    def holds(self, source: Layout, result: Layout) -> bool:
-        return self.forward(source) is result
+    def of_source(self, layout: Layout) -> Hashable:
+        return self.forward(layout)
+
+
+def follows(source: Layout, result: Layout, step: Step, written: Pair | None) -> bool:
+    """`written` is a pair that the module states, and that is legal though it does not hold."""
+    return step.holds(source, result) or (source, result) == written
+
+
+@sorts_cells_of(follows)
+def _matches(sources: Domain, results: Domain, step: Step, written: Pair | None) -> Kinds:
+    sides = list(map(step.of_source, sources.values))
+    numbers = {side: number for number, side in enumerate(sides) if side is not None}
+    rows = [numbers.get(side, -1) for side in sides]
+    columns = [numbers.get(side, -2) for side in map(step.of_result, results.values)]
+    matches: Kinds = np.equal.outer(rows, columns)
+    if written and written[0] in sources.index and written[1] in results.index:
+        matches[sources.index[written[0]], results.index[written[1]]] = True
+    return matches
 
 
 def is_sound(step: Step, source: Layout, result: Layout) -> bool:

@@ -10,6 +10,7 @@ from ...ir.graph import Op
 from ...prices import Priced
 from .. import costs
 from ..attributes import Layout
+from ..conversions import relayout
 from ..layouts import Shape, axis_mask
 from ..model import CONVERT, RULES, Model, rule
 from ..rules.reductions import words
@@ -32,7 +33,7 @@ def _beyond_dpp(layout: Layout, whole: Relation, shape: Shape, axis: int, words:
 
 
 def _conversion(source: Layout, result: Layout, shape: Shape, bits: int) -> Work:
-    return costs.relayout(source, result, shape, bits).work
+    return relayout(source, result, shape, bits).work
 
 
 def _is_within(*arguments: Any) -> bool:

@@ -21,6 +21,7 @@ from ...ir.edits import Insert
 from ...ir.graph import Block, Op
 from .. import costs
 from ..attributes import Layout, is_buffer, layout_of
+from ..conversions import relayout
 from ..effects import ASSEMBLY, EXTERN, may_touch_memory, only_computes, sees_threads
 from ..indices.runs import UNKNOWN_BASE
 from ..indices.values import pointee_bits
@@ -68,7 +69,7 @@ def stock_may_synchronize(op: Op) -> bool:
     """Triton also puts barriers before whatever uses shared memory, to guard its reuse."""
     if op.name == CONVERT:
         kind, layouts = op.result.type, map(layout_of, (op.operands[0], op.result))
-        return costs.relayout(*layouts, kind.shape, kind.bits).kind > Conversion.REGISTERS
+        return relayout(*layouts, kind.shape, kind.bits).kind > Conversion.REGISTERS
     if op.name == "tt.reduce":
         return _combines_warps(op, layout_of(op.operands[0])) is not False
     return not only_computes(op) and op.name not in (*_PLAIN_ACCESSES, ASSEMBLY, EXTERN)

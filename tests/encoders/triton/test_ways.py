@@ -9,7 +9,8 @@ from testkit.harness.triton_forms import outcome, ptx, rewritten
 from testkit.kernels.triton import CASES, served
 from testkit.kernels.triton.lowering import lowered
 from tilesat.clients import Client
-from tilesat.encoders.triton import bridge, buffers, costs
+from tilesat.encoders.triton import bridge, buffers
+from tilesat.encoders.triton.conversions import relayout
 from tilesat.encoders.triton.layouts import blocked
 
 client = Client()
@@ -74,7 +75,7 @@ def test_a_small_tile_is_copied_in_whole_vectors_by_fewer_threads_unless_an_auth
 def test_bytes_cost_more_to_convert_where_their_words_must_be_taken_apart():
     def moves(*registers):
         ends = (blocked(each, (4, 8), (4, 1), (1, 0)) for each in registers)
-        return costs.relayout(*ends, (64, 128), 8).work.arithmetic
+        return relayout(*ends, (64, 128), 8).work.arithmetic
 
     assert moves((1, 4), (1, 16)) == 0 < moves((1, 4), (4, 1))
 
