@@ -8,7 +8,7 @@ WGMMA = (
 )
 
 
-def _kernel(body, name, shape, file, line):
+def kernel(body, name, shape, file, line):
     """Each line of the body is at the next line of `file`. With no file, there are no locations."""
     vector, memref = f"vector<{shape}xf32>", f"memref<{shape}xf32>"
     lines = [
@@ -38,7 +38,7 @@ module @{name} attributes {{mosaic_gpu.arch_major = 9 : i32, mosaic_gpu.arch_min
 def squares(name="squares", *, ops=2, shape="64x128", file="model.py", line=10):
     """Solvable. Another `name` makes it another kernel to the cache."""
     body = [f"%v{n + 1} = arith.mulf %v{n}, %v{n} : VECTOR" for n in range(ops)]
-    return _kernel(body, name, shape, file, line)
+    return kernel(body, name, shape, file, line)
 
 
 def conflict(name="conflict", *, file="model.py", line=10):
@@ -49,7 +49,7 @@ def conflict(name="conflict", *, file="model.py", line=10):
         " <{new_layout = #mosaic_gpu.WGStridedFragLayout<[64, 128], 2>}> : (VECTOR) -> VECTOR",
         "%v3 = arith.addf %v1, %v2 : VECTOR",
     ]
-    return _kernel(body, name, "64x128", file, line)
+    return kernel(body, name, "64x128", file, line)
 
 
 def slow(name):
@@ -104,4 +104,4 @@ def tangled(name, ops=1200):
         body.append(f"%t{number} = arith.addf {left}, {right} : VECTOR")
         live.append(f"%t{number}")
     body.append(f"%v{len(body) + 1} = arith.addf %v0, {live[-1]} : VECTOR")
-    return _kernel(body, name, "128x128", None, 0)
+    return kernel(body, name, "128x128", None, 0)

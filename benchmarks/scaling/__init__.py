@@ -1,0 +1,1 @@
+"""Times every verb at a usual size and at ten times that."""
