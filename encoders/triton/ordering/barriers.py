@@ -12,6 +12,7 @@ Either way none is needed if the two are proved to meet only within a thread.
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import compress, filterfalse
 
 from ....solver.layouts import gf2
 from ....solver.layouts.linear import Conversion
@@ -113,6 +114,8 @@ class _Placement:
         self.m, self.assignment, self.exchanges = m, assignment, exchanges
         self.barriers: list[Op] = []
         self._writes = {op: w for op in m.graph.ops if (w := self._effect(op)) is not None}
+        self._writers = {op for op, writes in self._writes.items() if writes}
+        self._moved = set(filterfalse(self._keeps_threads, self._writes))
 
     @cached_property
     def addresses(self) -> Addresses:
@@ -196,15 +199,19 @@ class _Placement:
     ) -> bool:
         if not later:
             return False
-        writers = [op for op in earlier if self._writes[op]]
-        pairs = [(a, b) for b in later for a in (earlier if self._writes[b] else writers)]
-        return len(pairs) > MOST_PAIRS or not all(
-            self._is_safe(a, b, earlier[a] or later[b], loop, provable) for a, b in pairs
-        )
+        rivals = {True: earlier.keys(), False: earlier.keys() & self._writers}
+        if sum(len(rivals[self._writes[b]]) for b in later) > MOST_PAIRS:
+            return True
+        # Two that stock does not order, and that both keep their threads, are as safe as in stock.
+        disturbed = earlier.keys() & self._moved | set(compress(earlier, earlier.values()))
+        for b, ordered in later.items():
+            others = rivals[self._writes[b]]
+            for a in others if ordered or b in self._moved else disturbed & others:
+                if not self._is_safe(a, b, earlier[a] or ordered, loop, provable):
+                    return True
+        return False
 
     def _is_safe(self, a: Op, b: Op, stock_orders: bool, loop: Op | None, provable: bool) -> bool:
-        if not stock_orders and self._keeps_threads(a) and self._keeps_threads(b):
-            return True
         # An atomic, like a volatile load, may tell another block that other addresses are ready.
         if any(op.name not in _PLAIN_ACCESSES or op.flag("isVolatile") for op in (a, b)):
             return False
