@@ -44,8 +44,7 @@ class TpuHook(Hook):
         key, decided = KernelReport.new_key(), list[Decision]()
 
         def report(**fields: Any) -> KernelReport:
-            known = {"key": key, "name": kernel.name, "compiler": "mosaic_tpu"}
-            return KernelReport.model_validate(known | {"outcome": "pending"} | fields)
+            return KernelReport.of(kernel.text(), "mosaic_tpu", key=key, name=kernel.name, **fields)
 
         if kernel.is_sparsecore:
             self.record(report(outcome="passed_by", reason="it runs on SparseCore"))

@@ -51,6 +51,14 @@ class Kernel:
             return self.config.sparse_core_config is not None
         return bool(self.config.device_type == "sparsecore")
 
+    def text(self) -> str:
+        """With its locations. Empty if it cannot be read, which a solve will say."""
+        from ....encoders.ir.mlir import Module
+
+        with suppress(InputError):
+            return Module.parse(self.bytecode, foreign=True).text()
+        return ""
+
     def device_kind(self) -> str:
         """From the mesh in force, or else from the devices that the program is lowered for."""
         import jax

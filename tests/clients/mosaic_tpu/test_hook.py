@@ -10,6 +10,7 @@ import jax
 import pytest
 from jax._src import tpu_custom_call
 from jax._src.pallas.mosaic import error_handling
+from jax.experimental import pallas as pl
 
 from testkit.kernels.mosaic_tpu import KERNELS, shipped
 from testkit.kernels.mosaic_tpu.dumps import INFERRED, promises
@@ -20,7 +21,7 @@ from testkit.oracles.mosaic_tpu.scripted import TRANSIENT, Scripted
 from testkit.oracles.mosaic_tpu.verdicts import bits, is_exact, lowered
 from tilesat.clients import Client, InputError, LayoutConflict, NoAnswer, mosaic_tpu
 from tilesat.clients.hook import TilesatWarning
-from tilesat.clients.mosaic_tpu.libtpu import compiler
+from tilesat.clients.mosaic_tpu.libtpu import calls, compiler
 from tilesat.clients.mosaic_tpu.libtpu.child import LOADED, failure
 from tilesat.clients.mosaic_tpu.libtpu.compiler import Compiler
 
@@ -149,6 +150,22 @@ def test_with_no_libtpu_the_module_is_left_alone_and_the_hook_says_so(monkeypatc
     assert after.config is before.config and not hook.results
     with pytest.raises(NoAnswer, match="no libtpu"):
         lowered(KERNELS["td_error"], "v5e", on_error="raise")
+
+
+@pytest.mark.filterwarnings("ignore::tilesat.clients.TilesatWarning")
+@pytest.mark.parametrize(("stock", "outcome"), [(50, "kept"), (TRANSIENT, "fallen_back")])
+def test_the_report_places_each_kernel_and_only_an_answer_is_a_decision(stock, outcome):
+    def shifted(x, out):
+        out[...] = x[1:] * x[1:] - x[:-1]
+
+    call = pl.pallas_call(shifted, out_shape=jax.ShapeDtypeStruct((128, 256), "float32"))
+    with mosaic_tpu.install(cache=False) as hook:
+        hook.compiler = Scripted(stock)
+        calls.lower(call, [jax.ShapeDtypeStruct((129, 256), "float32")], "v5e")
+    (kernel,) = hook.report().kernels
+    assert (kernel.name, kernel.outcome, kernel.file) == ("shifted", outcome, __file__)
+    assert kernel.line == shifted.__code__.co_firstlineno + 1
+    assert len(hook.decisions) == len(hook.results) == (outcome == "kept")
 
 
 def test_installing_starts_nothing_and_uninstalling_restores_jax(monkeypatch):
