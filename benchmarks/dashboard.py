@@ -1,6 +1,7 @@
 """How long a large solve takes to open in the dashboard, and how smooth a 256x256 picture is.
 
 python -m benchmarks.dashboard
+python -m benchmarks.dashboard --screenshot docs/dashboard.png
 """
 
 import argparse
@@ -21,6 +22,7 @@ from testkit.inputs.runs import run_of
 from testkit.inputs.small_modules import squares
 
 JSON = {"content-type": "application/json"}
+SCREENSHOT = {"width": 1480, "height": 850}
 
 # Resolves in the frame after the source, the IR and the graph are all in the document.
 OPENED = """() => new Promise((resolve) => {
@@ -143,10 +145,31 @@ def large_run(page, url, repeats):
         print(f"a run of 1,000 kernels, with {rows}: {statistics.median(seconds):.2f} s")
 
 
+def screenshot(browser, url, path):
+    """Of a bundled example, whose paths are relative, with an op selected and explained."""
+    page = browser.new_page(viewport=SCREENSHOT, device_scale_factor=1.25)
+    page.goto(url)
+    page.get_by_role("button", name="Causal flash attention").click()
+    for pane, text in (("Source", "p, decay"), ("IR", "math.exp")):
+        page.get_by_role("region", name=pane, exact=True).get_by_text(text).first.click()
+    page.reload()  # The clicks scrolled the panes sideways. The address keeps the selection.
+    page.get_by_role("button", name="Why this layout?").click()
+    page.get_by_text("the next best").wait_for()
+    page.locator(".thumbnail canvas").wait_for()
+    page.mouse.move(0, 0)
+    page.screenshot(path=path)
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--repeats", type=int, default=3)
-    repeats = parser.parse_args().repeats
+    parser.add_argument("--screenshot", metavar="PNG", help="only take the manual's picture")
+    arguments = parser.parse_args()
+    if arguments.screenshot:
+        with serving("--workers", "1") as url, chromium() as browser:
+            screenshot(browser, url, arguments.screenshot)
+        return
+    repeats = arguments.repeats
     modules = {"unrolled attention": attention(), "a chain of vector ops": squares(ops=3000)}
     with serving("--workers", "1") as url, chromium() as browser:
         page = browser.new_page(viewport=LAPTOP)
