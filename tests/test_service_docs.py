@@ -18,9 +18,10 @@ from testkit.harness.missing import missing_program
 from testkit.inputs.small_modules import conflict, squares
 from tilesat.clients import Client, NoAnswer
 from tilesat.clients.cli import create_app
+from tilesat.clients.cli.batch import SUFFIXES
 from tilesat.clients.transport import remote
 from tilesat.service.metrics import Metrics
-from tilesat.service.schemas import Options
+from tilesat.service.schemas import Options, Result
 from tilesat.service.settings import Settings
 
 ROOT = Path(__file__).parents[1]
@@ -63,6 +64,12 @@ def test_every_option_setting_and_metric_is_documented():
     assert [name for name in Settings.model_fields if f"`TILESAT_{name.upper()}`" not in FARM] == []
     metrics = [metric.name for metric in Metrics().registry.collect()]
     assert [name for name in metrics if name.startswith("tilesat") and name not in FARM] == []
+
+
+def test_every_command_suffix_and_field_of_a_result_is_documented():
+    commands = typer.main.get_command(create_app()).commands
+    names = [*commands, *SUFFIXES, *Result.model_fields]
+    assert [name for name in names if f"`{name}`" not in API] == []
 
 
 def test_tls_works_with_a_private_authority_and_only_with_it(tmp_path, monkeypatch):
