@@ -113,9 +113,10 @@ def _check_one_module(text: str) -> None:
             outermost.append(start)
     if len(outermost) > 1:
         first, second = (text.count("\n", 0, start) + 1 for start in outermost[:2])
+        parting = "" if "// -----" in text else "put a line of `// -----` between them, and "
         detail = (
             f"the file holds several modules (one starts on line {first}, the next on line"
-            f" {second}): put a line of `// -----` between them, and use `tilesat solve`"
+            f" {second}): {parting}use `tilesat solve`"
         )
         raise InputError("several_modules", detail)
 

@@ -6,7 +6,9 @@ conversion. A variable's candidates are what the kept plans bring to it.
 """
 
 from collections import defaultdict, deque
-from math import inf
+from functools import cache
+from itertools import starmap
+from math import inf, isfinite
 
 from ...solver.problem import EQUAL, Relation, Variable, domain, relation
 from .attributes import Layout, is_tensor
@@ -59,7 +61,7 @@ class Space:
             elif len(scope) == 2 and (fixed := self._fixed.get(self.group[scope[1]])):
                 self._costs[self.group[scope[0]]][relation(_given, amount, fixed[0])] += weight
         self._plans: dict[tuple[Variable, Layout], Plan] = {}
-        self._scores: dict[tuple[Variable, Layout], float] = {}
+        self._score = cache(self._own_cost)
 
     def _groups(self) -> list[Variable]:
         group = list(range(len(self.model.stated)))
@@ -75,14 +77,12 @@ class Space:
                 group[high] = low
         return [find(variable) for variable in range(len(group))]
 
-    def _across(self, layout: Layout, step: Step | None, forward: bool) -> Layout | None:
-        if step is None:
-            return layout
+    def _across(self, layout: Layout, step: Step, forward: bool) -> Layout | None:
         found = step.forward(layout) if forward else step.backward(layout)
+        if found is not None or not self.model.wide:
+            return found
         inner = step.inner if isinstance(step, Reversed) else step
-        if found is None and self.model.wide and isinstance(inner, Reduce):
-            return inner.lifted(layout)
-        return found
+        return inner.lifted(layout) if isinstance(inner, Reduce) else None
 
     def _plan(self, start: Variable, layout: Layout) -> Plan:
         if known := self._plans.get((start, layout)):
@@ -98,23 +98,22 @@ class Space:
                 # To explain a conflict, a written layout needs rivals that it rules out.
                 if other in plan or (other in self._fixed and not self.model.wide):
                     continue
-                if (found := self._across(layout, step, forward)) is not None:
-                    # What an op demands comes before what would only spare a conversion.
-                    (pending.append if step is None else pending.appendleft)((other, found))
+                # What an op demands comes before what would only spare a conversion.
+                if step is None:
+                    pending.append((other, layout))
+                elif (found := self._across(layout, step, forward)) is not None:
+                    pending.appendleft((other, found))
         # From any other free group that it reaches, the same plan would be found again.
         if len(plan) < REACH and start not in self._fixed:
             self._plans.update(dict.fromkeys(plan.items(), plan))
         return plan
 
-    def _score(self, group: Variable, layout: Layout) -> float:
+    def _own_cost(self, group: Variable, layout: Layout) -> float:
         """What a group's own ops cost under a layout."""
-        score = self._scores.get((group, layout))
-        if score is None:
-            legal = all(holds(layout) for holds in self._limits[group])
-            costs = self._costs[group].items()
-            score = sum([weight * amount(layout) for amount, weight in costs]) if legal else inf
-            self._scores[group, layout] = score
-        return score
+        for holds in self._limits[group]:
+            if not holds(layout):
+                return inf
+        return sum([weight * amount(layout) for amount, weight in self._costs[group].items()])
 
     def _adopt(self, plan: Plan) -> None:
         """Whole, if there is room where it starts: half a plan needs a conversion."""
@@ -129,19 +128,19 @@ class Space:
         """The best for the whole region, and the best for this group alone."""
         plans = [self._plan(group, layout) for layout in family if self._score(group, layout) < inf]
         count = len(plans) if self._wide else PLANS_PER_FAMILY
-        least: dict[Variable, float] = defaultdict(lambda: inf)
-        for plan in plans:
-            for member, layout in plan.items():
-                least[member] = min(least[member], self._score(member, layout))
+        scored = [(plan, list(starmap(self._score, plan.items()))) for plan in plans]
+        least: dict[Variable, float] = {}
+        for plan, scores in scored:
+            for member, score in zip(plan, scores, strict=True):
+                if score < least.get(member, inf):
+                    least[member] = score
 
-        def regret(plan: Plan) -> tuple[int, float]:
-            losses = [
-                self._score(g, layout) - least[g] for g, layout in plan.items() if least[g] < inf
-            ]
-            return losses.count(inf) - len(plan), sum([loss for loss in losses if loss < inf])
+        def regret(each: tuple[Plan, list[float]]) -> tuple[int, float]:
+            losses = [score - least[g] for g, score in zip(*each, strict=True) if g in least]
+            return losses.count(inf) - len(each[0]), sum(filter(isfinite, losses))
 
         alone = sorted(plans, key=lambda plan: self._score(group, plan[group]))
-        return sorted(plans, key=regret)[:count] + alone[:1]
+        return [plan for plan, _ in sorted(scored, key=regret)[:count]] + alone[:1]
 
     def _default(self, variable: Variable) -> tuple[Layout, ...]:
         model = self.model

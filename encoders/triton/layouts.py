@@ -10,7 +10,7 @@ from math import prod
 
 from ...solver.layouts.gf2 import log2
 from ...solver.layouts.linear import BLOCK, LANE, OFFSET, REGISTER, WARP, LinearLayout
-from .attributes import SHORT_NAMES, Layout, layout
+from .attributes import SHORT_NAMES, Layout, interned, layout
 
 type Shape = tuple[int, ...]
 type Form = Callable[[Layout, Shape], LinearLayout]
@@ -20,6 +20,8 @@ type Step = tuple[str, int | None, int]
 LEVELS = (REGISTER, LANE, WARP, BLOCK)
 
 _COUNTS = {level: f"each count of {level}s" for level in LEVELS}
+_BLOCKED_NAMES = ("sizePerThread", "threadsPerWarp", "warpsPerCTA", "order")
+_BLOCKED_TEXT = "#ttg.blocked<{{" + ", ".join(f"{name} = {{}}" for name in _BLOCKED_NAMES) + "}}>"
 _NO_COLUMNS: tuple[int, ...] = ()
 _FORMS: dict[str, Form] = {}
 _OPERAND_FORMS: dict[str, Form] = {}
@@ -142,9 +144,9 @@ def per_block(encoding: Layout, shape: Shape) -> Shape:
 
 @lru_cache(1 << 12)
 def blocked(registers: Shape, lanes: Shape, warps: Shape, order: Shape) -> Layout:
-    return layout(
-        "ttg.blocked", sizePerThread=registers, threadsPerWarp=lanes, warpsPerCTA=warps, order=order
-    )
+    """Spelled here, since a search makes many."""
+    fields = dict(zip(_BLOCKED_NAMES, (registers, lanes, warps, order), strict=True))
+    return interned("ttg.blocked", fields, _BLOCKED_TEXT.format(*map(list, fields.values())))
 
 
 def is_blocked(encoding: Layout) -> bool:
@@ -178,7 +180,7 @@ def swizzled(vector: int, per_phase: int, phases: int, order: Shape) -> Layout:
     )
 
 
-_BLOCKED_FIELDS = ((REGISTER, "sizePerThread"), (LANE, "threadsPerWarp"), (WARP, "warpsPerCTA"))
+_BLOCKED_FIELDS = tuple(zip((REGISTER, LANE, WARP), _BLOCKED_NAMES, strict=False))
 
 
 @form("ttg.blocked")

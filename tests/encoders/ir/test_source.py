@@ -41,7 +41,9 @@ def test_an_invisible_character_is_named_unless_it_is_in_a_string_or_comment(str
 @pytest.mark.parametrize("between", ["", "// -----\n", "// -----// IR Dump After cse //----- //\n"])
 @pytest.mark.parametrize("module", [CLEAN, '#a = 1\n"builtin.module"() ({\n}) : () -> ()\n'])
 def test_several_modules_are_refused_as_such(module, between):
-    assert refusal(module + between + module).code == "several_modules"
+    error = refusal(module + between + module)
+    assert error.code == "several_modules"
+    assert ("put a line" in error.detail) == (not between)
 
 
 def test_a_module_inside_another_is_not_a_second_one():
