@@ -5,6 +5,7 @@ from typing import Any
 from .attributes import Layout
 from .layouts import LEVELS, cluster, own_shape
 
+WMMA_OF_BASES = "AMDWMMALayout, given bases,"
 CONSTRUCTORS = {
     "BlockedLayout": (
         "blocked",
@@ -26,6 +27,11 @@ CONSTRUCTORS = {
         "amd_wmma",
         "version transposed:isTranspose warps_per_cta:warpsPerCTA instr_shape:instrShape "
         "tiles_per_warp:tilesPerWarp",
+    ),
+    WMMA_OF_BASES: (
+        "amd_wmma",
+        "version transposed:isTranspose warp_bases reg_bases instr_shape:instrShape "
+        "cga_layout rank",
     ),
     "SwizzledSharedLayout": ("swizzled_shared", "vec per_phase:perPhase max_phase:maxPhase order"),
     "NVMMASharedLayout": (

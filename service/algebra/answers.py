@@ -21,7 +21,7 @@ from ...solver.layouts.linear import LinearLayout
 from ...solver.layouts.shared import SharedLayout, Tile, plain
 from ...solver.layouts.swizzle import NoLayout, Synthesis, synthesize
 from ..errors import LimitReached
-from . import pallas_words, tpu_words, triton_words
+from . import gluon_words, pallas_words, tpu_words, triton_words
 from .limits import check_layout, check_swizzle
 from .schemas import (
     AccessReport,
@@ -56,7 +56,7 @@ def _refusals(source: str, text: str = "") -> Iterator[None]:
 
 def readable(text: str) -> tuple[str, Vocabulary]:
     text, triton = triton_words.vocabulary(text)
-    return text, triton | pallas_words.VOCABULARY | tpu_words.VOCABULARY
+    return text, triton | gluon_words.VOCABULARY | pallas_words.VOCABULARY | tpu_words.VOCABULARY
 
 
 def _picture(grid: pictures.Grid, heading: str) -> Picture:

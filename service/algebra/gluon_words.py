@@ -1,16 +1,23 @@
 """Triton's layouts as calls: Gluon's constructors, and the `kind(fields)` of tilesat's messages."""
 
-from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 from typing import Any
 
 from ...encoders.triton import attributes, layouts, nvidia, tensor_memory
-from ...encoders.triton.constructors import CONSTRUCTORS, parameters
+from ...encoders.triton.constructors import CONSTRUCTORS, WMMA_OF_BASES, parameters
 from ...solver.layouts.convert import to_cute
-from ...solver.layouts.cute.notation import called
 from ...solver.layouts.cute.vocabulary import integer
-from ...solver.layouts.expression import MAX_RANK, Pattern, integers, items, own_shape, slice_of
+from ...solver.layouts.expression import (
+    MAX_RANK,
+    Pattern,
+    Vocabulary,
+    integers,
+    items,
+    linear,
+    own_shape,
+    slice_of,
+)
 from ...solver.layouts.linear import BLOCK, LANE, OFFSET, REGISTER, WARP, LinearLayout
 from ...solver.layouts.spelling import with_padding
 
@@ -101,6 +108,9 @@ def _encoded(kind: str, /, shape: Any = None, **fields: Any) -> Any:
     name = f"ttng.{kind}" if f"ttng.{kind}" in _TENSOR_MEMORY else f"ttg.{kind}"
     if name == nvidia.MMA and (version := fields.pop("version", None)):
         fields["versionMajor"] = integers(version)[0]
+    if "warp_bases" in fields:
+        tiles, warps = fields.pop("reg_bases", ()), fields.pop("warp_bases")
+        fields["ctaLayout"] = {REGISTER: tiles, WARP: warps}
     if name == nvidia.SHARED:
         fields.setdefault("transposed", False)
     if name == tensor_memory.MATRIX and "block" in fields:
@@ -116,40 +126,34 @@ def _are_bases(value: Any) -> bool:
     return all(isinstance(item, tuple) for item in items(value))
 
 
-def _wmma_of_bases(
-    version: Any,
-    transposed: Any,
-    warp_bases: Any,
-    reg_bases: Any = None,
-    instr_shape: Any = None,
-    cga_layout: Any = None,
-    rank: Any = None,
-    *,
-    shape: Any = None,
-) -> Any:
-    bases = {"register": reg_bases or (), "warp": warp_bases}
-    fields = {"version": version, "isTranspose": transposed, "ctaLayout": bases, "rank": rank}
-    return _encoded("amd_wmma", shape, **fields, instrShape=instr_shape, CGALayout=cga_layout)
+def _constructed(name: str, /, *given: Any, **named: Any) -> Any:
+    fields = parameters(name) | {"cga_layout": "CGALayout", "shape": "shape"}
+    if len(given) > len(fields) or not set(named) <= set(list(fields)[len(given) :]):
+        raise ValueError(f"{name} takes {', '.join(fields)}, each once")
+    values = dict(zip(fields, given, strict=False)) | named
+    return _encoded(CONSTRUCTORS[name][0], **{fields[word]: v for word, v in values.items()})
 
 
 def _wmma(*given: Any, **named: Any) -> Any:
     """Triton 3.9's constructor takes bases where 3.6's takes counts."""
     has_bases = "warp_bases" in named or (len(given) > 2 and _are_bases(given[2]))
-    build = _wmma_of_bases if has_bases else _constructor("AMDWMMALayout")
-    return called("AMDWMMALayout", build, *given, **named)
+    return _constructed(WMMA_OF_BASES if has_bases else "AMDWMMALayout", *given, **named)
 
 
-def _constructor(name: str) -> Callable[..., Any]:
-    kind, _ = CONSTRUCTORS[name]
-    fields = parameters(name) | {"cga_layout": "CGALayout", "shape": "shape"}
+def _blocked(
+    size_per_thread: Any, threads_per_warp: Any, warps_per_cta: Any, order: Any, *, shape: Any
+) -> Any:
+    lists = size_per_thread, threads_per_warp, warps_per_cta, order
+    if any(sorted(integers(order)) != [*range(len(integers(each)))] for each in lists):
+        raise ValueError("a blocked layout needs each of its axes in every list")
+    return pattern_of(layouts.blocked(*lists)).at(shape)
 
-    def call(*given: Any, **named: Any) -> Any:
-        if len(given) > len(fields) or not set(named) <= set(list(fields)[len(given) :]):
-            raise ValueError(f"{name} takes {', '.join(fields)}, each once")
-        values = dict(zip(fields, given, strict=False)) | named
-        return _encoded(kind, **{fields[argument]: value for argument, value in values.items()})
 
-    return call
+def _linear(
+    reg_bases: Any, lane_bases: Any, warp_bases: Any, block_bases: Any, own: Any = (), *, shape: Any
+) -> Any:
+    bases = zip(layouts.LEVELS, (reg_bases, lane_bases, warp_bases, block_bases), strict=True)
+    return linear(**dict(bases), shape=own or shape)
 
 
 def _slice(first: Any, second: Any, *, shape: Any = None) -> Any:
@@ -158,13 +162,10 @@ def _slice(first: Any, second: Any, *, shape: Any = None) -> Any:
     return slice_of(first, second)
 
 
-_KINDS = {kind for kind, _ in CONSTRUCTORS.values()} - {"blocked", "slice"} | {
-    "amd_rotating_shared"
-}
-FUNCTIONS: dict[str, Callable[..., Any]] = {
-    **{name: _constructor(name) for name in CONSTRUCTORS},
-    **{kind: partial(_encoded, kind) for kind in _KINDS},
-    "slice": _slice,
-    "on_shape": _on_shape,
-    "AMDWMMALayout": _wmma,
-}
+_KINDS = {kind for kind, _ in CONSTRUCTORS.values()} | {"amd_rotating_shared"}
+VOCABULARY = Vocabulary(
+    {name: partial(_constructed, name) for name in CONSTRUCTORS if name != WMMA_OF_BASES}
+    | {kind: partial(_encoded, kind) for kind in _KINDS}
+    | {"slice": _slice, "on_shape": _on_shape, "AMDWMMALayout": _wmma},
+    of_the_tile={"blocked": _blocked, "DistributedLinearLayout": _linear},
+)

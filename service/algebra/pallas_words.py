@@ -38,7 +38,8 @@ def _pattern(layout: Tiled, shape: Any = None) -> Any:
         for dims in (layout.warps, layout.lanes)
     )
     rest = layout.tiles, warps, lanes, layout.vector_dim
-    return Pattern(lambda on: distributed.mosaic_tiled(on, *rest), lambda: layout.tile).at(shape)
+    own = layout.tile if layout.tiles else ()
+    return Pattern(lambda on: distributed.mosaic_tiled(on, *rest), lambda: own).at(shape)
 
 
 def _member(name: str, /, *given: Any, shape: Any = None, **by_name: Any) -> Any:
@@ -93,6 +94,14 @@ def _tiled(
     )
     tiles = tuple(tuple(integers(tile)) for tile in items(tiling))
     return _pattern(Tiled(tiles, warps, lanes, integer(vector_dim)), shape)
+
+
+def _tiled_by_index(
+    tiles: Any, warp_dims: Any, lane_dims: Any, vector_dim: Any, *, shape: Any
+) -> Any:
+    if any(type(dim) is int and dim > 0 for dim in items(warp_dims) + items(lane_dims)):
+        raise ValueError("dims count from the end, from -1, and copies are written Replicated(n)")
+    return _tiled(tiles, warp_dims, lane_dims, vector_dim, shape=shape)
 
 
 def _strided(shape: Any = None, vec_size: Any = None) -> Any:
@@ -173,6 +182,7 @@ VOCABULARY = Vocabulary(
         "_WGMMA_ACC_32BIT": partial(_pattern, named.WGMMA_ACC_32BIT),
         "TILED": _tiled,
         "TiledLayout": _tiled,
+        "Replicated": lambda times: distributed.Replicated(integer(times)),
         "Tiling": lambda tiles: tiles,
         "WG_STRIDED": _strided,
         "WG_SPLAT": _splat,
@@ -192,5 +202,10 @@ VOCABULARY = Vocabulary(
         r"(?:jnp|np)\.(?:b?float|u?int)\d{1,2}\w*": lambda name: int(
             "".join(filter(str.isdigit, name.partition("_")[0])), 10
         ),
+    },
+    of_the_tile={
+        "tiled": _tiled_by_index,
+        "strided": lambda vec_size, *, shape: _strided(shape, vec_size),
+        "wgmma": partial(_pattern, named.WGMMA),
     },
 )

@@ -7,7 +7,7 @@ from ...encoders.ir.graph import parse_type
 from ...encoders.triton import attributes
 from ...encoders.triton.amd import spelling as amd
 from ...solver.layouts.expression import MAX_RANK, Pattern, Vocabulary, shaped
-from .gluon_words import FUNCTIONS, pattern_of
+from .gluon_words import pattern_of
 
 _ALIAS = re.compile(r"^[ \t\ufeff]*(#\w+) = (#.*?)\s*$", re.M)
 _SIZES = r"\d{1,9}(?:x\d{1,9})*"
@@ -90,4 +90,4 @@ def vocabulary(text: str) -> tuple[str, Vocabulary]:
         _AMD.pattern: _short_amd,
         r"""["']?(?:kThenMn|mnThenK)["']?""": lambda order: order.strip("\"'"),
     }
-    return text, Vocabulary(FUNCTIONS, literals)
+    return text, Vocabulary(literals=literals)

@@ -48,10 +48,11 @@ class Vocabulary:
 
     functions: Functions = field(default_factory=dict)
     literals: Literals = field(default_factory=dict)
+    of_the_tile: Functions = field(default_factory=dict)
+    """Functions whose `shape` can be left out in an access, where it is the tile's."""
 
     def __or__(self, other: "Vocabulary") -> "Vocabulary":
-        functions = {**self.functions, **other.functions}
-        return Vocabulary(functions, {**self.literals, **other.literals})
+        return Vocabulary(**{k: {**v, **vars(other)[k]} for k, v in vars(self).items()})
 
 
 def items(value: Any) -> tuple[Any, ...]:
@@ -115,61 +116,14 @@ def _checked(function: Callable[..., Any], *checks: Callable[[Any], Any]) -> Cal
     return call
 
 
-def _register_layouts(tile_shape: Sequence[int] | None) -> _Functions:
-    """Their `shape` argument can be left out in an access, where it is the tile's."""
+def _outputs(**sizes: Any) -> dict[str, int]:
+    return dict(zip(sizes, integers(tuple(sizes.values())), strict=True))
 
-    def shape_of(shape: Any) -> list[int]:
-        if shape is None and tile_shape is None:
-            raise ValueError("give the tensor's shape, as in shape=[64, 64]")
-        return integers(tuple(tile_shape or ()) if shape is None else shape)
 
-    def outputs(**sizes: Any) -> dict[str, int]:
-        return dict(zip(sizes, integers(tuple(sizes.values())), strict=True))
-
-    def linear(*, shape: Any = None, **bases: Any) -> LinearLayout:
-        images = {name: [integers(b) for b in items(each)] for name, each in bases.items()}
-        shape = shape or tile_shape or tuple(own_shape(*bases.values()))
-        return LinearLayout(images, shape if isinstance(shape, dict) else shape_of(shape))
-
-    def gluon_linear(
-        reg_bases: Any, lane_bases: Any, warp_bases: Any, block_bases: Any, shape: Any
-    ) -> LinearLayout:
-        bases = {REGISTER: reg_bases, LANE: lane_bases, WARP: warp_bases, BLOCK: block_bases}
-        return linear(shape=shape, **bases)
-
-    def blocked(
-        size_per_thread: Any,
-        threads_per_warp: Any,
-        warps_per_cta: Any,
-        order: Any,
-        *,
-        shape: Any = None,
-    ) -> LinearLayout:
-        lists = map(integers, (size_per_thread, threads_per_warp, warps_per_cta, order))
-        return distributed.blocked(shape_of(shape), *lists)
-
-    def tiled(
-        tiles: Any, warp_dims: Any, lane_dims: Any, vector_dim: Any, *, shape: Any = None
-    ) -> LinearLayout:
-        warps, lanes = (
-            [d if isinstance(d, distributed.Replicated) else integer(d) for d in items(dims)]
-            for dims in (warp_dims, lane_dims)
-        )
-        tiles = [integers(tile) for tile in items(tiles)]
-        return distributed.mosaic_tiled(shape_of(shape), tiles, warps, lanes, integer(vector_dim))
-
-    def strided(vec_size: Any, *, shape: Any = None) -> LinearLayout:
-        return distributed.mosaic_strided(shape_of(shape), integer(vec_size))
-
-    def wgmma(*, shape: Any = None) -> LinearLayout:
-        return distributed.wgmma(shape_of(shape))
-
-    functions: _Functions = {
-        f.__name__: f for f in (outputs, linear, blocked, tiled, strided, wgmma)
-    }
-    functions |= {"BlockedLayout": blocked, "DistributedLinearLayout": gluon_linear}
-    functions["Replicated"] = lambda times: distributed.Replicated(integer(times))
-    return {name: _checked(function) for name, function in functions.items()}
+def linear(*, shape: Any = None, **bases: Any) -> LinearLayout:
+    images = {name: [integers(b) for b in items(each)] for name, each in bases.items()}
+    shape = shape or tuple(own_shape(*bases.values()))
+    return LinearLayout(images, shape if isinstance(shape, dict) else integers(shape))
 
 
 def _to_linear(layout: Any, shape: Any = None) -> LinearLayout:
@@ -204,6 +158,7 @@ _ON_A_LAYOUT = (
 _ON_A_FUNCTION = "composition right_inverse left_inverse"
 _ALGEBRA: _Functions = {
     **vocabulary.FUNCTIONS,
+    "outputs": _outputs,
     "to_linear": _checked(_to_linear),
     "to_cute": _checked(to_cute, _linear),
     "compose": _checked(LinearLayout.compose, _linear, _linear),
@@ -234,12 +189,19 @@ def _all_shaped(value: Any, shape: tuple[int, ...] | None) -> Any:
     return parts[0] if len(value) == 1 and isinstance(value[0], Pattern) else parts
 
 
+def _on_tile(name: str, function: Callable[..., Any], tile_shape: Any) -> Callable[..., Any]:
+    def call(*given: Any, shape: Any = None, **named: Any) -> Any:
+        return called(name, function, *given, shape=shape or tile_shape, **named)
+
+    return _checked(call)
+
+
 def _read(
     text: str, more: Vocabulary | None, shape: tuple[int, ...] | None, **patterns: Any
 ) -> Any:
-    more = more or Vocabulary()
-    functions = _ALGEBRA | _register_layouts(shape) | {**more.functions, **patterns}
-    value = read(text, functions, more.literals)
+    words = Vocabulary(_ALGEBRA, of_the_tile={"linear": linear}) | (more or Vocabulary())
+    on_tile = {name: _on_tile(name, f, shape) for name, f in words.of_the_tile.items()}
+    value = read(text, {**words.functions, **on_tile, **patterns}, words.literals)
     try:
         return _all_shaped(value, shape)
     except ValueError as error:

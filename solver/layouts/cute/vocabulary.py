@@ -133,7 +133,7 @@ def _recast_layout(*given: Any, mode: Any = None, **named: Any) -> Any:
         return recast.recast_layout(integer(new_type_bits), integer(old_type_bits), src_layout)
 
     if mode is not None:
-        if [type(each) for each in mode] != [_ElementType] * 2:
+        if not isinstance(mode, tuple) or list(map(type, mode)) != [_ElementType] * 2:
             raise ValueError(
                 "write recast_layout<OldType, NewType>(L) with types such as half_t, "
                 "or recast_layout(new_bits, old_bits, L)"

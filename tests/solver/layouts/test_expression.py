@@ -8,14 +8,20 @@ from testkit.inputs.random_layouts import seeded
 from tilesat.encoders.errors import InputError
 from tilesat.service.algebra import answers
 from tilesat.service.algebra.schemas import LayoutRequest
-from tilesat.solver.layouts import distributed
+from tilesat.solver.layouts import distributed, expression
 from tilesat.solver.layouts.cute.notation import NotationError
 from tilesat.solver.layouts.cute.tuples import show
-from tilesat.solver.layouts.expression import evaluate, read_access, read_shared
+from tilesat.solver.layouts.expression import read_access, read_shared
 from tilesat.solver.layouts.shared import Tile
 
 TILE = Tile.of((64, 64), 16)
 BLOCKED = "blocked([1,2],[4,8],[1,1],[1,0],shape=[8,16])"
+_, WORDS = answers.readable("")
+FUNCTIONS = sorted({*expression._ALGEBRA, *WORDS.functions, *WORDS.of_the_tile, "linear"})
+
+
+def evaluate(text):
+    return expression.evaluate(text, WORDS)
 
 
 @pytest.mark.parametrize(
@@ -50,6 +56,10 @@ def test_expressions_have_their_values(text, value):
         ("coalesce()", 1, "missing a required argument"),
         ("open('x')", 1, "unknown name 'open'"),
         ("invert(4:1)", 1, "expected a linear layout"),
+        ("size(blocked([1], [4,8], [4], [0]))", 6, "each of its axes in every list"),
+        ("tiled([[32,4]], [4], [-2], -1)", 1, r"Replicated\(n\)"),
+        ("TILED([], [], [-2], -1)", 1, "a shape has"),
+        ("recast_layout(8:1, mode=4)", 1, "OldType, NewType"),
         ("(4,6,8):(2,3,5) o 6:3", 17, "no layout is"),
     ],
 )
@@ -76,14 +86,8 @@ def test_oversized_text_is_refused(text):
     assert caught.value.too_large
 
 
-def names(read):
-    with pytest.raises(NotationError) as caught:
-        read("unknown")
-    return caught.value.reason.partition(": use ")[2].split(", ")
-
-
 def access(text):
-    return read_access(text, TILE, False, 32, 4)
+    return read_access(text, TILE, False, 32, 4, WORDS)
 
 
 ATOMS = ["0", "1", "2", "-1", "8", "_", "True", "()", "(2,4)", "[1,0]", "[[1,0]]", "4:2", "():()"]
@@ -97,13 +101,13 @@ ATOMS += [
 ATOMS += ["linear(a=[[1]], shape=[2])", "Replicated(2)", "outputs(x=2)"]
 
 
-def expression(rng, functions, depth=2):
+def any_text(rng, functions, depth=2):
     if depth == 0 or rng.random() < 0.3 * (2 - depth):
         return rng.choice(ATOMS)
-    parts = [expression(rng, functions, depth - 1) for _ in range(rng.choice([1, 1, 2, 2, 3, 4]))]
+    parts = [any_text(rng, functions, depth - 1) for _ in range(rng.choice([1, 1, 2, 2, 3, 4]))]
     if rng.random() < 0.2:
         parts[-1] = f"{rng.choice(['shape', 'vector', 'lane', 'weight', 'profile'])}={parts[-1]}"
-    items, first = ",".join(parts), expression(rng, functions, depth - 1)
+    items, first = ",".join(parts), any_text(rng, functions, depth - 1)
     call = f"{rng.choice(functions)}({items})"
     others = [
         f"({items})",
@@ -118,12 +122,12 @@ def expression(rng, functions, depth=2):
 @settings(max_examples=15)
 @given(seeded)
 def test_any_expression_has_a_value_or_a_reason(rng):
-    functions, patterns = names(evaluate), names(access)
+    patterns = ["rows", "columns", "ldmatrix", "access", *WORDS.of_the_tile]
     for _ in range(40):
         with contextlib.suppress(InputError):
-            assert answers.layout(LayoutRequest(expression=expression(rng, functions))).text
+            assert answers.layout(LayoutRequest(expression=any_text(rng, FUNCTIONS))).text
         with contextlib.suppress(ValueError):
-            assert access(expression(rng, patterns)).weight >= 1
+            assert access(any_text(rng, patterns)).weight >= 1
 
 
 @given(st.text("(),:<>[]=_o-0123 Sw\n\x00é", max_size=20))
@@ -149,6 +153,25 @@ def test_an_access_can_be_written_as_each_compiler_writes_it():
         8,
         3,
     )
+
+
+@pytest.mark.parametrize(
+    ("short", "compilers"),
+    [
+        ("blocked([1,2], [4,8], [2,2], [1,0])", "gl.BlockedLayout([1,2], [4,8], [2,2], [1,0])"),
+        (
+            "tiled([[32,4]], [Replicated(4)], [-2], -1)",
+            "TILED([[32,4]], [Replicated(4)], [-2], -1)",
+        ),
+        ("strided(4)", "WG_STRIDED(vec_size=4)"),
+        ("wgmma", "plgpu.Layout.WGMMA"),
+    ],
+)
+def test_a_short_word_means_the_compilers_own_on_any_shape(short, compilers):
+    assert evaluate(short) == evaluate(compilers)
+    assert access(short) == access(compilers)
+    turned = evaluate(f"transpose(on_shape({compilers}, [64,64]), [1,0])")
+    assert access(f"transpose({short}, [1,0])").layout == turned
 
 
 def test_a_buffers_present_layout_is_read():
