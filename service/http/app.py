@@ -128,7 +128,7 @@ def create_app(settings: Settings | None = None, host: str = "127.0.0.1") -> Fas
     for kind in (HTTPException, RequestValidationError, ValidationError):
         app.add_exception_handler(kind, _refuse)
     # Routes are tried in order, and nearly every request is a solve.
-    for file in sorted(pkgutil.iter_modules(routes.__path__), key=lambda f: f.name != "solve"):
+    for file in sorted(pkgutil.iter_modules(routes.__path__), key=lambda f: f.name != "verbs"):
         app.include_router(import_module(f"{routes.__name__}.{file.name}").router)
     app.openapi = cache(partial(_openapi, app))  # type: ignore[method-assign]
     return app

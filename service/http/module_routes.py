@@ -4,7 +4,6 @@ from collections.abc import Mapping
 from functools import cache
 from typing import Any
 
-from fastapi import APIRouter, Response
 from fastapi import Request as HttpRequest
 from pydantic import ValidationError
 from starlette.datastructures import QueryParams
@@ -13,9 +12,8 @@ from ...encoders.triton.releases import lowering_setup
 from ..calls import Call, Verb
 from ..errors import invalid
 from ..requests import request_of
-from ..schemas import Options, Request, Result
+from ..schemas import Options, Request
 from .bodies import is_json
-from .waiting import while_connected
 
 _QUERY_FIELDS = ("target", "dialect", "name")
 _LIST_SEPARATORS = {"force": ";", "set_aside": ","}
@@ -84,26 +82,3 @@ def module_body() -> dict[str, Any]:
         "text/plain": module,
     }
     return {"parameters": parameters, "requestBody": {"required": True, "content": content}}
-
-
-def verb_router(verb: Verb, description: str) -> APIRouter:
-    """`POST /v1/<verb>`."""
-
-    async def respond(http: HttpRequest) -> Response:
-        call = await read_call(verb, http)
-        http.state.solve = call.id
-        dispatcher = http.app.state.dispatcher
-        result = await dispatcher.cached(call) or await while_connected(
-            http, dispatcher.computed(call)
-        )
-        return Response(result, media_type="application/json")
-
-    router = APIRouter()
-    router.post(
-        f"/v1/{verb}",
-        name=verb,
-        description=description,
-        response_model=Result,
-        openapi_extra=module_body(),
-    )(respond)
-    return router
