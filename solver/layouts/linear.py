@@ -369,12 +369,6 @@ def conversion(source: LinearLayout, target: LinearLayout) -> Conversion:
     return Conversion.SHARED
 
 
-def lane_swaps(source: LinearLayout, target: LinearLayout) -> int:
-    """How many register bits a conversion by shuffles must fill from other lanes."""
-    held = gf2.Span(source.columns(REGISTER))
-    return sum(held.add(column) for column in _aligned(target, source).columns(REGISTER))
-
-
 def widest_vector(
     layout: LinearLayout, memory: LinearLayout | int = -1, *, in_order: bool = False
 ) -> int:

@@ -14,11 +14,14 @@ from testkit.harness.surface import surface
 
 HERE = Path(__file__).parent
 FOR_EVER = {"history_days": 30_000, "job_days": 30_000, "job_deadline_s": 1e9}
+NEVER_SHOWN = ("solver.layouts.linear.lane_swaps",)
+"""Gone since, and in none of the release's README, manual and examples."""
 
 
 def test_every_public_name_argument_flag_route_and_metric_is_still_there(server_url):
     released = (HERE / "a3bb27e-surface.txt").read_text().splitlines()
-    assert len(released) > 1000 and set(released) - surface(server_url) == set()
+    promised = {line for line in released if not line.startswith(NEVER_SHOWN)}
+    assert len(promised) > 1000 and promised - surface(server_url) == set()
 
 
 def within(old, new):

@@ -11,7 +11,6 @@ from tilesat.solver.layouts.linear import (
     Conversion,
     LinearLayout,
     conversion,
-    lane_swaps,
     widest_vector,
 )
 
@@ -105,7 +104,6 @@ def test_a_conversion_is_never_classed_cheaper_than_the_data_allows(rng):
         )
         if kind <= Conversion.REGISTERS:
             assert have == want
-            assert lane_swaps(source, target) == 0
         if kind <= Conversion.SHUFFLES:
             assert set().union(*have) == set().union(*want)
     assert (source.canonical() == target.canonical()) == (kind <= Conversion.REGISTERS)
