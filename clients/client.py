@@ -6,13 +6,13 @@ import threading
 import warnings
 from contextlib import suppress
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Self, get_args
 
 from pydantic import ValidationError
 
 from ..encoders.dialects import Dialect
 from ..service.reports import RunReport, Tuning
-from ..service.requests import request_of
+from ..service.requests import RemoteRequest, request_of
 from ..service.schemas import About, Request, Result
 from .errors import InputError, LayoutConflict, NoAnswer
 
@@ -66,7 +66,7 @@ class Client:
         module: str | bytes,
         target: str | None = None,
         *,
-        dialect: Dialect | None = None,
+        dialect: str | None = None,
         name: str = "<module>",
         **options: Any,
     ) -> Result:
@@ -78,7 +78,7 @@ class Client:
         module: str | bytes,
         target: str | None = None,
         *,
-        dialect: Dialect | None = None,
+        dialect: str | None = None,
         name: str = "<module>",
         **options: Any,
     ) -> Result:
@@ -90,7 +90,7 @@ class Client:
         module: str | bytes,
         target: str | None = None,
         *,
-        dialect: Dialect | None = None,
+        dialect: str | None = None,
         name: str = "<module>",
         **options: Any,
     ) -> Result:
@@ -102,7 +102,7 @@ class Client:
         module: str | bytes,
         target: str | None = None,
         *,
-        dialect: Dialect | None = None,
+        dialect: str | None = None,
         name: str = "<module>",
         **options: Any,
     ) -> Result:
@@ -176,7 +176,8 @@ class Client:
     def _ask(
         self, verb: "Verb", module: str | bytes, options: dict[str, Any], **fields: Any
     ) -> Result:
-        request = request_of(module, options=options, **fields)
+        kind = RemoteRequest if self._remote else Request
+        request = request_of(module, kind, options=options, **fields)
         if self._remote is None:
             result = self._ask_here(verb, request)
         else:
@@ -199,7 +200,7 @@ class Client:
         try:
             result = server.ask(verb, request, PATIENCE_S)
         except Unreachable as error:
-            if not self._fallback:
+            if not self._fallback or request.dialect not in (None, *get_args(Dialect.__value__)):
                 raise
             warnings.warn(f"tilesat: {error}; solving on this machine", stacklevel=4)
             result = self._ask_here(verb, request)

@@ -8,7 +8,13 @@ from .errors import invalid
 from .schemas import Request
 
 
-def request_of(module: str | bytes, **fields: Any) -> Request:
+class RemoteRequest(Request):
+    """Which dialects there are is for the server to say: it may be newer."""
+
+    dialect: str | None = None  # type: ignore[assignment]
+
+
+def request_of(module: str | bytes, kind: type[Request] = Request, /, **fields: Any) -> Request:
     """Keeps text as text, which is smaller on the wire and can be read in the history."""
     try:
         if isinstance(module, bytes):
@@ -18,6 +24,6 @@ def request_of(module: str | bytes, **fields: Any) -> Request:
     except UnicodeError:
         module = module if isinstance(module, bytes) else module.encode(errors="surrogatepass")
     try:
-        return Request.of(module, **fields)
+        return kind.of(module, **fields)
     except ValidationError as error:
         raise invalid(error.errors()) from None

@@ -1,4 +1,7 @@
-"""Requests and results: the same objects in process and on the wire."""
+"""Requests and results: the same objects in process and on the wire.
+
+Where a result's field is `| str`, a newer server may have words that are not listed here.
+"""
 
 import base64
 import binascii
@@ -229,7 +232,7 @@ class Choice(BaseModel):
     """Whether the compiler's own layouts stay, which is decided after solving."""
 
     stock: bool = Field(description="Whether the result's module has the compiler's own layouts.")
-    reason: Literal["cheapest", "faster", "fits", "margin", "veto"]
+    reason: Literal["cheapest", "faster", "fits", "margin", "veto"] | str
     message: str
     speedup: float = Field(description="Predicted for the result's module, over the compiler's.")
     cheapest_cost: int = Field(description="Of the cheapest answer that the search found.")
@@ -238,7 +241,7 @@ class Choice(BaseModel):
 class Hint(Place):
     """An edit of the kernel's source, with which the compiler alone finds these layouts."""
 
-    kind: Literal["layout_cast", "load", "store", "transforms"]
+    kind: Literal["layout_cast", "load", "store", "transforms"] | str
     code: str = Field(description="The layout or the transforms, as Python.")
     message: str
 
@@ -254,7 +257,7 @@ class Alternative(BaseModel):
 class Result(BaseModel):
     id: str
     status: Literal["optimal", "feasible", "unsat", "unknown", "valid", "invalid"]
-    dialect: Dialect
+    dialect: Dialect | str
     target: str
     module: str | None = None
     cost: int | None = None

@@ -1,6 +1,7 @@
 """The Client against servers that misbehave."""
 
 import contextlib
+import json
 
 import pytest
 
@@ -13,6 +14,7 @@ from tilesat.clients.hook import Hook, TilesatWarning
 from tilesat.clients.transport import remote
 from tilesat.service.calls import rules_version
 from tilesat.service.reports import RunReport
+from tilesat.service.requests import RemoteRequest
 
 
 @pytest.fixture(autouse=True)
@@ -110,6 +112,42 @@ def test_a_solve_that_is_not_stored_has_no_link_and_sends_no_sources():
 
 def test_a_server_says_that_its_rules_are_ours(server_url):
     assert Client(server_url).about_server().rules == rules_version()
+
+
+def newer(body):
+    """With words and fields that this client has never heard of."""
+    choice = {"stock": False, "reason": "novel", "message": "", "speedup": 2, "cheapest_cost": 1}
+    return (
+        200,
+        {},
+        {
+            "id": remote._id("solve", RemoteRequest.model_validate_json(body)),
+            "status": "optimal",
+            "dialect": "cutile",
+            "target": "sm_120",
+            "choice": choice,
+            "warnings": [{"code": "novel", "message": "mind this", "severity": 2}],
+            "hints": [{"op": "cutile.load", "kind": "novel", "code": "", "message": ""}],
+            "energy": 3,
+        },
+    )
+
+
+@pytest.mark.parametrize("dialect", [None, "cutile"])
+def test_a_newer_server_may_know_dialects_and_codes_that_the_client_does_not(dialect):
+    with scripted(newer) as server:
+        found = Client(server.url).solve("module", dialect=dialect)
+    assert json.loads(server.bodies[0]).get("dialect") == dialect
+    assert found.dialect == "cutile"
+    assert {found.warnings[0].code, found.choice.reason, found.hints[0].kind} == {"novel"}
+
+
+def test_an_unknown_dialect_is_refused_by_whoever_would_solve_it(server_url):
+    for client in (Client(), Client(server_url)):
+        with pytest.raises(InputError, match="dialect: Input should be 'mosaic_gpu'"):
+            client.solve("module", dialect="cutile")
+    with scripted(DROP) as server, pytest.raises(NoAnswer, match="no answer from"):
+        Client(server.url, fallback=True).solve("module", dialect="cutile")
 
 
 def test_a_sign_in_page_has_not_stored_a_run():
