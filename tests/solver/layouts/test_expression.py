@@ -1,14 +1,15 @@
 import contextlib
+import re
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from testkit.inputs.random_layouts import seeded
+from testkit.inputs.random_layouts import cute_layout, seeded
 from tilesat.encoders.errors import InputError
 from tilesat.service.algebra import answers
 from tilesat.service.algebra.schemas import LayoutRequest
-from tilesat.solver.layouts import distributed, expression
+from tilesat.solver.layouts import distributed, expression, spelling
 from tilesat.solver.layouts.cute.notation import NotationError
 from tilesat.solver.layouts.cute.tuples import show
 from tilesat.solver.layouts.expression import read_access, read_shared
@@ -134,6 +135,19 @@ def test_any_expression_has_a_value_or_a_reason(rng):
 def test_any_text_has_a_value_or_a_reason(text):
     with contextlib.suppress(NotationError):
         assert show(evaluate(text))
+
+
+@given(seeded)
+def test_every_notation_gives_one_layout_and_a_stray_mark_in_any_is_located(rng):
+    layout = cute_layout(rng, 4)
+    python = f"cute.make_layout({layout.shape}, stride={layout.stride})"
+    for text in (str(layout), python, f"{spelling._cpp_type(layout)}{{}}"):
+        words = [word + rng.choice(["", " ", "\t"]) for word in re.findall(r"[\w.]+|{}|\S", text)]
+        assert evaluate("".join(words)) == layout
+        before = "".join(words[: rng.choice([i for i, w in enumerate(words) if w[0] in "(<:"]) + 1])
+        with pytest.raises(NotationError, match=r"found '\$'") as caught:
+            evaluate(f"{before}${''.join(words).removeprefix(before)}")
+        assert caught.value.position == len(before)
 
 
 def test_an_access_can_be_written_as_each_compiler_writes_it():
