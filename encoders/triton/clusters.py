@@ -39,6 +39,11 @@ def same_blocks(left: Layout, right: Layout, shape: Shape) -> bool:
     return mine == theirs or not (mine and theirs)
 
 
+def operand_blocks(sums: Iterable[Shape], index: int) -> list[Shape]:
+    """Each block needs the rows of A, or the columns of B, of its own part of a dot's sums."""
+    return [(0, column) if index else (row, 0) for row, column in sums]
+
+
 def _spelled(encoding: Layout) -> Sequence[Shape]:
     """Its `cga_layout`, which for a slice is its parent's without the axis."""
     if encoding.name != "ttg.slice":

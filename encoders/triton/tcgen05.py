@@ -8,6 +8,7 @@ from ...solver.layouts.gf2 import log2
 from ...solver.layouts.linear import BLOCK, OFFSET
 from ..ir.graph import Type
 from .attributes import Layout, layout
+from .clusters import operand_blocks
 from .constructors import as_python
 from .layouts import Shape, blocks_along, cluster, linear, per_block
 from .nvidia import DEPTH_BITS, MOST_COLUMNS, SHARED, WARP_GROUP
@@ -76,11 +77,10 @@ def _sums(element: str, release: Release) -> tuple[str, ...]:
 
 def _splits_alike(dot: Dot) -> bool:
     a, b, total = (block_bases(tile.layout) for tile in dot.tiles)
-    across = [(0, column) for _, column in total]
+    down, across = operand_blocks(total, 0), operand_blocks(total, 1)
     if dot.is_paired:
-        across = [(0, 1), *((0, 2 * column) for _, column in total[1:])]
-    wanted = [(row, 0) for row, _ in total], across
-    pairs = zip(dot.tiles, (a, b), wanted, strict=False)
+        across = [(0, 1), *((0, 2 * column) for _, column in across[1:])]
+    pairs = zip(dot.tiles, (a, b), (down, across), strict=False)
     return all(
         tile.layout.name == LINEAR or [*filter(any, has)] == [*filter(any, needs)]
         for tile, has, needs in pairs

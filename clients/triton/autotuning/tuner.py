@@ -1,7 +1,6 @@
 """One launch on its way to a form: from what is remembered, or else from a search."""
 
 import hashlib
-import os
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -15,6 +14,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from ....service.reports import KernelReport, Tuning
 from ...errors import InputError, NoAnswer, drop_frames
 from ...hook import cause_of, warn
+from .. import cores
 from ..stages import TritonHook
 from .backlog import Backlog, Job, Steps
 from .forms import Form, Forms, Kernel, Sizes
@@ -94,7 +94,7 @@ class Tuner:
 
     @contextmanager
     def _forms(self, kernel: Kernel) -> Iterator[Forms]:
-        with ThreadPoolExecutor(min(len(os.sched_getaffinity(0)), _MOST_COMPILERS)) as pool:
+        with ThreadPoolExecutor(min(len(cores.given()), _MOST_COMPILERS)) as pool:
             yield kernel.forms or Forms(self.hook, kernel, pool)
 
     def replay(self, kernel: Kernel, tuning: Tuning) -> Any:

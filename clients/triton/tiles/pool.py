@@ -10,7 +10,7 @@ from queue import Empty, SimpleQueue
 from typing import Any
 
 from ....service.workers.process import Process
-from . import cores
+from .. import cores
 
 IDLE_SECONDS = 20.0
 _TASK_SECONDS = 900.0

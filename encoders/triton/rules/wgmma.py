@@ -7,7 +7,7 @@ from ....solver.problem import Variable, relation
 from ...ir.graph import Op, Value
 from .. import buffers, ways
 from ..attributes import Layout, is_buffer, is_tensor, layout, layout_of
-from ..clusters import block_columns
+from ..clusters import block_columns, operand_blocks
 from ..constructors import as_python
 from ..layouts import Shape, dot_operand, per_block
 from ..model import Model, rule
@@ -94,10 +94,9 @@ def _has_whole_rows(accumulator: Layout, shape: Shape) -> bool:
 def _splits_alike(
     shared: Layout, accumulator: Layout, index: int, whole: Shape, shape: Shape
 ) -> bool:
-    """Whether each block has the rows of A, or the columns of B, of its own part of the result."""
     has = [divmod(start, whole[1]) for start in block_columns(shared, whole)]
     parts = [divmod(start, shape[1]) for start in block_columns(accumulator, shape)]
-    needs = [(0, column) if index else (row, 0) for row, column in parts]
+    needs = operand_blocks(parts, index)
     return has == needs or not (has and needs)
 
 

@@ -4,7 +4,8 @@ from functools import partial
 
 import pytest
 
-from tilesat.clients.triton.tiles import cores, pool
+from tilesat.clients.triton import cores
+from tilesat.clients.triton.tiles import pool
 from tilesat.service.workers.process import Ended
 
 

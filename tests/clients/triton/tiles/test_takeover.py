@@ -23,7 +23,8 @@ from tilesat.clients import Client
 from tilesat.clients import triton as tilesat
 from tilesat.clients.hook import TilesatWarning
 from tilesat.clients.summary import summary
-from tilesat.clients.triton.tiles import cores, race
+from tilesat.clients.triton import cores
+from tilesat.clients.triton.tiles import race
 from tilesat.encoders.triton.releases import RELEASES
 from tilesat.service.reports import Tuning
 
