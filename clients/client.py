@@ -206,7 +206,8 @@ class Client:
             result = self._ask_here(verb, request)
             self._not_on_server.add(result.id)
             return result
-        if not request.options.cache:  # The server keeps nothing of it, and gets no sources.
+        if not request.options.cache or verb not in ("solve", "check"):
+            # The server's history has nothing of it, and gets no sources.
             self._not_on_server.add(result.id)
             return result
         self._not_on_server.discard(result.id)
