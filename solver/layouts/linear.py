@@ -12,8 +12,10 @@ An image is kept as one int, a *column*: the row-major index of the element in t
 
 from collections.abc import Iterable, Mapping, Sequence
 from enum import IntEnum
-from functools import lru_cache
+from functools import lru_cache, reduce
+from itertools import chain
 from math import prod
+from operator import or_
 from typing import Any
 
 from . import gf2
@@ -26,9 +28,9 @@ type _Outputs = tuple[tuple[str, int], ...]
 
 
 def _outputs(shape: Shape) -> _Outputs:
-    if isinstance(shape, Mapping):
-        return tuple(shape.items())
-    return _axes(tuple(shape))
+    if isinstance(shape, tuple) or not isinstance(shape, Mapping):
+        return _axes(tuple(shape))
+    return tuple(shape.items())
 
 
 @lru_cache(maxsize=1024)
@@ -46,6 +48,12 @@ def _shifts(outputs: _Outputs) -> dict[str, int]:
     return shifts
 
 
+@lru_cache(maxsize=1024)
+def _sizes(outputs: _Outputs) -> tuple[int, ...]:
+    _shifts(outputs)  # Refuses sizes that are not powers of two.
+    return tuple(size for _, size in outputs)
+
+
 def _pack(coordinates: Sequence[int], outputs: _Outputs) -> int:
     if len(coordinates) != len(outputs):
         raise ValueError(f"the basis {list(coordinates)} needs {len(outputs)} coordinates")
@@ -61,11 +69,12 @@ class LinearLayout:
     """Immutable. Equal layouts are the same map between the same named dimensions: neither the
     order of the dimensions nor an input of size 1 makes a difference."""
 
-    __slots__ = ("_columns", "_hash", "_key", "_outputs")
+    __slots__ = ("_columns", "_key", "_outputs", "shape")
+    shape: tuple[int, ...]
     _columns: dict[str, tuple[int, ...]]
     _outputs: _Outputs
-    _key: object
-    _hash: int
+    _key: tuple[int, object] | None
+    """With its hash. Made on first use, since most layouts are only read."""
 
     def __new__(cls, bases: Mapping[str, Iterable[Sequence[int]]], shape: Shape) -> "LinearLayout":
         outputs = _outputs(shape)
@@ -76,8 +85,7 @@ class LinearLayout:
     def from_columns(columns: Mapping[str, Iterable[int]], shape: Shape) -> "LinearLayout":
         """From the row-major index of each basis."""
         layout = _make({name: tuple(images) for name, images in columns.items()}, _outputs(shape))
-        size = prod(layout.shape)
-        if not all(0 <= column < size for column in layout._matrix()):
+        if not 0 <= reduce(or_, layout._matrix(), 0) < prod(layout.shape):
             raise ValueError(f"a basis is outside the shape {layout.shape}")
         return layout
 
@@ -99,10 +107,19 @@ class LinearLayout:
         return _make, (self._columns, self._outputs)
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, LinearLayout) and self._key == other._key
+        return isinstance(other, LinearLayout) and self._meaning() == other._meaning()
 
     def __hash__(self) -> int:
-        return self._hash
+        return (self._key or self._meaning())[0]
+
+    def _meaning(self) -> tuple[int, object]:
+        if (key := self._key) is None:
+            columns, ordered = self._columns, tuple(sorted(self._outputs))
+            if ordered != self._outputs:
+                columns = _repack(columns, self._outputs, ordered, {})
+            meaning = tuple(sorted([item for item in columns.items() if item[1]])), ordered
+            object.__setattr__(self, "_key", key := (hash(meaning), meaning))
+        return key
 
     def __repr__(self) -> str:
         bases = {name: [list(basis) for basis in self.bases(name)] for name in self._columns}
@@ -117,10 +134,6 @@ class LinearLayout:
     def outputs(self) -> dict[str, int]:
         return dict(self._outputs)
 
-    @property
-    def shape(self) -> tuple[int, ...]:
-        return tuple(size for _, size in self._outputs)
-
     def size(self, name: str) -> int:
         """Of an input. One that the layout lacks has size 1, and no bases."""
         return 1 << len(self.columns(name))
@@ -133,7 +146,7 @@ class LinearLayout:
 
     def coordinates(self, column: int) -> tuple[int, ...]:
         shifts = _shifts(self._outputs)
-        return tuple(column >> shifts[name] & size - 1 for name, size in self._outputs)
+        return tuple([column >> shifts[name] & size - 1 for name, size in self._outputs])
 
     def __call__(self, **inputs: int) -> tuple[int, ...]:
         """Inputs that are left out are zero."""
@@ -145,7 +158,7 @@ class LinearLayout:
         return self.coordinates(column)
 
     def _matrix(self) -> list[int]:
-        return [column for columns in self._columns.values() for column in columns]
+        return list(chain.from_iterable(self._columns.values()))
 
     @property
     def is_surjective(self) -> bool:
@@ -322,15 +335,11 @@ def _repack(
 
 
 def _make(columns: dict[str, tuple[int, ...]], outputs: _Outputs) -> LinearLayout:
-    _shifts(outputs)  # Refuses sizes that are not powers of two.
-    ordered = tuple(sorted(outputs))
-    meaning = columns if ordered == outputs else _repack(columns, outputs, ordered, {})
-    key = tuple(sorted([item for item in meaning.items() if item[1]])), ordered
     layout, assign = object.__new__(LinearLayout), object.__setattr__
     assign(layout, "_columns", columns)
     assign(layout, "_outputs", outputs)
-    assign(layout, "_key", key)
-    assign(layout, "_hash", hash(key))
+    assign(layout, "shape", _sizes(outputs))
+    assign(layout, "_key", None)
     return layout
 
 

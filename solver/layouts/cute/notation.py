@@ -41,7 +41,7 @@ _TOKEN = re.compile(
 )
 _AROUND_THE_CODE = re.compile(
     r"\{\s*\}|//.*|;(?=\s*(?://.*)?\s*\Z)|\A\s*(?:\w+\s+){0,4}\w+(?:: [\w.]+)?\s*="
-    r"|:[ \t]*\r?\n[-+.\s\de]*\Z|,\s*data=[^)]*(?=\))"
+    r"|(?P<stride>:[^\s:]+):[ \t]*\r?\n[-+.\s\de]*\Z|,\s*data=[^)]*(?=\))"
 )
 """C++'s `{}`, a comment, the declaration of a name, and the values of a printed tensor."""
 _CLOSING = {"(": ")", "[": "]", "<": ">"}
@@ -109,7 +109,9 @@ class _Reader:
         if len(text) > MAX_LENGTH:
             raise NotationError(f"the text is over the limit of {MAX_LENGTH} characters", 0, True)
         text = text.replace("\N{BYTE ORDER MARK}", " ").replace("\N{RING OPERATOR}", "o")
-        text = _AROUND_THE_CODE.sub(lambda found: " " * len(found[0]), text)
+        text = _AROUND_THE_CODE.sub(
+            lambda found: (found["stride"] or "").ljust(len(found[0])), text
+        )
         self.tokens = [_Token("end", "", len(text)), *reversed([*_tokens(text, literals)])]
         self.functions, self.literals, self.depth = functions, literals, 0
 
