@@ -83,16 +83,7 @@ def generic_ttgir(text: str, name: str, target: str | None, lowering: bool = Tru
             f"only Triton can read {'TTGIR in custom form' if lowered else 'TTIR'}: "
             "run `pip install 'tilesat[triton]'`",
         )
-    try:
-        return inline_aliases(_converted(text, name, target))
-    except InputError:
-        # Triton's verifier refuses some wrong AMD dots tersely. Our rules can say what is wrong.
-        if 'ttg.target = "hip:' in text:
-            from .amd.unverified import in_disguise
-
-            if found := in_disguise(text, lambda changed: _converted(changed, name, None)):
-                return found
-        raise
+    return inline_aliases(_converted(text, name, target))
 
 
 def _converted(text: str, name: str, target: str | None) -> str:

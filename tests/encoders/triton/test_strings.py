@@ -4,12 +4,11 @@ import pytest
 import triton
 import triton.language as tl
 
-from testkit.kernels.triton import CASES, Case
+from testkit.kernels.triton import Case
 from testkit.kernels.triton.lowering import context, lowered
 from tilesat.clients import Client, InputError
 from tilesat.encoders import dialects
 from tilesat.encoders.triton import bridge
-from tilesat.encoders.triton.amd.unverified import in_disguise
 
 TEXT = (
     '#blocked #mma #gluon.x #ttg.y ttg.target // \\" triton_gpu.z "tt.func"( loc("a":1:2) '
@@ -58,13 +57,6 @@ def test_wmma_is_completed_only_in_the_code():
     layout = "#ttg.amd_wmma<{version = 2, ctaLayout = {}}>"
     code, string = bridge.readable(f'#mma = {layout}\n"{layout}"').split("\n")
     assert ("warp = []" in code, string) == (True, f'"{layout}"')
-
-
-def test_only_real_dots_are_disguised():
-    text = CASES["gluon_wmma_v2"].compile().asm["ttgir"].replace("gluon_amd.py", PRINTED)
-    disguised = in_disguise(text, lambda changed: changed)
-    assert "unrealized_conversion_cast" in disguised
-    assert disguised.count(PRINTED) == text.count(PRINTED) > 0
 
 
 def test_a_string_does_not_name_the_compiler():

@@ -11,7 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from testkit.kernels.triton import CASES
-from tilesat.clients import Client
+from tilesat.clients import Client, InputError
 from tilesat.encoders.triton.bridge import inline_aliases
 
 pytestmark = pytest.mark.slow
@@ -62,7 +62,6 @@ MISTAKES = [
         "amd.instruction",
         "needs the instruction shape 16x16x32",
     ),
-    ("gluon_wmma_v2", another_parent, "amd.operand.parent", "A must be dot operand 0"),
     (
         "gluon_wmma_scaled",
         lambda text: text.replace("[16, 16, 64]", "[16, 16, 128]"),
@@ -70,10 +69,19 @@ MISTAKES = [
         "e2m1 packs two values a byte",
     ),
     ("gluon_mfma_scaled", k_width(8), "amd.k_width", "k_width must be 16"),
-    ("gluon_wmma_v1", k_width(4), "amd.k_width", "k_width must be 8 or 16"),
-    ("gluon_wmma_v2", k_width(4, index=1), "amd.k_width.same", "A and B must have one k_width"),
-    ("gluon_wmma_scaled", half_the_scales, "dot.scale_shape", "must be 64x4"),
 ]
+REFUSED = [
+    ("gluon_wmma_v2", another_parent, "gluon_amd.py:.*parent encoding"),
+    ("gluon_wmma_v1", k_width(4), "<module>:.*kWidth parameter must be 8/16"),
+    ("gluon_wmma_v2", k_width(4, index=1), "gluon_amd.py:.*mismatching kWidth"),
+    ("gluon_wmma_scaled", half_the_scales, "gluon_amd.py:.*scales K dimension"),
+]
+
+
+@pytest.mark.parametrize(("name", "mistake", "reason"), REFUSED)
+def test_what_triton_will_not_read_is_refused_in_its_words(name, mistake, reason):
+    with pytest.raises(InputError, match=reason):
+        Client().check(mistake(ttgir(name)))
 
 
 @pytest.mark.parametrize(("name", "mistake", "rule", "reason"), MISTAKES)
