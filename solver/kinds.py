@@ -5,15 +5,17 @@ relation stays the one source of values, and the check never looks here.
 """
 
 from collections.abc import Callable
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from .problem import Domain, Relation
+from .problem import CACHE_SIZE, Domain, Relation
 
 type Kinds = NDArray[np.int64] | NDArray[np.bool_]
-"""A number for each combination of candidates. Equal numbers promise equal values."""
+"""A number for each combination of candidates. Equal numbers promise equal values, in all of one
+relation's tables."""
 type Sorter = Callable[..., Kinds | None]
 
 _SORTERS: dict[Callable[..., Any], Sorter] = {}
@@ -29,11 +31,22 @@ def kinds_of(relation: Relation, domains: tuple[Domain, ...]) -> Kinds | None:
     return sorter(*domains, *relation.arguments) if sorter else None
 
 
+@lru_cache(CACHE_SIZE)
+def _values_by_kind(_: Relation) -> dict[int, Any]:
+    return {}
+
+
 def tabulated(
-    function: Callable[..., Any], domains: tuple[Domain, ...], kinds: Kinds, dtype: type
+    relation: Relation, domains: tuple[Domain, ...], kinds: Kinds, dtype: type
 ) -> NDArray[Any]:
-    """`function` of each combination of candidates."""
-    _, first, numbers = np.unique(kinds.ravel(), return_index=True, return_inverse=True)
-    positions = zip(domains, np.unravel_index(first, kinds.shape), strict=True)
-    samples = [map(domain.values.__getitem__, along.tolist()) for domain, along in positions]
-    return np.array(list(map(function, *samples)), dtype)[numbers].reshape(kinds.shape)
+    distinct, firsts = np.unique(kinds, return_index=True)
+    known, values = _values_by_kind(relation), []
+    for kind, cell in zip(distinct.tolist(), firsts.tolist(), strict=True):
+        if kind not in known:
+            sample = list[Any]()
+            for domain in reversed(domains):
+                cell, position = divmod(cell, len(domain.values))
+                sample.insert(0, domain.values[position])
+            known[kind] = relation(*sample)
+        values.append(known[kind])
+    return np.array(values, dtype)[distinct.searchsorted(kinds)]

@@ -2,7 +2,7 @@
 
 from functools import lru_cache, reduce
 from math import prod
-from operator import or_
+from operator import mul, or_
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -33,6 +33,7 @@ class _Side(NamedTuple):
     """A hash, as the next two are."""
     lanes: Any
     warps: Any
+    lane_bits: Any
     register_bits: Any
     in_thread: Any
     """A mask of the bits of an element's index, as the rest are."""
@@ -44,8 +45,9 @@ class _Side(NamedTuple):
 
 
 class _Meeting(NamedTuple):
-    """All that matters of two layouts whose bases are single bits. Each field is below 64."""
+    """All that matters of two layouts whose bases are single bits. Counts are below 64."""
 
+    lane_bits: Any
     before_bits: Any
     after_bits: Any
     common_bits: Any
@@ -65,17 +67,22 @@ class _Meeting(NamedTuple):
     """The same for their transposed forms."""
 
 
+_PLACES = np.cumprod([1, 64, 64, 64, 64, 2, 2, 2, 2, 2, 2])
+"""Of a meeting's fields, as the digits of one number."""
+
+
 @lru_cache(1 << 14)
 def _side(mine: Held) -> _Side:
     lanes = [lane or _COPIES for lane in mine.lanes]
     masks = [reduce(or_, bases, 0) for bases in (mine.registers[:2], lanes[:2], lanes[2:])]
-    return _Side(*map(hash, mine[:3]), len(mine.registers), mine.in_thread, *masks)
+    return _Side(*map(hash, mine[:3]), len(lanes), len(mine.registers), mine.in_thread, *masks)
 
 
 def _meeting(a: _Side, b: _Side, count: Any = int.bit_count) -> _Meeting:
     not_a, not_b, same_warps = ~a.in_thread, ~b.in_thread, a.warps == b.warps
     in_lanes = (a.in_quad | a.across_quads) | (b.in_quad | b.across_quads)
     return _Meeting(
+        a.lane_bits,
         a.register_bits,
         b.register_bits,
         count(a.in_thread & b.in_thread),
@@ -118,11 +125,11 @@ def relayout(
             swaps = (after.in_thread & ~before.in_thread).bit_count()
             moves = 2 * words * swaps + _repacking(m, bits)
             return Relayout(kind, Work(shuffles=words, arithmetic=moves))
-    return _through_shared(m, len(before.lanes), prod(shape), bits, matrices)
+    return _through_shared(m, prod(shape), bits, matrices)
 
 
 @lru_cache(1 << 12)
-def _through_shared(m: _Meeting, lane_bits: int, size: int, bits: int, matrices: bool) -> Relayout:
+def _through_shared(m: _Meeting, size: int, bits: int, matrices: bool) -> Relayout:
     common = 1 << m.common_bits
     length = min(common, max(128 // bits, 1))
     # Registers that both sides have, beyond a vector, take turns in a smaller buffer.
@@ -133,7 +140,7 @@ def _through_shared(m: _Meeting, lane_bits: int, size: int, bits: int, matrices:
     elif matrices and bits <= 32 and m.rows:
         waits = max(rounds, common * bits // 32)
     instructions = (1 << m.before_bits) // length + (1 << m.after_bits) // length
-    phases = words_of(length * bits) * max((1 << lane_bits) // 32, 1)
+    phases = words_of(length * bits) * max((1 << m.lane_bits) // 32, 1)
     work = Work(
         arithmetic=_repacking(m, bits),
         barriers=2 * waits,
@@ -166,7 +173,7 @@ def _sides(layouts: Domain, shape: Shape) -> Kinds | None:
     """A row for each field. With any unusual layout among them, pairs are priced one by one."""
     found, size = [held(layout, shape) for layout in layouts.values], prod(shape)
     usual = [mine for mine in found if mine and _has_single_bits(mine, size)]
-    if len(usual) < len(found) or len({len(mine.lanes) for mine in usual}) > 1:
+    if len(usual) < len(found):
         return None
     return np.array(list(map(_side, usual)), np.int64).T
 
@@ -177,5 +184,5 @@ def _meetings(sources: Domain, results: Domain, shape: Shape) -> Kinds | None:
     if rows is None or columns is None:
         return None
     fields = _meeting(_Side(*rows[:, :, None]), _Side(*columns), np.bitwise_count)
-    kinds: Kinds = reduce(lambda number, field: number << 6 | field, fields)
+    kinds: Kinds = sum(map(mul, fields, _PLACES))
     return kinds

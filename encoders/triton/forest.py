@@ -23,9 +23,11 @@ class Forest:
 
     def answers(self, inputs: Numbers) -> Numbers:
         """A row for each row of the inputs, and a column for each tree."""
-        nodes = np.tile(self._roots, (len(inputs), 1))
-        while (inner := (feature := self._feature[nodes]) >= 0).any():
-            above = np.take_along_axis(inputs, feature, 1) > self._number[nodes]
-            nodes = np.where(above, self._right[nodes], nodes + inner)
+        count, width = inputs.shape
+        nodes, flat = np.tile(self._roots, (count, 1)), inputs.ravel()
+        starts = np.arange(0, count * width, width)[:, None]
+        while (inner := (feature := self._feature.take(nodes)) >= 0).any():
+            above = flat.take(starts + feature) > self._number.take(nodes)
+            nodes = np.where(above, self._right.take(nodes), nodes + inner)
         found: Numbers = self._number[nodes]
         return found

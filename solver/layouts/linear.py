@@ -69,8 +69,8 @@ class LinearLayout:
     """Immutable. Equal layouts are the same map between the same named dimensions: neither the
     order of the dimensions nor an input of size 1 makes a difference."""
 
-    __slots__ = ("_columns", "_key", "_outputs", "shape")
-    shape: tuple[int, ...]
+    __slots__ = ("_columns", "_key", "_outputs", "_shape")
+    _shape: tuple[int, ...]
     _columns: dict[str, tuple[int, ...]]
     _outputs: _Outputs
     _key: tuple[int, object] | None
@@ -133,6 +133,10 @@ class LinearLayout:
     @property
     def outputs(self) -> dict[str, int]:
         return dict(self._outputs)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self._shape
 
     def size(self, name: str) -> int:
         """Of an input. One that the layout lacks has size 1, and no bases."""
@@ -338,7 +342,7 @@ def _make(columns: dict[str, tuple[int, ...]], outputs: _Outputs) -> LinearLayou
     layout, assign = object.__new__(LinearLayout), object.__setattr__
     assign(layout, "_columns", columns)
     assign(layout, "_outputs", outputs)
-    assign(layout, "shape", _sizes(outputs))
+    assign(layout, "_shape", _sizes(outputs))
     assign(layout, "_key", None)
     return layout
 

@@ -31,12 +31,11 @@ def layouts(rng, shape, xors=0):
     return domain((*rng.sample(usual, min(len(usual), 20)), *drawn, *matrices))
 
 
-def assert_same_table(function, sources, results, dtype):
+def assert_same_table(function, sources, results):
     kinds = kinds_of(function, (sources, results))
     assert 1 < len(np.unique(kinds)) < kinds.size / 2
-    cells = [[function(a, b) for b in results.values] for a in sources.values]
-    made = tabulated(function, (sources, results), kinds, dtype)
-    np.testing.assert_array_equal(made, np.array(cells, dtype))
+    cells = [function(a, b) for a in sources.values for b in results.values]
+    assert tabulated(function, (sources, results), kinds, object).ravel().tolist() == cells
 
 
 def price(shape, bits, room, matrices):
@@ -48,9 +47,9 @@ def price(shape, bits, room, matrices):
 @pytest.mark.parametrize("shape", SHAPES)
 def test_conversions_of_one_kind_have_one_price(shape, bits):
     rng = random.Random(f"{shape} {bits}")
-    for room, matrices in [(1 << 20, True), (1 << 20, False), (2048, True), (None, True)]:
+    for room, matrices in [(1 << 20, True), (1 << 20, False), (2048, True), (None, True)] * 2:
         assert_same_table(
-            price(shape, bits, room, matrices), layouts(rng, shape), layouts(rng, shape), float
+            price(shape, bits, room, matrices), layouts(rng, shape), layouts(rng, shape)
         )
 
 
@@ -72,6 +71,6 @@ def test_a_step_holds_where_its_two_sides_match(seed):
         results = domain((*images, MMA, sliced(MMA, 0)))
         written = rng.choice(sources.values), results.values[-1]
         for pair in (None, written):
-            assert_same_table(relation(steps.follows, step, pair), sources, results, bool)
+            assert_same_table(relation(steps.follows, step, pair), sources, results)
         back = steps.Reversed(step.result, shape, step)
-        assert_same_table(relation(steps.follows, back, None), results, sources, bool)
+        assert_same_table(relation(steps.follows, back, None), results, sources)
