@@ -35,7 +35,7 @@ def test_ci_takes_every_step_and_passes_when_an_optional_install_fails(tmp_path,
     assert set(done.stdout.split()) >= scripts | {"lint", "test", "test-lowest"}
 
 
-@pytest.mark.parametrize("step", [*REQUIRED, "lint", "test", "test-lowest"])
+@pytest.mark.parametrize("step", [*REQUIRED, "install", "lint", "test", "test-lowest"])
 def test_ci_fails_when_any_other_step_does(tmp_path, step):
     assert run_ci(tmp_path, failing=step).returncode != 0
 
