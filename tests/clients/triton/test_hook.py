@@ -38,11 +38,14 @@ def compile_solved(case, **options):
 @pytest.mark.filterwarnings("error::tilesat.clients.TilesatWarning")
 @pytest.mark.parametrize("name", NVIDIA | SOLVABLE | EVERY_OP)
 def test_every_case_solves_and_compiles_to_a_cubin(name):
-    kernel, result = compile_solved((NVIDIA | SOLVABLE | EVERY_OP)[name])
+    kernel, result = compile_solved(case := (NVIDIA | SOLVABLE | EVERY_OP)[name])
     assert kernel.asm["cubin"]
     assert result.lower_bound == (result.choice.cheapest_cost if result.choice else result.cost)
     assert (result.status == "optimal") == (result.cost == result.lower_bound)
-    assert result.cost <= (result.baseline_cost or result.cost)
+    if case.fn.is_gluon():  # Stock has not chosen its open layouts yet.
+        assert result.baseline_cost is None
+    else:
+        assert result.cost <= result.baseline_cost
 
 
 @pytest.mark.slow
