@@ -135,6 +135,14 @@ def test_cp_async_needs_a_buffer_that_keeps_words_whole(shared, rule):
     assert "cp.async.cg" in case("sm_100", rows(8), fix).compile().asm["ptx"]
 
 
+@pytest.mark.parametrize(("target", "shared"), [("sm_90", swizzle(1)), ("gfx950", padded(16))])
+def test_an_open_copy_to_a_buffer_that_no_layout_suits_is_offered_another(target, shared):
+    with pytest.raises(LayoutConflict) as raised:
+        solved(case(target, None, shared))
+    fix = typed(raised.value.result.conflict)
+    assert isinstance(fix, gl.SwizzledSharedLayout) and solved(case(target, None, fix))
+
+
 def test_an_open_copy_takes_what_the_swizzle_leaves():
     assert "cp.async.ca" in solved(case("sm_90", None, swizzle(2))).asm["ptx"]
 

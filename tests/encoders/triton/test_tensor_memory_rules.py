@@ -446,7 +446,9 @@ def test_blocks_that_are_only_counted_load_in_the_order_that_filled_them(order, 
         assert swapped.case().compile().asm["cubin"]
     with pytest.raises(LayoutConflict, match="give a block the same") as raised:
         hooked(swapped)
-    assert raised.value.result.conflict.miscompiles and raised.value.result.conflict.fixes
+    conflict = raised.value.result.conflict
+    assert conflict.miscompiles
+    assert any("in the same order" in fix.message for fix in conflict.fixes)
 
 
 @pytest.mark.parametrize("family", [family.__name__ for family in tensor_memory.FAMILIES])

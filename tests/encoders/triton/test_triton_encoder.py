@@ -123,7 +123,9 @@ def test_an_unknown_op_keeps_its_layouts_with_a_warning():
 
 
 def test_accesses_to_one_array_stay_with_the_same_threads_or_get_a_barrier():
-    for answer in client.solve(module("in_place"), alternatives=6).alternatives:
+    answers = client.solve(module("in_place"), alternatives=6).alternatives
+    assert len(answers) > 1
+    for answer in answers:
         load, store = (
             re.search(rf'"tt.{op}".* : \(tensor<32x64x!tt.ptr<f32>, (.*?}}>)', answer.module)
             for op in ("load", "store")
@@ -276,6 +278,11 @@ SCALED = (
             "one row",
         ),
         (one_op("tt.reshape", ["64x32xf16"], "64x64xf16"), "cannot make"),
+        (one_op("tt.reduce", ["64x32xf32"], "64x32xf32", "axis = 2 : i32"), "cannot make"),
+        (
+            one_op("tt.gather", ["64x32xf32", "64x32xi32"], "64x32xf32", "axis = 2 : i32"),
+            "cannot gather",
+        ),
     ],
     ids=lambda value: value if len(value) < 40 else "",
 )
