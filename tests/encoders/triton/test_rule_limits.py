@@ -94,6 +94,23 @@ def test_a_descriptor_may_have_five_axes():
 
 
 @gluon.jit
+def squared(x, y):
+    at = gl.arange(0, 128)[:, None] * 128 + gl.arange(0, 128)[None, :]
+    SHARED: gl.constexpr = gl.NVMMASharedLayout(128, 16, 2)
+    buffer = gl.allocate_shared_memory(gl.float16, [128, 128], SHARED, gl.load(x + at))
+    hopper.fence_async_shared()
+    zeros = gl.zeros([128, 128], gl.float32, gl.AutoLayout())
+    gl.store(y + at, hopper.warpgroup_mma(buffer, buffer, zeros))
+
+
+def test_an_open_accumulator_is_dealt_out_to_two_groups_of_warps():
+    x = np.random.default_rng(0).integers(-3, 4, (128, 128)).astype("f2")
+    ptx = hooked(Case(squared, "*fp16 *fp32", {}, num_warps=8)).asm["ptx"]
+    assert not launch(ptx, (x.ravel(), y := np.zeros(x.size, "f4")), (1,))
+    assert np.array_equal(y.reshape(x.shape), x.astype("f4") @ x)
+
+
+@gluon.jit
 def turned(x, y, SHAPE: gl.constexpr, SHARED: gl.constexpr):
     LINE: gl.constexpr = gl.BlockedLayout([1], [32], [4], [0])
     at = gl.arange(0, 256, LINE)
@@ -107,6 +124,14 @@ def test_an_unswizzled_buffer_of_one_row_or_column_is_transposed_rightly(shape):
     x, y = np.arange(256, dtype="f2"), np.zeros(256, "f2")
     assert not launch(hooked(case).asm["ptx"], (x, y), (1,))
     assert np.array_equal(x, y)
+
+
+def test_a_buffer_that_cannot_be_transposed_is_advised_to_have_a_swizzle():
+    case = Case(
+        turned, "*fp16 *fp16", {"SHAPE": (16, 16), "SHARED": gl.NVMMASharedLayout(0, 16, 2)}
+    )
+    fixes = conflict_of(case, "shared.unswizzled").fixes
+    assert any("swizzle the buffer" in fix.message for fix in fixes)
 
 
 @gluon.jit

@@ -1,12 +1,14 @@
 """What the steps of the search promise besides the optimum."""
 
+from unittest import mock
+
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from testkit.inputs.random_problems import assignments, dense_problem, problems
+from testkit.inputs.random_problems import assignments, brute_force, dense_problem, problems
 from tilesat.solver.problem import Origin, Problem, domain, relation
-from tilesat.solver.search import smt
+from tilesat.solver.search import optimize, smt
 from tilesat.solver.search.eliminate import Factors
 from tilesat.solver.search.optimize import solve
 from tilesat.solver.search.presolve import Network
@@ -50,6 +52,19 @@ def test_no_conversion_is_made_that_only_breaks_even():
     problem.convert(source, use, relation(three), 1, ORIGIN)
     problem.charge((use,), relation(unless, "b"), 1, ORIGIN)
     assert solve(problem).assignment == ["a", "a"]
+
+
+def test_z3_is_told_the_price_of_a_conversion_with_too_many_uses_for_a_table():
+    problem = Problem()
+    source = problem.variable(domain("abc"))
+    problem.charge((source,), relation(unless, "a"), 1, ORIGIN)
+    for wanted in "cccb":
+        use = problem.variable(domain("abc"))
+        problem.convert(source, use, relation(three), 2, ORIGIN)
+        problem.charge((use,), relation(unless, wanted), 3, ORIGIN)
+    with mock.patch.multiple(optimize, LARGEST_TABLE=8, LARGEST_TABLE_FOR_Z3=4):
+        solution = solve(problem)
+    assert (solution.status, solution.cost) == ("optimal", brute_force(problem))
 
 
 def test_z3s_own_counts_are_reported():
