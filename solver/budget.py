@@ -1,13 +1,20 @@
-"""How much work Z3 may do for one request."""
+"""How much work Z3 may do for one request, and how long anything may take."""
 
 import re
 import threading
 import time
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass
 from typing import Any
 
 RLIMIT_PER_SECOND = 1_500_000
 """About half of Z3's speed on an idle core, so that the reproducible limit is met first."""
+QUICK_STEPS = 1 << 12
+"""Work of no more steps than this is finished whatever the time, so that the answers for ordinary
+modules do not depend on the clock."""
 
 
 class Budget:
@@ -38,6 +45,38 @@ class Budget:
         answer = _interruptibly(solver, assumptions)
         self.rlimit -= _spent(solver) - before
         return answer
+
+
+class OutOfTimeError(Exception):
+    pass
+
+
+@dataclass(slots=True)
+class _Work:
+    budget: Budget
+    steps: int = 0
+
+
+_work: ContextVar[_Work | None] = ContextVar("work", default=None)
+
+
+@contextmanager
+def within(budget: Budget) -> Iterator[None]:
+    """A piece of work, which a `checkpoint` in it ends once the deadline has passed."""
+    token = _work.set(_Work(budget))
+    try:
+        yield
+    finally:
+        _work.reset(token)
+
+
+def checkpoint(steps: int = 1) -> None:
+    """Counts steps, such as ops that are walked or constraints that are stated, and raises
+    OutOfTimeError if the work is both long and late."""
+    if work := _work.get():
+        work.steps += steps
+        if work.steps > QUICK_STEPS and work.budget.expired:
+            raise OutOfTimeError
 
 
 def _interruptibly(solver: Any, assumptions: tuple[Any, ...]) -> Any:

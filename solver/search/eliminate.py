@@ -47,6 +47,8 @@ class Factors:
         self.constant = 0.0
         self.wide: list[tuple[Variable, Relation, dict[Variable, int]]] = []
         """Conversions with too many uses for a table. Their variables cannot be eliminated."""
+        self._unbuilt: list[tuple[Scope, Relation, list[int]]] = []
+        """Conversions whose tables are large, and wait until a plan has a use for them."""
         self._choices: list[tuple[Variable, Scope, NDArray[np.intp]]] = []
         for scope, holds in network.constraints:
             self._add_unordered(scope, penalties(holds, network.over(scope)))
@@ -59,8 +61,8 @@ class Factors:
                 weight = uses[scope[1]]
                 self._add_unordered(scope, weight * amounts(relation(paid, price), domains))
             elif len(scope) <= 32 and prod(map(len, domains)) <= largest_conversion:
-                weights = [uses[use] for use in scope[1:]]
-                self._add_unordered(scope, _shared_conversion(price, domains, weights))
+                self._unbuilt.append((scope, price, [uses[use] for use in scope[1:]]))
+                self._add(tuple(sorted(v for v in scope if v in self.sizes)), np.zeros(()))
             else:
                 self.wide.append((source, price, uses))
 
@@ -112,6 +114,10 @@ class Factors:
 
     def eliminate(self, order: Iterable[Variable]) -> None:
         sizes = self.sizes
+        while self._unbuilt:
+            scope, price, weights = self._unbuilt.pop()
+            domains = tuple([self.domains[v] for v in scope])
+            self._add_unordered(scope, _shared_conversion(price, domains, weights))
         for variable in order:
             scopes = self.scopes.pop(variable)
             joint = sorted({variable}.union(*scopes))

@@ -3,17 +3,17 @@
 import time
 from collections import Counter
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from math import inf
 from typing import Any, Literal, NamedTuple
 
-from ..budget import Budget
+from ..budget import Budget, OutOfTimeError, within
 from ..problem import Assignment, Problem, Variable, domain
 from ..verify import WrongAnswerError, is_legal, total_cost
 from . import smt
+from .cuts import by_cut
 from .eliminate import LARGEST_TABLE, Factors
 from .presolve import Network, components, simplify
-from .tables import OutOfTimeError, within
 
 type Status = Literal["optimal", "feasible", "unsat", "unknown"]
 type Values = dict[Variable, Any]
@@ -185,18 +185,13 @@ class _Search:
         return _sum(smaller, names, [self._exact(p, known, prove) for p in components(smaller)])
 
     def _exact(self, part: Network, known: Values | None, prove: bool) -> _Outcome:
-        factors = Factors(part)
-        order = factors.plan(LARGEST_TABLE)
-        if len(order) == len(factors.sizes) and not (factors.wide and factors.sizes):
-            factors.eliminate(order)
-            if factors.constant == inf:
-                return _UNSAT
-            values = factors.complete({})
-            cost = part.cost(values) if factors.wide else factors.constant
-            return _Outcome(values, cost, cost)
+        if eliminated := _eliminated(part):
+            return eliminated
         best = _Outcome(None, inf, part.floor())
         if not prove:
             return best
+        if cut := _by_cuts(part):
+            return cut
         if known is not None:
             best = _better(best, self._improved(part, known))
         found = self._residual(part)
@@ -255,6 +250,42 @@ class _Search:
         for name, amount in verdict.statistics.items():
             statistics.z3[name] = statistics.z3.get(name, 0) + amount
         return verdict
+
+
+def _eliminated(part: Network) -> _Outcome | None:
+    factors = Factors(part)
+    order = factors.plan(LARGEST_TABLE)
+    if len(order) < len(factors.sizes) or (factors.wide and factors.sizes):
+        return None
+    factors.eliminate(order)
+    if factors.constant == inf:
+        return _UNSAT
+    values = factors.complete({})
+    cost = part.cost(values) if factors.wide else factors.constant
+    return _Outcome(values, cost, cost)
+
+
+def _cut(part: Network) -> _Outcome | None:
+    if (found := by_cut(part)) is None:
+        return None
+    cost, values = found
+    return _UNSAT if cost == inf else _Outcome(values, cost, cost)
+
+
+def _by_cuts(part: Network) -> _Outcome | None:
+    """Few layouts convert to each other, so choosing one often leaves the others a pair each."""
+    widest = max(part.domains, key=lambda variable: len(part.domains[variable]))
+    best = _UNSAT
+    for candidate in part.domains[widest].values:
+        chosen = replace(part, domains=part.domains | {widest: domain((candidate,))})
+        if simplified := simplify(chosen):
+            outcomes = []
+            for piece in components(simplified[0]):
+                if (outcome := _cut(piece) or _eliminated(piece)) is None:
+                    return None
+                outcomes.append(outcome)
+            best = min(best, _sum(*simplified, outcomes), key=lambda outcome: outcome.cost)
+    return best
 
 
 def _bound(verdict: smt.Verdict, cost: int) -> int:

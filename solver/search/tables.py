@@ -1,8 +1,6 @@
 """Relations evaluated over domains, cached for the life of the process."""
 
-from collections.abc import Callable, Hashable, Iterator
-from contextlib import contextmanager
-from contextvars import ContextVar
+from collections.abc import Callable, Hashable
 from enum import Enum, auto
 from functools import lru_cache
 from itertools import compress, product, starmap
@@ -12,35 +10,18 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ..budget import Budget
+from ..budget import QUICK_STEPS, checkpoint
 from ..problem import CACHE_SIZE, Domain, Relation, convertible, domain
 
 type Table = NDArray[np.float64]
 """Costs by candidate position, infinite where forbidden. Exact, since costs stay below 2**53."""
 
 
-_QUICK_CELLS = 1 << 12
-_budget: ContextVar[Budget | None] = ContextVar("budget", default=None)
-
-
-class OutOfTimeError(Exception):
-    pass
-
-
-@contextmanager
-def within(budget: Budget) -> Iterator[None]:
-    """After its deadline, a new large table raises OutOfTimeError. Ordinary modules have only small
-    ones, so that their answers do not depend on the clock."""
-    token = _budget.set(budget)
-    try:
-        yield
-    finally:
-        _budget.reset(token)
-
-
 def _check_time(*domains: Domain) -> None:
-    if prod(map(len, domains)) > _QUICK_CELLS and (budget := _budget.get()) and budget.expired:
-        raise OutOfTimeError
+    """Small tables do not count, however many there are: they are how a late search finds any
+    answer at all."""
+    if (cells := prod(map(len, domains))) > QUICK_STEPS:
+        checkpoint(cells)
 
 
 class Strength(Enum):
