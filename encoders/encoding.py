@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from types import MappingProxyType
 from typing import Any, Literal, NamedTuple, Protocol
 
@@ -143,6 +144,18 @@ class Encoding(ABC):
     def variables(self) -> Iterable[tuple[Variable, Subject]]:
         """Every subject with a variable that decides it. Override where values share a variable."""
         return self.subjects.items()
+
+    def variables_of(self, value: int) -> list[Variable]:
+        """Those that decide the own layout of the value with this id."""
+        return list(self._variables_by_value.get(value, ()))
+
+    @cached_property
+    def _variables_by_value(self) -> dict[int, list[Variable]]:
+        found: dict[int, list[Variable]] = {}
+        for variable, (value, user) in self.variables():
+            if user is None:
+                found.setdefault(value.id, []).append(variable)
+        return found
 
     def family(self, candidates: Sequence[Hashable]) -> str | None:
         """What several candidates have in common, such as `a tiled layout`, if it has a name."""

@@ -75,6 +75,15 @@ class Mentions(Locations):
             subjects[variable].append(subject)
         return subjects
 
+    @cached_property
+    def _places(self) -> dict[tuple[Variable, Value], int]:
+        """Where a value first comes among the subjects of a variable, which may have thousands."""
+        places: dict[tuple[Variable, Value], int] = {}
+        for variable, subjects in self.subjects.items():
+            for place, subject in enumerate(subjects):
+                places.setdefault((variable, subject.value), place)
+        return places
+
     def mention(self, index: int) -> str:
         """`the layout_cast at kernels.py:12`."""
         op = self.ops[index]
@@ -103,8 +112,9 @@ class Mentions(Locations):
     def subject(self, variable: Variable, index: int) -> Subject | None:
         """Of the subjects that share a variable, one that this op touches."""
         op, subjects = self.ops[index], self.subjects[variable]
-        near = (s for s in subjects if s.value.owner is op or s.value in op.operands)
-        return next(near, subjects[0] if subjects else None)
+        arguments = [v for region in op.regions for block in region for v in block.arguments]
+        near = (self._places.get((variable, v)) for v in (*op.operands, *op.results, *arguments))
+        return subjects[min((n for n in near if n is not None), default=0)] if subjects else None
 
     def values(self, scope: Iterable[Variable], index: int) -> list[int]:
         subjects = filter(None, (self.subject(variable, index) for variable in scope))

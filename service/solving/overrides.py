@@ -15,13 +15,8 @@ def _is(candidate: Hashable, wanted: Hashable) -> bool:
     return candidate == wanted
 
 
-def variables_of(encoding: Encoding, value: int) -> list[Variable]:
-    """The variables that decide a value's own layout."""
-    return [v for v, (held, user) in encoding.variables() if held.id == value and user is None]
-
-
 def laid_out(encoding: Encoding, value: int) -> list[Variable]:
-    if variables := variables_of(encoding, value):
+    if variables := encoding.variables_of(value):
         return variables
     values = encoding.graph.values
     if value >= len(values):
@@ -60,7 +55,7 @@ def unknown_layouts(encoding: Encoding, forces: Iterable[Force]) -> Iterator[Inp
     for force in forces:
         if _named(encoding, force) is None:
             domains, value = encoding.problem.domains, encoding.graph.values[force.value]
-            names = [str(c) for v in variables_of(encoding, value.id) for c in domains[v].values]
+            names = [str(c) for v in encoding.variables_of(value.id) for c in domains[v].values]
             more = f", and {len(names) - _MOST_NAMES} more" if len(names) > _MOST_NAMES else ""
             detail = (
                 f"{force.layout!r} is not a candidate for value {value.id} ({value.type}); "

@@ -1,7 +1,7 @@
 """Minimal unsatisfiable cores: sliced by propagation, shrunk by deletion, and confirmed by Z3."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -147,24 +147,32 @@ def _rotate(problem: Problem, kept: list[Constraint], broken: int, witness: Valu
     watchers = _watchers(kept)
     for variable in kept[broken].scope:
         witness.setdefault(variable, problem.domains[variable].values[0])
-    needed, stack = {broken}, [(broken, witness)]
-    while stack:
-        number, values = stack.pop()
+    needed = {broken}
+
+    def turns(number: int) -> Iterator[int]:
+        """Each new constraint that breaks alone. Until it goes on, the witness breaks that one."""
         for variable in kept[number].scope:
             if needed.issuperset(watchers[variable]):
                 continue
-            original = values[variable]
+            original = witness[variable]
             for candidate in problem.domains[variable].values:
-                values[variable] = candidate
+                witness[variable] = candidate
                 failing = [
                     n
                     for n in watchers[variable]
-                    if not kept[n].holds(*[values[v] for v in kept[n].scope])
+                    if not kept[n].holds(*[witness[v] for v in kept[n].scope])
                 ]
                 if len(failing) == 1 and failing[0] not in needed:
-                    needed.add(failing[0])
-                    stack.append((failing[0], dict(values)))
-            values[variable] = original
+                    yield failing[0]
+            witness[variable] = original
+
+    stack = [turns(broken)]
+    while stack:
+        if (number := next(stack[-1], None)) is None:
+            stack.pop()
+        else:
+            needed.add(number)
+            stack.append(turns(number))
     return needed
 
 

@@ -1,16 +1,23 @@
 """Minimal correction sets: the fewest groups of constraints without which a Problem has an answer.
 
 Every correction must touch every core, so Z3 proposes the smallest set that touches the cores known
-so far. Either the Problem solves without that set, or it yields one more core.
+so far. Either the Problem solves without that set, or it yields one more core. Where cores are
+many that would take a solve for each, so the search itself then chooses which groups to break.
 """
 
 from collections.abc import Callable, Hashable, Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from ..budget import Budget
-from ..problem import Constraint, Problem
+from ..problem import Constraint, Origin, Problem, Variable, domain, relation
 from ..search import optimize
 from .conflict import minimal_core
+
+MOST_REFUSALS = 8
+"""Of proposed sets, in a row."""
+
+_SWITCH = domain((False, True))
+_BREAKING = Origin("correction", "each group that is broken counts", 0)
 
 
 class Correction[Group](NamedTuple):
@@ -61,6 +68,27 @@ class _HittingSets[Group: Hashable]:
         return [group for group, switch in chosen.items() if z3.is_true(model[switch])]
 
 
+def _holds_unless_broken(*arguments: Any) -> bool:
+    *values, is_broken, holds = arguments
+    return bool(is_broken or holds(*values))
+
+
+def _fewest_broken[Group: Hashable](
+    problem: Problem, owners: list[Group | None], kept: set[Group], budget: Budget
+) -> list[Group] | None:
+    """Each group but the `kept` gets a switch that breaks it, and only switches cost anything."""
+    relaxed, switches = Problem(list(problem.domains)), dict[Group, Variable]()
+    for (scope, holds, origin), group in zip(problem.constraints, owners, strict=True):
+        if group is not None and group not in kept:
+            if group not in switches:
+                switches[group] = relaxed.variable(_SWITCH)
+                relaxed.charge((switches[group],), relation(int), 1, _BREAKING)
+            scope, holds = (*scope, switches[group]), relation(_holds_unless_broken, holds)
+        relaxed.require(scope, holds, origin)
+    answer = optimize.solve(relaxed, budget).assignment
+    return None if answer is None else [group for group, v in switches.items() if answer[v]]
+
+
 def corrections[Group: Hashable](
     problem: Problem,
     group_of: Callable[[Constraint], Group | None],
@@ -70,6 +98,7 @@ def corrections[Group: Hashable](
     """Of an unsat Problem. Smallest first, each with the solution that proves it.
 
     A constraint in no group stays. Ends early, and claims nothing, if the budget runs out.
+    Among many cores only the first is sure to be the smallest, and only a few more follow.
     """
     owners = [group_of(constraint) for constraint in problem.constraints]
     sets = _HittingSets[Group]()
@@ -79,7 +108,14 @@ def corrections[Group: Hashable](
         sets.touch([group for group in dict.fromkeys(map(group_of, core)) if group is not None])
 
     learn(problem)
-    while not budget.exhausted and (groups := sets.smallest(budget)) is not None:
+    refusals, kept = 0, set[Group]()
+    while not budget.exhausted:
+        if refusals < MOST_REFUSALS:
+            groups = sets.smallest(budget)
+        else:
+            groups = _fewest_broken(problem, owners, kept, budget)
+        if not groups:
+            return
         aside = set(groups)
         pairs = zip(problem.constraints, owners, strict=True)
         rest = problem.with_constraints([c for c, owner in pairs if owner not in aside])
@@ -87,7 +123,10 @@ def corrections[Group: Hashable](
         if solution.status == "unknown":
             return
         if solution.status == "unsat":
+            refusals += 1
             learn(rest)
         else:
+            refusals = 0 if refusals < MOST_REFUSALS else refusals
             sets.block(groups)
+            kept.add(groups[0])
             yield Correction(groups, rest, solution)

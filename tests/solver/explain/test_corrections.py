@@ -1,4 +1,5 @@
 import itertools
+from unittest import mock
 
 from hypothesis import assume, given, settings
 
@@ -59,3 +60,32 @@ def test_independent_conflicts_each_give_up_one_annotation():
 def test_nothing_is_offered_that_was_not_solved():
     gave_up = optimize.Solution("unknown", None, None, 0, optimize.Statistics())
     assert list(all_corrections(clashing_pairs(1), lambda _: gave_up)) == []
+
+
+def test_many_independent_conflicts_take_no_more_solves_than_a_few():
+    def solves(count):
+        solve = mock.Mock(wraps=optimize.solve)
+        first = next(all_corrections(clashing_pairs(count), solve))
+        assert sorted(op // 2 for op in first.groups) == list(range(count))
+        return solve.call_count
+
+    assert solves(200) == solves(20)
+
+
+def test_of_two_large_camps_the_smaller_gives_way_and_then_the_larger():
+    problem = Problem([domain((0, 1))])
+    for op in range(50):
+        problem.require((0,), relation(_is, int(op < 20)), Origin("pin", "a pin", op, True))
+    found = [sorted(correction.groups) for correction in all_corrections(problem)]
+    assert found == [list(range(20)), list(range(20, 50))]
+
+
+@settings(max_examples=30)
+@given(problems())
+def test_the_search_alone_finds_a_smallest_correction_and_only_minimal_ones(problem):
+    assume(brute_force(problem) is None)
+    exact = [sorted(c.groups) for c in all_corrections(problem)]
+    with mock.patch(f"{corrections.__module__}.MOST_REFUSALS", 0):
+        found = [sorted(c.groups) for c in all_corrections(problem)]
+    assert list(map(len, found[:1])) == list(map(len, exact[:1]))
+    assert all(groups in exact and found.count(groups) == 1 for groups in found)
