@@ -39,6 +39,12 @@ def _target(arch: Any) -> str | None:
     return f"sm_{major}{minor}"
 
 
+def _in_time(result: Result) -> Result:
+    if result.status == "unknown":
+        raise NoAnswer("the solver ran out of time before it found any layouts")
+    return result
+
+
 @contextmanager
 def _naming_its_release(module: Any) -> Iterator[None]:
     """Only for the solve, so that JAX gets nothing back but layouts."""
@@ -74,7 +80,8 @@ class MosaicGpuHook(Hook):
             return None
         from ..service.solving.in_place import solve_in_place
 
-        return solve_in_place(module, "mosaic_gpu", target, Options(**self.options))
+        result = solve_in_place(module, "mosaic_gpu", target, Options(**self.options))
+        return result and _in_time(result)
 
     def _judged(self, stock: Any, module: Any, **arguments: Any) -> Result | None:
         """What `check` says of the layouts that JAX gives a copy. None if JAX finds none."""
@@ -90,7 +97,9 @@ class MosaicGpuHook(Hook):
             return None
         options = {name: v for name, v in self.options.items() if name in ("timeout_s", "cache")}
         target = _target(arguments.get("arch"))
-        return self.client.check(Module(copy).text(), target, dialect=self.dialect, **options)
+        return _in_time(
+            self.client.check(Module(copy).text(), target, dialect=self.dialect, **options)
+        )
 
     def _second_opinion(self, stock: Any, module: Any, **arguments: Any) -> None:
         """A conflict's core may not name the rule that JAX's answer breaks."""

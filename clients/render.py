@@ -106,6 +106,8 @@ def _charges(charges: Sequence[Charge], modules: Modules | None) -> Iterator[str
 
 
 def render_check(result: Result, modules: Modules | None = None) -> str:
+    if result.status == "unknown":
+        return _joined(["unknown: the module was not checked in time; try a longer --timeout"])
     if result.conflict:
         return _joined(
             [f"invalid: {result.conflict.summary}", *_conflict(result.conflict, modules)]

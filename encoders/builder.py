@@ -11,6 +11,7 @@ Each compiler's Model is a Builder that also knows how its values get their vari
 
 from collections.abc import Callable, Hashable
 
+from ..solver.budget import checkpoint
 from ..solver.problem import Origin, Problem, Relation, Scope, Variable, is_one_of, relation
 from .encoding import Notice, Subject
 from .ir.graph import Op
@@ -41,6 +42,7 @@ class Builder:
     """`weight` says how often an op runs. With `prices`, costs count work, and are priced here.
 
     Each constraint and cost ends with the stable name of its rule, and a sentence for people.
+    Each is also a `checkpoint`, so the time limit holds through every walk that states any.
     """
 
     least_conversion_price = 0
@@ -62,6 +64,7 @@ class Builder:
         miscompiles: bool = False,
     ) -> None:
         """`annotation` and `miscompiles` are as in Origin."""
+        checkpoint()
         scope = scope if isinstance(scope, tuple) else (scope,)
         self.problem.require(scope, holds, Origin(rule, message, op.index, annotation, miscompiles))
 
@@ -77,6 +80,7 @@ class Builder:
         self.require(op, variable, relation(is_one_of, options), rule, message, annotation)
 
     def equal(self, op: Op, left: Variable, right: Variable, rule: str, message: str) -> None:
+        checkpoint()
         if left != right:
             self.problem.equal(left, right, Origin(rule, message, op.index))
 
@@ -89,6 +93,7 @@ class Builder:
         message: str,
         times: int = 1,
     ) -> None:
+        checkpoint()
         scope = scope if isinstance(scope, tuple) else (scope,)
         amount = priced(amount, self.prices) if self.prices else amount
         self.problem.charge(scope, amount, times * self.weight(op), Origin(rule, message, op.index))
@@ -104,6 +109,7 @@ class Builder:
     ) -> None:
         """Lets a value and its use differ where `amount` is not None. The conversion runs as often
         as `op` does, unless it will be put `before` another."""
+        checkpoint()
         amount = priced(amount, self.prices, self.least_conversion_price) if self.prices else amount
         origin = Origin(rule, message, op.index)
         self.problem.convert(*pair, amount, self.weight(before or op), origin)

@@ -3,9 +3,12 @@
 What explains, prices or draws is imported on first use: a plain solve needs none of it.
 """
 
+from collections.abc import Callable
+
 from ..encoders.encoding import Encoding
 from ..encoders.errors import InputError
 from ..encoders.ir.source import Limits
+from ..solver.budget import OutOfTimeError
 from ..solver.problem import Assignment
 from ..solver.search import smt
 from ..solver.verify import is_legal
@@ -23,6 +26,10 @@ def solve(request: Request, limits: Limits | None = None) -> Result:
 
 def solve_run(run: Run) -> Result:
     _refuse(run.request, "solve", "value", "layout")
+    return _in_time(_solve, run)
+
+
+def _solve(run: Run) -> Result:
     options = run.request.options
     encoding, solution, choice = run.answer()
     result = run.result(encoding, solution, choice)
@@ -49,10 +56,13 @@ def solve_run(run: Run) -> Result:
 
 def check(request: Request, limits: Limits | None = None) -> Result:
     """Verifies and prices the layouts that a module has. Violations come as its `conflict`."""
+    _refuse(request, "check", "value", "layout", "force", "set_aside")
+    return _in_time(_check, Run(request, limits or Limits(), checking=True))
+
+
+def _check(run: Run) -> Result:
     from .explain.check import judge
 
-    _refuse(request, "check", "value", "layout", "force", "set_aside")
-    run = Run(request, limits or Limits(), checking=True)
     encoding = run.encode()
     result, stated = judge(run, encoding)
     _attach(run, encoding, stated, result)
@@ -61,19 +71,22 @@ def check(request: Request, limits: Limits | None = None) -> Result:
 
 def why(request: Request, limits: Limits | None = None) -> Result:
     """Says why a value has its layout, and what another would cost or break."""
+    if not request.options.value:
+        raise InputError("bad_request", "why needs the option `value`: an id, or FILE:LINE")
+    return _in_time(_why, Run(request, limits or Limits()))
+
+
+def _why(run: Run) -> Result:
     from .explain.why import answers
 
-    asked = request.options
-    if not asked.value:
-        raise InputError("bad_request", "why needs the option `value`: an id, or FILE:LINE")
-    run = Run(request, limits or Limits())
+    asked = run.request.options
     encoding, solution, choice = run.answer()
     result = run.result(encoding, solution, choice)
     if solution.status == "unsat":
         _explain(run, encoding, result)
     if solution.assignment is not None:
         with run.phase("explain"):
-            result.why = answers(run, encoding, solution, choice, asked.value, asked.layout)
+            result.why = answers(run, encoding, solution, choice, asked.value or "", asked.layout)
     _attach(run, encoding, solution.assignment, result)
     return result
 
@@ -81,11 +94,15 @@ def why(request: Request, limits: Limits | None = None) -> Result:
 def hints(request: Request, limits: Limits | None = None) -> Result:
     """The fewest edits of a Pallas kernel with which JAX alone gets our layouts. JAX neither
     rewrites a kernel nor repairs one: where that is needed, the result is a conflict."""
-    from .explain.locations import Locations
-
     _refuse(request, "hints", "value", "layout", "repair", "alternatives")
     options = request.options.model_copy(update={"repair": False})
     run = Run(request.model_copy(update={"options": options}), limits or Limits(), rewriting=False)
+    return _in_time(_hints, run)
+
+
+def _hints(run: Run) -> Result:
+    from .explain.locations import Locations
+
     encoding, solution = run.search(run.encode())
     result = run.result(encoding, solution)
     if solution.assignment is not None:
@@ -110,6 +127,13 @@ def rewrite(request: Request, limits: Limits | None = None) -> Result:
     """A Triton kernel's TTIR, loading each address once. With nothing to change, no `module`."""
     _refuse(request, "rewrite", "value", "layout", "force", "set_aside", "alternatives")
     return rewritten(request, limits or Limits())
+
+
+def _in_time(verb: Callable[[Run], Result], run: Run) -> Result:
+    try:
+        return verb(run)
+    except OutOfTimeError:
+        return run.unknown()
 
 
 def _refuse(request: Request, verb: str, *names: str) -> None:

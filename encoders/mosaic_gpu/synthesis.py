@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...solver.budget import Budget
+from ...solver.budget import Budget, checkpoint
 from ...solver.layouts.tiling import Dim
 from .layouts import Shape, Tiled, assemble
 from .refs import Factors, Ref, Transforms, placement
@@ -25,6 +25,8 @@ _GROUPS, _LANE_GROUPS = (3, 1, 1, 2), 3
 """Thread bits, minor first, in groups within which order does not matter. Shared memory serves 8
 lanes at a time for 16-byte vectors, 16 for 8-byte ones and else all 32. The last is the warp."""
 _RLIMIT = 2_000_000
+_STEPS = 256
+"""What one synthesis counts for against the time limit."""
 _CONFLICT, _FORBIDDEN_CONFLICT, _COPY, _UNCOALESCED = 600, 100_000, 2000, 120
 _LANE_REDUCED, _WARP_REDUCED = 10, 80
 
@@ -160,6 +162,7 @@ def synthesise(demand: Demand) -> Tiled | None:
     """The best layout that Z3 finds for the demand, within a fixed, reproducible effort."""
     import z3
 
+    checkpoint(_STEPS)
     bits = [
         (axis, bit)
         for axis, size in enumerate(demand.largest_tile, -len(demand.largest_tile))

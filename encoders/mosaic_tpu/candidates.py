@@ -9,6 +9,7 @@ from collections.abc import Hashable, Iterable, Iterator, Mapping
 from functools import lru_cache
 from typing import Any, NamedTuple
 
+from ...solver.budget import checkpoint
 from ...solver.problem import CACHE_SIZE, Relation
 from ..ir.graph import Value
 from . import buffers
@@ -228,6 +229,7 @@ class Space:
         return tuple(dict.fromkeys([self.stock.layouts[value], *filter(None, fitted)]))
 
     def _menu(self, step: Step) -> Menu:
+        checkpoint()
         transfer, stock = step.transfer, self.stock_choices[step]
         varying = [value for value in step.operands if not self._is_splat(value)]
         layouts = self.pool(varying[0]) if varying and transfer.kind != "unknown" else ()

@@ -8,6 +8,7 @@ from collections import ChainMap
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
 
+from ...solver.budget import checkpoint
 from ...solver.problem import relation
 from ..ir import control
 from ..ir.graph import Graph, Op, Value
@@ -144,6 +145,7 @@ class Flow:
         return [*taken, *[self._guess(v) for v in op.results if is_vector(v)]]
 
     def _steps(self, op: Op) -> list[Item]:
+        checkpoint()
         if op.name not in RULES or len(op.results) > 1:
             return self._unknown(op)
         positions = [n for n, value in enumerate(op.operands) if is_vector(value)]

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from ...encoders.encoding import Encoding
 from ...encoders.errors import InputError
+from ...solver.budget import OutOfTimeError
 from ...solver.problem import Assignment, Constraint, Origin, Problem, convertible, relation
 from ...solver.verify import total_cost, violations
 from ..schemas import Conflict, ConflictStep, Fix, Options, Request, Result, Warning
@@ -83,7 +84,7 @@ def judge(run: Run, encoding: Encoding) -> tuple[Result, Assignment]:
         comparable = best.assignment
         if best.status == "unsat":
             # Solving may also rewrite what checking holds fixed, such as an op's flags.
-            with suppress(InputError):
+            with suppress(InputError, OutOfTimeError):
                 free = run.encode(replace(run.wishes, checking=False))
                 best = run.optimum(free, free.problem)
     judged = replace(best, assignment=None if wrong else stated, cost=None)
@@ -109,7 +110,7 @@ def withhold_if_illegal(run: Run, result: Result) -> None:
             module=module,
             dialect=run.dialect,
             target=result.target,
-            options=Options(repair=run.wishes.repair),
+            options=Options(repair=run.wishes.repair, timeout_s=run.request.options.timeout_s),
         )
         try:
             encoding = Run(request, run.limits, checking=True).encode()

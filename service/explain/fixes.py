@@ -1,22 +1,23 @@
 """Changes that end a conflict. The kernel has been solved with each that has a cost."""
 
 import time
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterator
 from dataclasses import replace
+from functools import cached_property
 from itertools import islice
 from typing import Any
 
 from ...encoders.encoding import Encoding
-from ...encoders.errors import InputError
-from ...solver.budget import RLIMIT_PER_SECOND, Budget
+from ...encoders.errors import InputError, Location
+from ...solver.budget import RLIMIT_PER_SECOND, Budget, OutOfTimeError
 from ...solver.explain.conflict import is_conversion
 from ...solver.explain.corrections import Correction, corrections
 from ...solver.problem import EQUAL, Assignment, Constraint, Origin, Problem
 from ...solver.search import optimize
 from ...solver.verify import violations
 from ..schemas import Fix, Force
-from ..solving.overrides import apply_overrides, variables_of
+from ..solving.overrides import apply_overrides
 from ..solving.run import Run
 from .conflicts import listed
 from .locations import Locations, Mentions
@@ -41,7 +42,10 @@ def _share(budget: Budget) -> Budget:
 
 def _changes(run: Run, widest: Encoding, budget: Budget) -> list[Fix]:
     """Among the narrowest candidates if it can, since a request that tries a fix starts there."""
-    narrowest = run.encode()
+    try:
+        narrowest = run.encode()
+    except OutOfTimeError:
+        return []
     apply_overrides(narrowest, run.request.options)
     found = _Editor(run, narrowest, budget).changes()
     if narrowest.problem.domains != widest.problem.domains and (not found or found[0][0] > 1):
@@ -74,7 +78,7 @@ def fixes(run: Run, widest: Encoding, core: list[Constraint]) -> tuple[list[Fix]
             encoding, solution = run.search(
                 run.encode(replace(run.wishes, **granted)), _share(budget)
             )
-        except InputError:
+        except (InputError, OutOfTimeError):
             continue
         if solution.assignment is not None:
             offered.append(_permission(Mentions(run, encoding), solution, option))
@@ -122,12 +126,17 @@ class _Editor:
         sized = [(len(c.groups), self._fix(c)) for c in islice(found, MOST_CORRECTIONS)]
         return sorted(sized, key=lambda pair: (pair[0], pair[1].cost))
 
+    @cached_property
+    def _callers(self) -> Counter[tuple[Location, ...]]:
+        """How many of the annotations' distinct stacks start with some frames."""
+        stacks = {self.mentions.ops[index].user_frames for index in self.said}
+        return Counter(stack[: depth + 1] for stack in stacks for depth in range(len(stack)))
+
     def _mention(self, index: int) -> str:
         """With its caller, if only that tells it from another annotation, as in a helper."""
         mentions, frames = self.mentions, self.mentions.ops[index].user_frames
-        twins = {mentions.ops[other].user_frames for other in self.said} - {frames}
         for depth, frame in enumerate(frames):
-            if not (twins := {twin for twin in twins if twin[depth : depth + 1] == (frame,)}):
+            if self._callers[frames[: depth + 1]] == 1:
                 return mentions.mention_caller(index, frame) if depth else mentions.mention(index)
         return mentions.mention(index)
 
@@ -192,7 +201,7 @@ class _Editor:
         encoding, op = self.mentions.encoding, self.mentions.ops[index]
         if op.name not in encoding.hints or len(op.operands) != 1 or len(op.results) != 1:
             return None
-        sides = [variables_of(encoding, value.id) for value in (*op.operands, *op.results)]
+        sides = [encoding.variables_of(value.id) for value in (*op.operands, *op.results)]
         return (sides[0][0], sides[1][0]) if all(len(side) == 1 for side in sides) else None
 
     def _code(self, broken: list[Constraint], assignment: Assignment) -> list[str]:

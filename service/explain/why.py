@@ -6,6 +6,7 @@ from collections.abc import Hashable
 from ...encoders.encoding import Encoding
 from ...encoders.errors import InputError, Location
 from ...encoders.ir.graph import Value
+from ...solver.budget import OutOfTimeError
 from ...solver.explain.conflict import minimal_core, narrowed
 from ...solver.problem import Constraint, Origin, Problem, relation
 from ...solver.search import optimize
@@ -20,6 +21,7 @@ from .view import layout_name
 MOST_VALUES = 8
 """Of the values that one line defines, the last so many are answered for."""
 
+_UNKNOWN = optimize.Solution("unknown", None, None, 0, optimize.Statistics())
 _ID = re.compile(r"\d{1,9}")
 _PLACE = re.compile(r"(.*?):(\d{1,9})(?::(\d{1,9}))?")
 
@@ -80,7 +82,7 @@ class _Answerer:
 
     def _solve(self, problem: Problem) -> optimize.Solution:
         if self.run.budget.exhausted:
-            return optimize.Solution("unknown", None, None, 0, optimize.Statistics())
+            return _UNKNOWN
         return self.run.optimum(self.encoding, problem)
 
     def _replaces(self, new: Force, old: Force) -> bool:
@@ -175,13 +177,18 @@ def answers(
             why.what_if = answerer.what_if(Force(value=why.value, layout=layout))
         if any(why.what_if for why in whys):
             open_questions = [w for w in whys if w.what_if and w.what_if.status == "unsat"]
-        if not open_questions or (wider := answerer.encoding.widened()) is None:
-            break
-        apply_overrides(wider, run.request.options)
-        if (best := run.optimum(wider, wider.problem)).assignment is None:
+        try:
+            if not open_questions or (wider := run.encoded(answerer.encoding.widened)) is None:
+                break
+            apply_overrides(wider, run.request.options)
+            best = run.optimum(wider, wider.problem)
+        except OutOfTimeError:
+            best = _UNKNOWN
+        if best.assignment is None:
             for what_if in filter(None, (why.what_if for why in open_questions)):
                 what_if.status = "unknown"
             break
+        assert wider is not None
         answerer = _Answerer(run, wider, best)
     if not any(why.what_if for why in whys):
         force = Force(value=whys[-1].value, layout=layout)

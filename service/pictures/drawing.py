@@ -10,6 +10,7 @@ from ...encoders import pictures
 from ...encoders.encoding import Encoding
 from ...encoders.errors import InputError
 from ...encoders.ir.graph import Value
+from ...solver.budget import OutOfTimeError
 from ...solver.problem import Assignment
 from ..calls import Call
 from ..explain.locations import Mentions
@@ -17,6 +18,7 @@ from ..schemas import Force
 from ..solving.overrides import laid_out, unknown_layouts
 from ..solving.run import Run
 from ..workers.bytecode_probe import probe_bytecode
+from ..workers.pool import timed_out
 from ..workers.tasks import named_failures
 from . import banks
 from .schemas import (
@@ -52,10 +54,13 @@ def _solved(call: Call) -> _Solved:
     """People look at one value after another, so a worker keeps its last solve."""
     probe_bytecode(call)
     run = Run(call.engine_request(), call.limits, checking=call.verb == "check")
-    if run.checking:
-        encoding = run.encode()
-        return _Solved(run, encoding, encoding.stated(), pictures.painter(run.dialect))
-    encoding, solution, _ = run.answer()
+    try:
+        if run.checking:
+            encoding = run.encode()
+            return _Solved(run, encoding, encoding.stated(), pictures.painter(run.dialect))
+        encoding, solution, _ = run.answer()
+    except OutOfTimeError:
+        raise timed_out(call.timeout_s) from None
     return _Solved(run, encoding, solution.assignment, pictures.painter(run.dialect))
 
 

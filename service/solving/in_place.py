@@ -8,7 +8,7 @@ import hashlib
 
 from ...encoders import dialects
 from ...encoders.ir.mlir import Module
-from ...solver.budget import Budget
+from ...solver.budget import OutOfTimeError
 from ..schemas import Options, Request, Result
 from .run import Run
 
@@ -29,14 +29,20 @@ class _InPlaceRun(Run):
 def solve_in_place(
     module: Module, dialect: dialects.Dialect, target: str | None, options: Options
 ) -> Result | None:
-    """None, with the module untouched, if presolve alone does not reach the optimum."""
+    """None, with the module untouched, if presolve alone does not reach the optimum, and
+    there is time for more."""
     run = _InPlaceRun(Request(module="", dialect=dialect, target=target, options=options), module)
-    encoding = run.encode()
+    try:
+        encoding = run.encode()
+    except OutOfTimeError:
+        return run.unknown()
     with run.phase("solve"):
-        solution = run.optimum(encoding, encoding.problem, Budget(rlimit=0))
-    if solution.status != "optimal" or solution.assignment is None:
-        return None
-    if encoding.may_improve(solution.assignment):
+        solution = run.optimum(encoding, encoding.problem, run.budget.with_rlimit(0))
+    if solution.assignment is None:
+        return run.unknown() if run.budget.expired and solution.status == "unknown" else None
+    # The engine would start the clock again.
+    is_final = solution.status == "optimal" and not encoding.may_improve(solution.assignment)
+    if not (is_final or run.budget.expired):
         return None
     result = run.result(encoding, solution)
     with run.phase("annotate"):

@@ -1,8 +1,8 @@
 """One request on its way through the engine: the steps that every verb shares."""
 
 import time
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 
 from ...encoders import dialects
@@ -12,7 +12,7 @@ from ...encoders.ir.composing import compose, origins
 from ...encoders.ir.edits import Edit
 from ...encoders.ir.mlir import Module
 from ...encoders.ir.source import Limits, read_source
-from ...solver.budget import Budget
+from ...solver.budget import Budget, OutOfTimeError, within
 from ...solver.problem import Assignment, Problem
 from ...solver.search import optimize
 from ...solver.verify import WrongAnswerError, is_legal, total_cost
@@ -117,8 +117,27 @@ class Run:
         return dialects.compiler(self.dialect).parse(self.source, request.name, request.target)
 
     def encode(self, wishes: Wishes | None = None) -> Encoding:
-        with self.phase("encode"):
-            return dialects.compiler(self.dialect).encode(self.graph, wishes or self.wishes)
+        encode = dialects.compiler(self.dialect).encode
+        return self.encoded(lambda: encode(self.graph, wishes or self.wishes))
+
+    def encoded[E: Encoding | None](self, make: Callable[[], E]) -> E:
+        """Every Encoding is made through here. Raises OutOfTimeError at the time limit."""
+        with self.phase("encode"), within(self.budget):
+            return make()
+
+    def unknown(self) -> Result:
+        """For a request whose time ran out before its Problem was stated."""
+        seconds = self.request.options.timeout_s or DEFAULT_TIMEOUT_S
+        return Result(
+            id=self.request.id,
+            status="unknown",
+            dialect=self.dialect,
+            target=self.request.target or "",
+            warnings=[
+                Warning(code="timeout", message=f"no answer within the limit of {seconds:g} s")
+            ],
+            stats={"ops": len(self.graph.ops), "timed_out": True, "seconds": self.seconds},
+        )
 
     def search(
         self, encoding: Encoding, budget: Budget | None = None
@@ -132,8 +151,7 @@ class Run:
                 solution = self.optimum(encoding, encoding.problem, budget)
             wider = None
             if solution.status == "unsat":
-                with self.phase("encode"):
-                    wider = encoding.widened() or self._repaired(encoding, own, budget)
+                wider = self.encoded(encoding.widened) or self._repaired(encoding, own, budget)
             if wider is None:
                 if refusal := next(unknown_layouts(encoding, options.force), None):
                     raise refusal
@@ -142,11 +160,14 @@ class Run:
 
     def _repaired(self, encoding: Encoding, own: Problem, budget: Budget | None) -> Encoding | None:
         """Unless the request says otherwise, for a conflict that no annotation has a part in."""
-        if self.request.options.repair is not None or not (repaired := encoding.repaired()):
+        if self.request.options.repair is not None:
+            return None
+        if not (repaired := self.encoded(encoding.repaired)):
             return None
         plain = own.with_constraints([c for c in own.constraints if not c.origin.annotation])
-        if self.optimum(encoding, plain, budget).status != "unsat":
-            return None
+        with self.phase("solve"):
+            if self.optimum(encoding, plain, budget).status != "unsat":
+                return None
         self.wishes = replace(self.wishes, repair=True)
         return repaired
 
@@ -156,8 +177,10 @@ class Run:
         """Solves again over more candidates, if an answer is far from what its ops need."""
         if solution.assignment is None or solution.cost is None:
             return encoding, solution
-        with self.phase("encode"):
-            wider = encoding.widened() if encoding.may_improve(solution.assignment) else None
+        wider = None
+        with self.phase("encode"), suppress(OutOfTimeError):
+            if encoding.may_improve(solution.assignment):
+                wider = self.encoded(encoding.widened)
         if wider is None:
             return encoding, solution
         apply_overrides(wider, self.request.options)
