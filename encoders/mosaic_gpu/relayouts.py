@@ -17,14 +17,15 @@ _TRANSPOSES = (
 )
 
 
-def _shuffles(source: Tiled, target: Tiled, shape: Shape, bits: int) -> int | None:
-    """Shuffles for every two elements of a thread, in eighths."""
+@lru_cache(CACHE_SIZE)
+def _shuffles(source: Tiled, target: Tiled, columns: int | None, bits: int) -> int | None:
+    """Shuffles for every two elements of a thread, in eighths. Only a matrix has `columns`."""
     if {source, target} in _TRANSPOSES:
         return 8 if bits in (16, 32) else None
     if {source, target} == {named.WGMMA, named.WGMMA_ACC_32BIT}:
         return 0
     # The lowering of the other conversions takes the first two axes for rows and columns.
-    if len(shape) != 2:
+    if columns is None:
         return None
     if all(layout == named.tmem_native(layout.vector) for layout in (source, target)):
         short, long = sorted((source.vector, target.vector))
@@ -32,7 +33,7 @@ def _shuffles(source: Tiled, target: Tiled, shape: Shape, bits: int) -> int | No
     match source, target:
         case named.WGMMA_UPCAST_2X, named.WGMMA if bits in (8, 16):
             return 4
-        case named.WGMMA_UPCAST_2X, named.WGMMA if bits == 4 and shape[1] % 32 == 0:
+        case named.WGMMA_UPCAST_2X, named.WGMMA if bits == 4 and columns % 32 == 0:
             return 2
         case named.WGMMA_UPCAST_4X, named.WGMMA_UPCAST_2X if bits == 4:
             return 2
@@ -46,7 +47,7 @@ def in_registers(source: Layout, target: Layout, shape: Shape, bits: int) -> int
         return 0
     if not (isinstance(source, Tiled) and isinstance(target, Tiled)):
         return None
-    eighths = _shuffles(source, target, shape, bits)
+    eighths = _shuffles(source, target, shape[1] if len(shape) == 2 else None, bits)
     if eighths is None:
         return None
     selects = 3 if bits >= 16 else 1

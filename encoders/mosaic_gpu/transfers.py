@@ -17,6 +17,11 @@ from .refs import ATOM_ROWS, PLAIN, Factors, Ref, Transforms, placement
 
 _BANK_BYTES, _BANKS, _CHUNK_BYTES, _LINE_BYTES = 4, 32, 16, 128
 _WIDEST_ACCESS = 32
+_PERIOD_BITS = 8 * 1024
+"""Banks and swizzles repeat every 1024 bytes, and so do the conflicts."""
+_LANE_GROUPS = np.arange(WARP) >> np.arange(5)[:, None] & 1
+
+type _Dims = tuple[Factors, ...]
 
 
 class Site(NamedTuple):
@@ -67,7 +72,8 @@ def _cut(factors: Factors, size: int) -> tuple[Factors, Factors] | None:
     return tuple(major), tuple(minor)
 
 
-def _dim_factors(layout: Tiled, axes: tuple[Factors, ...]) -> list[Factors] | None:
+@lru_cache(CACHE_SIZE)
+def _dim_factors(layout: Tiled, axes: tuple[Factors, ...]) -> _Dims | None:
     """Every axis outside the tile, then every Dim of the layout, as factors in memory."""
     rest = [tuple(factor for factor in axis if factor[0] > 1) for axis in axes]
     inner = []
@@ -76,10 +82,11 @@ def _dim_factors(layout: Tiled, axes: tuple[Factors, ...]) -> list[Factors] | No
             return None
         rest[dim.axis] = cut[0]
         inner.append(cut[1])
-    return rest + inner[::-1]
+    return (*rest, *reversed(inner))
 
 
-def _access(layout: Tiled, dims: list[Factors]) -> WarpPattern:
+@lru_cache(CACHE_SIZE)
+def _access(layout: Tiled, dims: _Dims) -> WarpPattern:
     def threads(indices: tuple[int, ...]) -> Factors:
         return tuple(f for d in indices for f in (((d, 0),) if d > 0 else dims[d]))
 
@@ -98,37 +105,38 @@ def offsets(factors: Iterable[tuple[int, int]]) -> NDArray[np.int64]:
 
 def swizzled(addresses: NDArray[np.int64], swizzle: int) -> NDArray[np.int64]:
     """Byte addresses. Each 128-byte line permutes its 16-byte chunks by its own number."""
-    return addresses ^ (addresses // 128 % max(swizzle // _CHUNK_BYTES, 1) * _CHUNK_BYTES)
+    return addresses ^ (addresses >> 3 & max(swizzle - _CHUNK_BYTES, 0))
 
 
+@lru_cache(CACHE_SIZE)
 def _collision_test(
-    access: WarpPattern, bits: int, swizzle: int
+    pattern: Factors, vector: int, bits: int, swizzle: int
 ) -> Callable[[NDArray[np.int64]], NDArray[np.bool_]]:
     """The lowering's test, for each row of register offsets, a lane a column. It treats transfers
     narrower than a bank as if banks were that narrow too."""
-    width = access.vector * bits // 8
+    width = vector * bits // 8
     unit, phases = min(width, _BANK_BYTES), max(width // _BANK_BYTES, 1)
-    lanes, phase = offsets(access.lanes), np.arange(WARP) * phases // WARP
-    first_copy = offsets((size, int(stride == 0)) for size, stride in access.lanes) == 0
+    first_copy = offsets((size, int(stride == 0)) for size, stride in pattern) == 0
+    lanes, phase = offsets(pattern), np.arange(WARP) * phases // WARP * 128
+    compared = slice(None) if first_copy.all() else first_copy
 
     def collides(starts: NDArray[np.int64]) -> NDArray[np.bool_]:
-        banks = swizzled((starts + lanes) * bits // 8, swizzle) % (_BANKS * _BANK_BYTES) // unit
-        phase_and_bank = np.sort((phase * 128 + banks)[:, first_copy])
+        banks = swizzled((starts + lanes) * bits >> 3, swizzle) % (_BANKS * _BANK_BYTES) // unit
+        phase_and_bank = (phase + banks)[:, compared]
+        phase_and_bank.sort()
         return np.asarray((phase_and_bank[:, 1:] == phase_and_bank[:, :-1]).any(axis=1))
 
     return collides
 
 
 def _distinct_offsets(registers: Factors, bits: int) -> NDArray[np.int64]:
-    """Banks and swizzles repeat every 1024 bytes, and so do the conflicts."""
-    period, found = 8 * 1024 // bits, {0}
+    period, found = _PERIOD_BITS // bits, {0}
     for size, stride in registers:
         steps = range(min(size, period // gcd(period, stride)))
         found = {(offset + step * stride) % period for offset in found for step in steps}
     return np.array(sorted(found))
 
 
-@lru_cache(CACHE_SIZE)
 def _plan(access: WarpPattern, bits: int, swizzle: int) -> bool | None:
     """Whether lanes must take their registers in different orders to avoid bank conflicts.
 
@@ -140,16 +148,24 @@ def _plan(access: WarpPattern, bits: int, swizzle: int) -> bool | None:
         return None
     if 8 * _CHUNK_BYTES // bits % alignment and access.vector <= alignment:
         return None
-    registers, collides = access.registers, _collision_test(access, bits, swizzle)
+    # A step of a whole period changes no bank, so tiles of any number share their plan.
+    registers = tuple(f for f in access.registers if f[0] > 1 and f[1] * bits % _PERIOD_BITS)
+    return _staggers(access.lanes, access.vector, registers, bits, swizzle)
+
+
+@lru_cache(CACHE_SIZE)
+def _staggers(
+    lanes: Factors, vector: int, registers: Factors, bits: int, swizzle: int
+) -> bool | None:
+    width, collides = vector * bits // 8, _collision_test(lanes, vector, bits, swizzle)
     if not collides(_distinct_offsets(registers, bits)[:, None]).any():
         return False
     # A plan has every other group of 1, 2, 4, 8 or 16 lanes run some steps ahead along one axis.
-    groups = np.arange(WARP) >> np.arange(5)[:, None] & 1
     for number, (size, stride) in enumerate(registers):
         if stride * bits % (8 * _BANKS * min(width, _BANK_BYTES)) == 0:
             continue
         others = _distinct_offsets(registers[:number] + registers[number + 1 :], bits)
-        plans = (np.arange(1, size)[:, None, None] * groups).reshape(-1, WARP)
+        plans = (np.arange(1, size)[:, None, None] * _LANE_GROUPS).reshape(-1, WARP)
         for ahead in plans[~collides(plans * stride)]:  # Most fail on the first register.
             steps = (np.arange(size)[:, None] + ahead) % size * stride
             if not collides((others[:, None, None] + steps).reshape(-1, WARP)).any():
@@ -157,7 +173,7 @@ def _plan(access: WarpPattern, bits: int, swizzle: int) -> bool | None:
     return None
 
 
-def _as_matrices(layout: Tiled, dims: list[Factors], site: Site) -> tuple[WarpPattern, int] | None:
+def _as_matrices(layout: Tiled, dims: _Dims, site: Site) -> tuple[WarpPattern, int] | None:
     """The access that ldmatrix or stmatrix would make, and the Dim that is contiguous in it.
 
     They move 8x8 blocks whose rows are 16 contiguous bytes, along either of a block's axes.
@@ -195,40 +211,50 @@ def _level(layout: Tiled, dim: int) -> int:
     return [number for number, tile in enumerate(layout.tiles) for _ in tile][dim]
 
 
-def _is_vectorised(dims: list[Factors], contiguous: int, vector: int) -> bool:
+def _is_vectorised(dims: _Dims, contiguous: int, vector: int) -> bool:
     others = (f for d, factors in enumerate(dims, -len(dims)) if d != contiguous for f in factors)
     return [s for _, s in dims[contiguous]] in ([], [1]) and not any(s % vector for _, s in others)
 
 
+@lru_cache(CACHE_SIZE)
+def _traffic(lanes: Factors, bits: int, swizzle: int, piece: int, shared: bool) -> tuple[int, int]:
+    """What the memory spends on one instruction, and the least that as many bytes could take."""
+    addresses = swizzled(offsets(lanes)[:WARP] * bits // 8, swizzle).tolist()
+    if shared:
+        unit, actual, least = (
+            targets.WAVEFRONT,
+            wavefronts(addresses, piece),
+            ideal_wavefronts(piece),
+        )
+    else:
+        unit, actual = targets.SECTOR, len({at // targets.SECTOR_BYTES for at in addresses})
+        least = -(-len(set(addresses)) * piece // targets.SECTOR_BYTES)
+    return unit * actual, unit * least
+
+
 def _priced(
-    lanes: NDArray[np.int64], count: int, width: int, site: Site, batch: int = 1
+    lanes: Factors, count: int, width: int, site: Site, swizzle: int = 0, batch: int = 1
 ) -> tuple[int, int]:
-    """The cost and the excess of `count` accesses like the first, given its byte addresses."""
+    """The cost and the excess of `count` accesses like the first, of `width` bytes a lane."""
     piece = min(width & -width, targets.VECTOR_BYTES)
     count *= width // piece
-    if site.shared:
-        unit, least = targets.WAVEFRONT, ideal_wavefronts(piece)
-        actual = wavefronts(lanes.tolist(), piece)
-    else:
-        unit, actual = targets.SECTOR, len(set((lanes // targets.SECTOR_BYTES).tolist()))
-        least = -(-len(set(lanes.tolist())) * piece // targets.SECTOR_BYTES)
+    actual, least = _traffic(lanes, site.ref.bits, swizzle, piece, site.shared)
     instructions = -(-count // batch) * targets.INSTRUCTION
-    return instructions + count * unit * actual, count * unit * max(actual - least, 0)
+    return instructions + count * actual, count * max(actual - least, 0)
 
 
 def least_cost(site: Site) -> int:
     """Of any layout: the widest vectors, side by side, with no copies."""
     width = targets.VECTOR_BYTES
     count = -(-prod(site.ref.shape) * site.ref.bits // (8 * width * THREADS))
-    return _priced(np.arange(WARP) * width, count, width, site)[0]
+    return count * (targets.INSTRUCTION + _traffic(((WARP, width),), 8, 0, width, site.shared)[0])
 
 
 def _priced_access(
     access: WarpPattern, site: Site, swizzle: int, batch: int = 1
 ) -> tuple[int, int]:
-    lanes = swizzled(offsets(access.lanes) * site.ref.bits // 8, swizzle)
-    count = prod(size for size, _ in access.registers)
-    return _priced(lanes, count, access.vector * site.ref.bits // 8, site, batch)
+    count = prod([size for size, _ in access.registers])
+    return _priced(access.lanes, count, access.vector * site.ref.bits // 8, site, swizzle, batch)
 
 
 def _tiled(layout: Tiled, transforms: Transforms, site: Site, optimized: bool) -> Transfer | None:
@@ -267,6 +293,15 @@ def _tiled(layout: Tiled, transforms: Transforms, site: Site, optimized: bool) -
     return Transfer(staggered is not None, cost, excess)
 
 
+def _first_warp(vectors: Factors) -> Factors:
+    """Just enough of the minor factors to give each lane a vector."""
+    lanes, missing = list[tuple[int, int]](), WARP
+    for size, stride in reversed(vectors):
+        lanes.insert(0, (min(size, missing), stride))
+        missing = -(-missing // size)
+    return tuple(lanes)
+
+
 def _strided(vector: int, site: Site) -> Transfer | None:
     ref = site.ref
     if vector * ref.bits % 8 or prod(ref.shape) % (THREADS * vector):
@@ -281,8 +316,7 @@ def _strided(vector: int, site: Site) -> Transfer | None:
     uneven = any(s == 1 or (n > 1 and s % vector) for n, s in outer)
     if vector > 1 and (stride != 1 or size % vector or uneven):
         return None
-    first = np.unravel_index(np.arange(WARP) * vector, [n for n, _ in runs])
-    lanes = np.dot([s for _, s in runs], first) * ref.bits // 8
+    lanes = _first_warp((*outer, (size // vector, stride * vector)))
     registers = prod(ref.shape) // (THREADS * vector)
     return Transfer(True, *_priced(lanes, registers, vector * ref.bits // 8, site))
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Hashable
 from enum import Enum, auto
 from functools import lru_cache
-from itertools import compress, product, starmap
+from itertools import product, starmap
 from math import prod
 from typing import Any
 
@@ -17,10 +17,10 @@ type Table = NDArray[np.float64]
 """Costs by candidate position, infinite where forbidden. Exact, since costs stay below 2**53."""
 
 
-def _check_time(*domains: Domain) -> None:
+def _check_time(cells: int) -> None:
     """Small tables do not count, however many there are: they are how a late search finds any
     answer at all."""
-    if (cells := prod(map(len, domains))) > QUICK_STEPS:
+    if cells > QUICK_STEPS:
         checkpoint(cells)
 
 
@@ -43,7 +43,7 @@ def affordable(source: Hashable, target: Hashable, price: Relation, most: int) -
 
 _FROM_PRICES: dict[Callable[..., Any], Callable[..., NDArray[Any]]] = {
     convertible: np.isfinite,
-    paid: np.nan_to_num,
+    paid: lambda prices: np.fmax(prices, 0),
     affordable: np.less_equal,
 }
 """Conversions have most of a Problem's cells. All their tables follow from one of prices."""
@@ -52,7 +52,7 @@ _FROM_PRICES: dict[Callable[..., Any], Callable[..., NDArray[Any]]] = {
 @lru_cache(CACHE_SIZE)
 def _prices(price: Relation, sources: Domain, targets: Domain) -> Table:
     """NaN where there is no conversion."""
-    _check_time(sources, targets)
+    _check_time(len(sources) * len(targets))
     function, arguments = price.function, price.arguments
     cells = [
         0 if source == target else function(source, target, *arguments)
@@ -66,9 +66,11 @@ def _evaluate(relation: Relation, domains: tuple[Domain, ...], dtype: type) -> N
     function, arguments = relation.function, relation.arguments
     if derived := _FROM_PRICES.get(function):
         return derived(_prices(arguments[0], *domains), *arguments[1:])
-    _check_time(*domains)
-    calls = product(*[d.values for d in domains], *[[argument] for argument in arguments])
-    return np.array(list(starmap(function, calls)), dtype).reshape([len(d) for d in domains])
+    axes = [d.values for d in domains]
+    shape = list(map(len, axes))
+    _check_time(cells := prod(shape))
+    calls = starmap(function, product(*axes, *zip(arguments)))
+    return np.fromiter(calls, dtype, cells).reshape(shape)
 
 
 @lru_cache(CACHE_SIZE)
@@ -88,8 +90,8 @@ def amounts(amount: Relation, domains: tuple[Domain, ...]) -> Table:
 
 @lru_cache(CACHE_SIZE)
 def amount_range(amount: Relation, domains: tuple[Domain, ...]) -> tuple[int, int]:
-    table = amounts(amount, domains)
-    return int(table.min()), int(table.max())
+    cells = amounts(amount, domains).ravel()
+    return int(cells[cells.argmin()]), int(cells[cells.argmax()])
 
 
 @lru_cache(CACHE_SIZE)
@@ -102,19 +104,21 @@ def supported(
     holds: Relation, domains: tuple[Domain, ...]
 ) -> tuple[tuple[Domain, ...], Strength] | None:
     """The candidates that take part in some allowed combination, or None if there is none."""
-    table = allowed(holds, domains)
-    if not table.any():
+    # Most tables have a few dozen cells, for which each call into numpy costs more than its work.
+    positions = [axis.tolist() for axis in allowed(holds, domains).nonzero()]
+    if not positions[0]:
         return None
-    axes = range(table.ndim)
-    kept = [table.any(tuple(other for other in axes if other != axis)) for axis in axes]
+    kept = [sorted(set(axis)) for axis in positions]
     narrowed = tuple(
-        old if keep.all() else domain(tuple(compress(old.values, keep)))
-        for old, keep in zip(domains, kept, strict=True)
+        [
+            old if len(keep) == len(old.values) else domain(tuple([old.values[i] for i in keep]))
+            for old, keep in zip(domains, kept, strict=True)
+        ]
     )
-    if table[np.ix_(*kept)].all():
+    if len(positions[0]) == prod(map(len, kept)):
         return narrowed, Strength.NOTHING
-    if table.ndim == 2 and all(
-        domains[0].values[i] == domains[1].values[j] for i, j in np.argwhere(table).tolist()
+    if len(domains) == 2 and all(
+        domains[0].values[i] == domains[1].values[j] for i, j in zip(*positions, strict=True)
     ):
         return narrowed, Strength.EQUALITY
     return narrowed, Strength.MORE
