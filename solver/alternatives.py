@@ -60,7 +60,8 @@ class Neighbourhood:
             factors = Factors(self._network)
             order = factors.plan(LARGEST_TABLE, name)
             whole = not factors.wide and factors.sizes.keys() - order == {name}
-            factors.eliminate(order if whole else ())
+            if whole:
+                factors.eliminate(order)
             self._eliminated[name] = factors if whole else None
         return self._eliminated[name]
 

@@ -41,13 +41,13 @@ class Relayout(NamedTuple):
     @property
     def place(self) -> Op:
         """The last op before which a conversion comes ahead of every use."""
-        paths = [[*reversed(list(op.ancestors())), op] for op, _ in self.uses]
-        first = min(paths, key=lambda path: path[-1].index)
-        for outer, op in pairwise(first):
-            block = next(b.ops for region in outer.regions for b in region if op in b.ops)
-            if any(set(block).isdisjoint(path) for path in paths):
+        users = sorted((op for op, _ in self.uses), key=lambda op: op.index)
+        first, last = users[0], users[-1]
+        for outer, op in pairwise([*reversed(list(first.ancestors())), first]):
+            ends = (block.ops[-1].end for region in outer.regions for block in region if block.ops)
+            if last.index > next(end for end in ends if end >= op.index):
                 return outer
-        return first[-1]
+        return first
 
 
 def relayouts(m: Model, assignment: Assignment) -> list[Relayout]:

@@ -83,7 +83,7 @@ def bytecode(text):
 
 
 def tangled(name, ops=1200):
-    """So many live values meet that Z3 is busy until its time is up."""
+    """So many live values meet that, with no presolve, Z3 is busy until its time is up."""
     choose, width, row = random.Random(1), ops // 4, "vector<128xf32>"
     body, live = [f"%zero = arith.constant dense<0.0> : {row}"], []
     load = '"mosaic_gpu.vector_load"(%x) : (memref<128x128xf32>) -> VECTOR'
