@@ -54,16 +54,17 @@ class OutOfTimeError(Exception):
 @dataclass(slots=True)
 class _Work:
     budget: Budget
-    steps: int = 0
+    steps: int
 
 
 _work: ContextVar[_Work | None] = ContextVar("work", default=None)
 
 
 @contextmanager
-def within(budget: Budget) -> Iterator[None]:
-    """A piece of work, which a `checkpoint` in it ends once the deadline has passed."""
-    token = _work.set(_Work(budget))
+def within(budget: Budget, steps: int = 0) -> Iterator[None]:
+    """A piece of work, which a `checkpoint` in it ends once the deadline has passed. It is known
+    to take at least `steps`."""
+    token = _work.set(_Work(budget, steps))
     try:
         yield
     finally:

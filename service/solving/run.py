@@ -122,7 +122,7 @@ class Run:
 
     def encoded[E: Encoding | None](self, make: Callable[[], E]) -> E:
         """Every Encoding is made through here. Raises OutOfTimeError at the time limit."""
-        with self.phase("encode"), within(self.budget):
+        with self.phase("encode"), within(self.budget, len(self.graph.ops)):
             return make()
 
     def unknown(self) -> Result:

@@ -60,7 +60,7 @@ def test_encoding_stops_at_the_time_limit(dialect, verb, run_out):
         result = getattr(Client(), verb)(module, target, cache=False, **options)
     assert (result.status, result.dialect, result.module) == ("unknown", dialect, None)
     assert [warning.code for warning in result.warnings] == ["timeout"]
-    assert made.call_count <= QUICK_STEPS
+    assert not made.called
     assert render_check(result).startswith("unknown")
 
 
