@@ -5,6 +5,9 @@
 Each figure is from a new process that has answered one tiny question of the same kind. Times are
 CPU seconds, of the server and its workers too, and the command line's include its start. Memory
 is how far the question raises the peak. `testkit/inputs/large_modules.py` describes the shapes.
+
+Triton's own passes take minutes on 2,000 steps. They make its wide modules, and its hook's time
+includes them, so those rows have a tenth of the steps.
 """
 
 import argparse
@@ -48,6 +51,8 @@ def _read(route, timeout_s, tiny, question):
 
 def reading(row, size, timeout_s):
     route, compiler, shape, verb = row
+    if compiler == "triton" and shape != "conflicts" and (route == "hook" or shape == "wide"):
+        size //= FACTOR
     subjects = Subject(compiler, shape, TINY), Subject(compiler, shape, size)
     questions = [(verb, subject, fields_of(verb, subject)) for subject in subjects]
     return in_child(_read, route, timeout_s, *questions)

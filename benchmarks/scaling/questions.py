@@ -21,8 +21,6 @@ class Subject(NamedTuple):
 
     @property
     def count(self):
-        if self[:2] == ("triton", "wide"):  # Stock's own passes take minutes on 2,000 such steps.
-            return max(self.size // 10, 1)
         return max(self.size // _STEPS_A_PIECE.get(self.shape, 1), 1)
 
 
