@@ -13,6 +13,7 @@ from ..solver.problem import Assignment
 from ..solver.search import smt
 from ..solver.verify import is_legal
 from .schemas import Hint, Request, Result
+from .solving.collecting import few_full_collections
 from .solving.rewriting import rewritten
 from .solving.run import DEFAULT_TIMEOUT_S, Run
 
@@ -131,7 +132,8 @@ def rewrite(request: Request, limits: Limits | None = None) -> Result:
 
 def _in_time(verb: Callable[[Run], Result], run: Run) -> Result:
     try:
-        return verb(run)
+        with few_full_collections():
+            return verb(run)
     except OutOfTimeError:
         return run.unknown()
 

@@ -10,6 +10,7 @@ from ...encoders import dialects
 from ...encoders.ir.mlir import Module
 from ...solver.budget import OutOfTimeError
 from ..schemas import Options, Request, Result
+from .collecting import few_full_collections
 from .run import Run
 
 
@@ -26,6 +27,7 @@ class _InPlaceRun(Run):
         return super().parse()
 
 
+@few_full_collections()
 def solve_in_place(
     module: Module, dialect: dialects.Dialect, target: str | None, options: Options
 ) -> Result | None:
