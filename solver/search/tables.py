@@ -11,11 +11,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..budget import QUICK_STEPS, checkpoint
+from ..kinds import kinds_of, tabulated
 from ..problem import CACHE_SIZE, Domain, Relation, convertible, domain
 
 type Table = NDArray[np.float64]
 """Costs by candidate position, infinite where forbidden. Exact, since costs stay below 2**53."""
 
+_FEW_CELLS = 24
+"""These are evaluated sooner than they are sorted into kinds."""
 
 def _check_time(cells: int) -> None:
     """Small tables do not count, however many there are: they are how a late search finds any
@@ -52,20 +55,34 @@ _FROM_PRICES: dict[Callable[..., Any], Callable[..., NDArray[Any]]] = {
 @lru_cache(CACHE_SIZE)
 def _prices(price: Relation, sources: Domain, targets: Domain) -> Table:
     """NaN where there is no conversion."""
-    _check_time(len(sources) * len(targets))
-    function, arguments = price.function, price.arguments
-    cells = [
-        0 if source == target else function(source, target, *arguments)
-        for source in sources.values
-        for target in targets.values
-    ]
-    return np.array(cells, float).reshape(len(sources), len(targets))
+    table = _by_kinds(price, (sources, targets), float)
+    if table is None:
+        _check_time(len(sources) * len(targets))
+        function, arguments = price.function, price.arguments
+        cells = [
+            0 if source == target else function(source, target, *arguments)
+            for source in sources.values
+            for target in targets.values
+        ]
+        return np.array(cells, float).reshape(len(sources), len(targets))
+    for same in sources.index.keys() & targets.index:
+        table[sources.index[same], targets.index[same]] = 0
+    return table
+
+
+def _by_kinds(relation: Relation, domains: tuple[Domain, ...], dtype: type) -> NDArray[Any] | None:
+    if len(domains) == 1 or prod([len(d.values) for d in domains]) <= _FEW_CELLS:
+        return None
+    kinds = kinds_of(relation, domains)
+    return None if kinds is None else tabulated(relation, domains, kinds, dtype)
 
 
 def _evaluate(relation: Relation, domains: tuple[Domain, ...], dtype: type) -> NDArray[Any]:
     function, arguments = relation.function, relation.arguments
     if derived := _FROM_PRICES.get(function):
         return derived(_prices(arguments[0], *domains), *arguments[1:])
+    if (table := _by_kinds(relation, domains, dtype)) is not None:
+        return table
     axes = [d.values for d in domains]
     shape = list(map(len, axes))
     _check_time(cells := prod(shape))
