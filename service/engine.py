@@ -15,9 +15,9 @@ from ..solver.verify import is_legal
 from .schemas import Hint, Request, Result
 from .solving.collecting import few_full_collections
 from .solving.rewriting import rewritten
-from .solving.run import DEFAULT_TIMEOUT_S, Run
+from .solving.run import Run
 
-__all__ = ["DEFAULT_TIMEOUT_S", "Run", "check", "hints", "rewrite", "solve", "solve_run", "why"]
+__all__ = ["Run", "check", "hints", "rewrite", "solve", "solve_run", "why"]
 
 
 def solve(request: Request, limits: Limits | None = None) -> Result:

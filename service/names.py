@@ -13,7 +13,7 @@ _MOST_FILES = 8
 _SYMBOL = re.compile(
     r'(?:(?:module|func) (?:\w+ )?@|sym_name = )(?:"([^"\n]{1,600})"|([\w$.]{1,200}))'
 )
-_PLACE = re.compile(r'"([^"\n]{1,1000})":([1-9]\d{0,8}):\d')
+_PLACE = re.compile(r'"([^"\n]{1,1000}+)":([1-9]\d{0,8}):\d')
 _COMPILERS_OWN = re.compile(r"^-$|(^|[/\\])(jax|triton)[/\\](_src|experimental|language)[/\\]")
 _DEFINITION = re.compile(r"\s*(?:async )?def (\w+)")
 

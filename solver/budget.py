@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
+from math import inf
 from typing import Any
 
 RLIMIT_PER_SECOND = 1_500_000
@@ -69,6 +70,11 @@ def within(budget: Budget, steps: int = 0) -> Iterator[None]:
         yield
     finally:
         _work.reset(token)
+
+
+def seconds_left() -> float:
+    """For a part of the work that has no checkpoints, such as another program."""
+    return work.budget.deadline - time.monotonic() if (work := _work.get()) else inf
 
 
 def checkpoint(steps: int = 1) -> None:

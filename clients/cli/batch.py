@@ -125,5 +125,6 @@ def solve_many(
     finally:
         threads.shutdown(wait=False, cancel_futures=True)
     counts = ", ".join(f"{statuses[status]} {_HEADINGS[status]}" for status in sorted(statuses))
-    show(f"{len(plan)} modules in {time.monotonic() - start:.1f} s: {counts} ({cached} cached)")
+    modules = "1 module" if len(plan) == 1 else f"{len(plan)} modules"
+    show(f"{modules} in {time.monotonic() - start:.1f} s: {counts} ({cached} cached)")
     return max(statuses)

@@ -32,7 +32,11 @@ class InProcess:
         from ...service.workers.tasks import named_failures
 
         with _client_errors(), named_failures():
-            return answer(Call.of(verb, request, self._settings), self._cache)
+            call = Call.of(verb, request, self._settings)
+            try:
+                return answer(call, self._cache)
+            except InputError as error:
+                return Result.model_validate_json(call.unknown(error))
 
     def close(self) -> None:
         pass

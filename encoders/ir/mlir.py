@@ -4,6 +4,7 @@ MLIR can crash on hostile input, so a process that serves HTTP never calls into 
 """
 
 import re
+import resource
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import cache, cached_property
@@ -18,6 +19,7 @@ from .containers import LOCATIONS_FOLLOW
 from .edits import Carry, Edit, Erase, Insert, SetAttributes, SetOperand, SetType
 from .graph import Block, Graph, Op, Type, Value, parse_type, split_commas
 from .locator import Locator, unescaped
+from .memory_file import memory_file
 from .source import Limits, check_shape
 
 _PARSER_FILE = "-"
@@ -51,9 +53,19 @@ def _frames(location: Any, name: str) -> Iterator[Location]:
             yield from _frames(part, name)
 
 
+def _printed(module: Any, **flags: bool) -> str:
+    """To a string MLIR calls Python for every token, which takes longer than the printing. To a
+    file it does not, but it aborts if a write fails, as one past `ulimit -f` would."""
+    if resource.getrlimit(resource.RLIMIT_FSIZE)[0] != resource.RLIM_INFINITY:
+        return str(module.operation.get_asm(**flags))
+    with memory_file() as (file, path):
+        module.operation.print(file=path, **flags)
+        return file.read().decode()
+
+
 def _listed_locations(bytecode: bytes, context: Any) -> list[Any]:
     """The bindings cannot index an array of locations, so each is read as an empty module's."""
-    text = ir.Module.parse(bytecode, context).operation.get_asm(enable_debug_info=True)
+    text = _printed(ir.Module.parse(bytecode, context), enable_debug_info=True)
     listed = re.search(r"^module attributes \{tpu\.locs = \[(.*)\]\}", text, re.M)
     aliases = re.findall(r"^#loc\d* = .*", text, re.M)
     holders = [f"module {{}} loc({alias})" for alias in listed[1].split(", ")] if listed else []
@@ -298,7 +310,7 @@ class Module:
         attributes: list[Mapping[str, str]] = [_Attributes(handle) for handle in self._ops]
         if self._foreign:
             # The bindings cannot reach the properties of an unregistered op, but they print them.
-            text = self._module.operation.get_asm(print_generic_op_form=True, use_local_scope=True)
+            text = _printed(self._module, print_generic_op_form=True, use_local_scope=True)
             for index, properties in enumerate(_GENERIC_OP.findall(text)):
                 if properties:
                     attributes[index] = {**_properties(properties), **attributes[index]}
@@ -380,7 +392,10 @@ class Module:
 
     def text(self, locations: bool = True) -> str:
         """Generic form, which is the only one that other versions of a compiler can read."""
-        text: str = self._module.operation.get_asm(
-            enable_debug_info=locations, print_generic_op_form=True, assume_verified=True
+        text = _printed(
+            self._module,
+            enable_debug_info=locations,
+            print_generic_op_form=True,
+            assume_verified=True,
         )
         return _UNVERIFIED_NAME.sub('"', text) if self._foreign else text

@@ -3,13 +3,12 @@
 Triton is imported only inside the functions that need it.
 """
 
-import ctypes
-import os
 import re
 from importlib import import_module
 from typing import Any
 
 from ..errors import InputError
+from ..ir.memory_file import memory_file
 from ..ir.strings import STRING_OR_COMMENT, rewritten
 
 LANGUAGE = "tilesat.language"
@@ -29,7 +28,6 @@ _DEFINITION = re.compile(r"^[ \t]*(#\w+) = (?!loc\()(.*?)[ \t\r]*$", re.M)
 _ALIAS_OR_STRING = re.compile(rf"(#(?!loc)\w++(?![.<])|{STRING_OR_COMMENT.pattern})")
 _LONGEST_ALIAS = 1 << 13
 _LONGEST_TEXT = 1 << 28
-_CLOSE_ON_EXEC = 1
 
 
 def inline_aliases(text: str) -> str:
@@ -62,23 +60,14 @@ def readable(text: str) -> str:
     return rewritten(text, import_module(".amd.spelling", __package__).readable)
 
 
-def _memory_file() -> int:
-    """From the C library, since conda's builds of Python have no `os.memfd_create`."""
-    descriptor: int = ctypes.CDLL(None, use_errno=True).memfd_create(b"tilesat", _CLOSE_ON_EXEC)
-    if descriptor < 0:
-        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
-    return descriptor
-
-
 def load(text: str, context: Any) -> Any:
     """Parses and verifies custom or generic form into one of Triton's contexts."""
     from triton._C.libtriton import ir
 
-    # It takes only a path. A file in memory needs no room on a disk, and cannot be left behind.
-    with open(_memory_file(), "w", encoding="utf-8") as file:
-        file.write(readable(text))
+    with memory_file() as (file, path):
+        file.write(readable(text).encode())
         file.flush()
-        module = ir.parse_mlir_module(f"/proc/self/fd/{file.fileno()}", context)
+        module = ir.parse_mlir_module(path, context)
     module.context = context
     return module
 

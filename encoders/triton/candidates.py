@@ -10,6 +10,7 @@ from functools import cache
 from itertools import starmap
 from math import inf, isfinite
 
+from ...solver.budget import checkpoint
 from ...solver.problem import EQUAL, Relation, Variable, domain, relation
 from .attributes import Layout, is_tensor
 from .families import coalesced, row_major
@@ -126,6 +127,7 @@ class Space:
 
     def _best_plans(self, group: Variable, family: tuple[Layout, ...]) -> list[Plan]:
         """The best for the whole region, and the best for this group alone."""
+        checkpoint()
         plans = [self._plan(group, layout) for layout in family if self._score(group, layout) < inf]
         count = len(plans) if self._wide else PLANS_PER_FAMILY
         scored = [(plan, list(starmap(self._score, plan.items()))) for plan in plans]

@@ -5,7 +5,7 @@ from functools import cached_property, partial
 from types import MappingProxyType
 from typing import Any
 
-from ...solver.budget import Budget
+from ...solver.budget import Budget, checkpoint
 from ...solver.layouts.linear import Conversion
 from ...solver.problem import Assignment, Constraint, Variable
 from ...solver.verify import is_legal, violations
@@ -75,6 +75,7 @@ def _unapplied_settings(m: Model) -> Iterator[Notice]:
 
 
 def _apply_rule(op: Op, m: Model) -> None:
+    checkpoint()
     if op.name == "tt.call":
         require_own_memory(op, m)
     if op.results and op.results[0] in m.clones:

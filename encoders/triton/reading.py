@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from functools import lru_cache
 from importlib.util import find_spec
 
+from ...solver.budget import seconds_left
 from ..dialects import is_ttgir
 from ..errors import InputError, Location
 from ..ir.graph import Graph, Op
@@ -19,7 +20,8 @@ from .releases import RELEASES, Release, installed_version, lowering_setup, near
 from .targets import Target
 from .vendors import find_target
 
-_CONVERSION_SECONDS = 120
+_LEAST_SECONDS, _MOST_SECONDS = 5, 120
+"""For Triton's own process. An ordinary module is read within the first, whatever the limit."""
 _LOWERING_OPTIONS = {"num_warps": (1, 2, 4, 8, 16, 32), "num_stages": range(1, 17)}
 _DIAGNOSTIC = re.compile(
     r'^(?:loc\(.*?"([^"]*)"|([^\s:][^:\n]*)):(\d+):(\d+)\)*: error: (.*)', re.M
@@ -96,6 +98,7 @@ def _converted_under(_setup: str, text: str, name: str, target: str | None) -> s
     if target is not None:
         chip, options = split_target(target)
         lowering = [str(chip.capability or chip.name), str(chip.lanes), json.dumps(options)]
+    seconds = min(max(seconds_left(), _LEAST_SECONDS), _MOST_SECONDS)
     try:
         done = subprocess.run(
             [sys.executable, "-P", "-m", f"{__package__}.convert", *lowering],
@@ -103,11 +106,11 @@ def _converted_under(_setup: str, text: str, name: str, target: str | None) -> s
             capture_output=True,
             encoding="utf-8",
             errors="replace",
-            timeout=_CONVERSION_SECONDS,
+            timeout=seconds,
         )
     except subprocess.TimeoutExpired:
-        detail = f"Triton did not read the module within {_CONVERSION_SECONDS} seconds"
-        raise InputError("too_large", detail) from None
+        detail = f"Triton did not read the module within {seconds:.0f} seconds"
+        raise InputError("timeout" if seconds < _MOST_SECONDS else "too_large", detail) from None
     if not done.returncode:
         # Ops with no location of their own are located in the file: "-" stands for the request's.
         return _OWN_FILE.sub('"-"', done.stdout)

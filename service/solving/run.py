@@ -34,7 +34,7 @@ class Run:
         self.budget = Budget(options.timeout_s or DEFAULT_TIMEOUT_S)
         self.seconds: dict[str, float] = {}
         self._in_phase, self._syntheses = False, 0
-        with self.phase("parse"):
+        with self.phase("parse"), within(self.budget):
             self.source = read_source(request.content, self.limits)
             self.dialect = request.dialect or self._detect_dialect()
             self.given = self.module = self.read()

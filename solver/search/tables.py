@@ -20,6 +20,7 @@ type Table = NDArray[np.float64]
 _FEW_CELLS = 24
 """These are evaluated sooner than they are sorted into kinds."""
 
+
 def _check_time(cells: int) -> None:
     """Small tables do not count, however many there are: they are how a late search finds any
     answer at all."""

@@ -14,7 +14,7 @@ from testkit.harness.surface import surface
 
 HERE = Path(__file__).parent
 FOR_EVER = {"history_days": 30_000, "job_days": 30_000, "job_deadline_s": 1e9}
-NEVER_SHOWN = ("solver.layouts.linear.lane_swaps",)
+NEVER_SHOWN = ("solver.layouts.linear.lane_swaps", "service.engine.DEFAULT_TIMEOUT_S")
 """Gone since, and in none of the release's README, manual and examples."""
 
 

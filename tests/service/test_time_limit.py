@@ -10,6 +10,7 @@ from testkit.inputs import large_modules, small_modules
 from testkit.kernels.mosaic_gpu.lowering import HOPPER, as_argument, parsed
 from tilesat.clients import Client, LayoutConflict, NoAnswer, TilesatWarning, mosaic_gpu
 from tilesat.clients.render import render_check
+from tilesat.encoders.triton import reading
 from tilesat.encoders.triton.reading import generic_ttgir
 from tilesat.service.explain import conflicts
 from tilesat.service.solving.run import Run
@@ -62,6 +63,19 @@ def test_encoding_stops_at_the_time_limit(dialect, verb, run_out):
     assert [warning.code for warning in result.warnings] == ["timeout"]
     assert not made.called
     assert render_check(result).startswith("unknown")
+
+
+def test_tritons_own_reading_stops_at_the_time_limit(monkeypatch):
+    module = large_modules.triton("pairs", 3)
+    monkeypatch.setattr(reading, "_LEAST_SECONDS", 0)
+    result = Client().solve(module, "sm_90a", timeout_s=1e-6)
+    assert (result.status, [warning.code for warning in result.warnings]) == (
+        "unknown",
+        ["timeout"],
+    )
+    assert "Triton did not read" in result.warnings[0].message
+    monkeypatch.undo()
+    assert Client().solve(module, "sm_90a", timeout_s=1e-6).module
 
 
 def test_an_ordinary_module_is_answered_whatever_the_time(run_out):

@@ -21,7 +21,7 @@ MOST_PIECES = 2048
 """A rewrite into more parts than this would take too long to compile."""
 
 WORD = "i32"
-EQUAL, UNEQUAL, LESS = "0 : i64", "1 : i64", "2 : i64"
+UNEQUAL, LESS = "1 : i64", "2 : i64"
 
 
 class Inexpressible(Exception):

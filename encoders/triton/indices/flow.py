@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Container
 from typing import NamedTuple
 
+from ....solver.budget import checkpoint
 from ...ir.control import Edge, merges
 from ...ir.graph import Graph, Op, Value
 from .values import FORWARDING, SHAPING, constant_integer, hints, is_integral
@@ -138,6 +139,7 @@ class Flow[F](ABC):
         changed = True
         while changed:
             changed = False
+            checkpoint(len(values))
             for value in values:
                 inputs, merged, _, _ = self.origins[value]
                 given = [known.get(source) for source in inputs]
