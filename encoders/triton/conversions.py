@@ -74,8 +74,10 @@ _PLACES = np.cumprod([1, 64, 64, 64, 64, 2, 2, 2, 2, 2, 2])
 @lru_cache(1 << 14)
 def _side(mine: Held) -> _Side:
     lanes = [lane or _COPIES for lane in mine.lanes]
-    masks = [reduce(or_, bases, 0) for bases in (mine.registers[:2], lanes[:2], lanes[2:])]
-    return _Side(*map(hash, mine[:3]), len(lanes), len(mine.registers), mine.in_thread, *masks)
+    word, quad, rest = [reduce(or_, each, 0) for each in (mine.registers[:2], lanes[:2], lanes[2:])]
+    registers, threads, warps = map(hash, (mine.registers, mine.lanes, mine.warps))
+    bits = len(lanes), len(mine.registers)
+    return _Side(registers, threads, warps, *bits, mine.in_thread, word, quad, rest)
 
 
 def _meeting(a: _Side, b: _Side, count: Any = int.bit_count) -> _Meeting:
