@@ -8,7 +8,7 @@ import math
 import re
 import struct
 from collections.abc import Callable, Mapping
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 from ...encoders.nvidia import REGISTER_FILE, RESERVED_BYTES
 
@@ -37,17 +37,31 @@ def _largest(record: re.Pattern[bytes], cubin: bytes) -> int:
 
 
 class Build:
-    """One TTGIR module, which this uses up, compiled to its binary."""
+    """One TTGIR module, which this uses up, compiled until its shared memory is known."""
 
     def __init__(self, module: Any, stages: Mapping[str, Stage], metadata: dict[str, Any]) -> None:
         self._steps: dict[str, _Step] = {}
-        metadata = dict(metadata)
-        for name, stage in stages.items():
-            source, before = str(module), dict(metadata)
-            module = stage(module, metadata)
-            added = {k: v for k, v in metadata.items() if k not in before or before[k] is not v}
-            self._steps[name] = _Step(source, module, added)
-        self.shared: int = metadata["shared"]
+        self._module, self._left, self._metadata = module, dict(stages), dict(metadata)
+        while "shared" not in self._metadata:
+            self._advance()
+
+    def _advance(self) -> None:
+        name, metadata = next(iter(self._left)), self._metadata
+        source, before = str(self._module), dict(metadata)
+        self._module = self._left[name](self._module, metadata)
+        added = {k: v for k, v in metadata.items() if k not in before or before[k] is not v}
+        self._steps[name] = _Step(source, self._module, added)
+        del self._left[name]
+
+    @property
+    def shared(self) -> int:
+        return int(self._metadata["shared"])
+
+    def finished(self) -> Self:
+        """Compiled to its binary, which all that follows here needs."""
+        while self._left:
+            self._advance()
+        return self
 
     @property
     def spilled(self) -> int:

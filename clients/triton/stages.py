@@ -312,9 +312,16 @@ class _Compilation:
         module = bridge.load(text, self._context)
         return self._stock_stage(module, self._metadata) if self._gluon else module
 
+    def _begun(self, module: Any) -> Build:
+        return Build(module, self._later, self._metadata)
+
     @cached_property
+    def _stock_begun(self) -> Build:
+        return self._begun(self._loaded(self._text))
+
+    @property
     def _stock_build(self) -> Build:
-        return Build(self._loaded(self._text), self._later, self._metadata)
+        return self._stock_begun.finished()
 
     def _ours(self) -> tuple[Any, Result]:
         try:
@@ -337,7 +344,7 @@ class _Compilation:
             text, result = self._audited(text, result)
             load = partial(bridge.load, context=self._context)
         with self._unless_rejected():
-            module, build = load(text), Build(load(text), self._later, self._metadata)
+            module, build = load(text), self._begun(load(text)).finished()
         if result.choice and (objection := self._objection(build, result)):
             self._build = self._stock_build
             return self._given, _vetoed(result, result.choice, self._text, objection)
@@ -355,7 +362,7 @@ class _Compilation:
         if result is None or result.module is None:
             return None
         with self._unless_rejected():
-            build = Build(self._loaded(result.module), self._later, self._metadata)
+            build = self._begun(self._loaded(result.module)).finished()
         if self._objection(build, result):
             return None
         self._build = build
@@ -392,7 +399,7 @@ class _Compilation:
             raise NoAnswer(f"Triton fails with its own layouts too: {error}") from error
 
     def _objection(self, ours: Build, result: Result) -> str | None:
-        """Stock is compiled too only if there is something to compare."""
+        """Stock is compiled too only as far as there is something to compare."""
         allowance, limit = (
             result.stats.get(f"shared_{name}", 0) for name in ("allowance", "limit")
         )
@@ -400,7 +407,8 @@ class _Compilation:
             return None
         stock = None
         with suppress(Exception):
-            stock = self._stock_build
+            if ours.spilled or ours.shared > self._stock_begun.shared:
+                stock = self._stock_build
         if stock is None or ours.shared <= limit < stock.shared:
             return None
         if ours.shared > max(stock.room(limit, self._metadata["num_warps"]), allowance):

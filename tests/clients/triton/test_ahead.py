@@ -2,14 +2,16 @@
 
 import re
 import subprocess
+from unittest import mock
 
 import pytest
 import triton
 import triton.language as tl
 from triton import knobs
+from triton.backends.nvidia.compiler import CUDABackend
 from triton.language.extra import libdevice
 
-from testkit.kernels.triton import Case
+from testkit.kernels.triton import CASES, Case
 from testkit.kernels.triton.case import TARGETS
 from tilesat.clients import triton as tilesat
 from tilesat.clients.triton.ahead import Build
@@ -34,7 +36,7 @@ def test_spills_are_told_from_a_sines_scratch(width, spills, tmp_path):
     frame, stored = map(int, re.search(r"(\d+) bytes stack frame, (\d+) bytes", log).groups())
     assert frame > 0 and (stored > 0) == spills
     build = Build(kernel.asm["ptx"], {"cubin": lambda *_: kernel.asm["cubin"]}, {"shared": 0})
-    assert (build.spilled > 0) == spills
+    assert (build.finished().spilled > 0) == spills
 
 
 def test_an_answer_that_does_not_spill_is_assembled_once(monkeypatch):
@@ -44,3 +46,17 @@ def test_an_answer_that_does_not_spill_is_assembled_once(monkeypatch):
         Case(summed_sines, "*fp16 *fp32", {"WIDTH": 256}).compile()
     assert [kernel.outcome for kernel in hook.report().kernels] == ["changed"]
     assert len(built) == 1
+
+
+def test_stock_is_not_assembled_where_ours_takes_no_more_shared_memory():
+    def spy(owner, name):
+        return mock.patch.object(owner, name, autospec=True, side_effect=getattr(owner, name))
+
+    with (
+        spy(CUDABackend, "make_llir") as lowered,
+        spy(CUDABackend, "make_cubin") as assembled,
+        tilesat.install(on_error="raise") as hook,
+    ):
+        CASES["dot_scaled"].compile()
+    assert [kernel.outcome for kernel in hook.report().kernels] == ["changed"]
+    assert (lowered.call_count, assembled.call_count) == (2, 1)
