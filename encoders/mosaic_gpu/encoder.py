@@ -27,6 +27,7 @@ from .releases import release_of
 from .repair import largest_trip
 from .rewrites import REWRITES
 from .rewrites.slices import fine_slices
+from .rows import row_layouts
 from .rules import RULES
 from .rules.matmul import protect_accumulators
 from .rules.views import buffer_name
@@ -174,6 +175,8 @@ class MosaicGpuEncoding(Encoding):
     def _over(self, space: Space, demands: Sequence[Demand] = ()) -> Encoding:
         earlier = () if space is Space.REPAIRED else self.extra
         extra = [*earlier, *filter(None, map(synthesise, demands))]
+        if self.space is Space.NAMED:
+            extra += row_layouts(site for _, _, site in self.model.transfers.values())
         wider = MosaicGpuEncoding(self.graph, self.wishes, self.ops, space, extra)
         wider.syntheses = self.syntheses + len(demands)
         return wider

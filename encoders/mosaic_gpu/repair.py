@@ -12,15 +12,13 @@ from ..ir.script import array, vector_type
 from ..nvidia import Chip
 from .exchanges import Exchange
 from .launch import Launch
-from .layouts import SPLAT, THREADS, Layout, Shape, to_attribute, without_axis
+from .layouts import SPLAT, Layout, Shape, to_attribute, without_axis
 from .refs import PLAIN, Transforms, contiguous_strides, transforms_attribute
 from .relayouts import buffer_bytes, round_trip
 from .rewrites.emitting import combiner, identity
 from .rules.reductions import kind_of_reduction
 from .scratch import REDUCE, aligned
-from .script import Script
-
-_SMEM = "#gpu.address_space<workgroup>"
+from .script import SMEM, Script
 
 
 def buffer_offsets(launch: Launch, sizes: Iterable[int]) -> tuple[dict[int, int], int]:
@@ -52,14 +50,10 @@ class _Part:
         self._script, self._at, self._element = trips.script, at, type.element
         self._warpgroups = trips.launch.warpgroups
         self._offset = trips.offsets[buffer_bytes(type.shape, type.bits)]
-        self._transforms, add = f"[{transforms_attribute(transforms)}]", trips.script.add
-        thread = add(at, "nvvm.read.ptx.sreg.tid.x", [], "i32")
-        threads = add(at, "arith.constant", [], "i32", value=f"{THREADS} : i32")
-        warpgroup = add(at, "arith.divui", [thread, threads], "i32")
-        self._index = add(at, "arith.index_cast", [warpgroup], "index")
-        # Barrier 0 is the block's. JAX gives each warpgroup the one after its own number.
-        one = add(at, "arith.constant", [], "i32", value="1 : i32")
-        self._barrier = add(at, "arith.addi", [warpgroup, one], "i32")
+        self._transforms = f"[{transforms_attribute(transforms)}]"
+        warpgroup = self._script.warpgroup(at)
+        self._index = self._script.add(at, "arith.index_cast", [warpgroup], "index")
+        self._barrier = self._script.barrier_of(at, warpgroup)
 
     def view(self, shape: Shape, window: Shape | None = None) -> int:
         """The whole part in this shape, or a `window` at its start."""
@@ -67,12 +61,12 @@ class _Part:
             self._at,
             "mosaic_gpu.slice_smem",
             [],
-            f"memref<{self._elements((self._warpgroups, *shape))}, {_SMEM}>",
+            f"memref<{self._elements((self._warpgroups, *shape))}, {SMEM}>",
             offset=f"{self._offset} : i32",
             out_transforms=self._transforms,
         )
         strided, sizes = f"strided<{list(contiguous_strides(shape))}, offset: ?>", window or shape
-        type = f"memref<{self._elements(sizes)}, {strided}, {_SMEM}>"
+        type = f"memref<{self._elements(sizes)}, {strided}, {SMEM}>"
         sides = {"in_transforms": self._transforms, "out_transforms": self._transforms}
         return self._script.subview(self._at, whole, type, (1, *sizes), self._index, **sides)
 
@@ -80,7 +74,7 @@ class _Part:
         return "x".join(map(str, (*shape, self._element)))
 
     def store(self, value: int, view: int, layout: Layout, shape: Shape) -> None:
-        self._synchronise()
+        self._script.synchronise(self._at, self._barrier)
         self._script.add(
             self._at,
             "mosaic_gpu.vector_store",
@@ -90,7 +84,7 @@ class _Part:
             optimized="false",
             in_transforms=self._transforms,
         )
-        self._synchronise()
+        self._script.synchronise(self._at, self._barrier)
 
     def load(self, view: int, layout: Layout, shape: Shape) -> int:
         return self._script.add(
@@ -107,17 +101,6 @@ class _Part:
         add, at = self._script.add, self._at
         index = add(at, "arith.constant", [], "index", value=f"{position} : index")
         return add(at, "memref.load", [view, index], self._element, in_transforms=self._transforms)
-
-    def _synchronise(self) -> None:
-        self._script.add(
-            self._at,
-            "llvm.inline_asm",
-            [self._barrier],
-            None,
-            asm_string=f'"bar.sync $0, {THREADS};"',
-            constraints='"r"',
-            has_side_effects="unit",
-        )
 
 
 class RoundTrips:

@@ -2,9 +2,19 @@
 of the op that they stand for."""
 
 from .indices import recompute_indices
+from .padding import pad_rows
 from .picks import mask_picks
 from .reshaping import align_axes
 from .slices import load_windows
+from .staging import stage_stores
 from .sums import widen_sums
 
-REWRITES = (widen_sums, load_windows, mask_picks, recompute_indices, align_axes)
+REWRITES = (
+    widen_sums,
+    load_windows,
+    mask_picks,
+    recompute_indices,
+    align_axes,
+    stage_stores,
+    pad_rows,
+)

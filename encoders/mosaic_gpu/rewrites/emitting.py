@@ -7,7 +7,7 @@ from math import prod
 from operator import mul
 from typing import NamedTuple
 
-from ...ir.graph import Op, Type, Value
+from ...ir.graph import Op, Type, Value, parse_type
 from ...ir.script import Vector, array, vector_type
 from ..layouts import Shape
 from ..refs import contiguous_strides, kind_of, ref_of
@@ -15,10 +15,10 @@ from ..scratch import REDUCE, REDUCE_ALL
 from ..script import Script
 from ..targets import TMA_BOX_SIDE
 from .axes import Inexpressible
-from .regions import BROADCAST, IOTA, RESHAPE, is_vector
+from .regions import BROADCAST, CONCAT, IOTA, RESHAPE, SLICE, is_vector
 
 _INFINITY = {"f16": 0x7C00, "bf16": 0x7F80, "f32": 0xFF << 23, "f64": 0x7FF << 52}
-_EQUAL, _UNEQUAL = 0, 1
+_EQUAL, _UNEQUAL, _LESS = 0, 1, 2
 _TOO_NARROW_TO_ADD = ("i1", "i8")
 _SCRATCH = ("offset", "scratch_size")
 
@@ -129,6 +129,17 @@ class Emitter:
         places = [len(shape) - 1] if source.shape == (1,) else places
         return self.add(at, BROADCAST, [source], shape, broadcast_dimensions=array(places))
 
+    def slice(self, at: Op, source: Vector, offsets: Sequence[int], sizes: Shape) -> Vector:
+        box = {"offsets": offsets, "sizes": sizes, "strides": [1] * len(sizes)}
+        return self.add(at, SLICE, [source], sizes, **{k: str([*v]) for k, v in box.items()})
+
+    def concatenate(self, at: Op, parts: Sequence[Vector], axis: int) -> Vector:
+        if len(parts) == 1:
+            return parts[0]
+        first, length = parts[0].shape, sum(part.shape[axis] for part in parts)
+        shape = (*first[:axis], length, *first[axis + 1 :])
+        return self.add(at, CONCAT, parts, shape, dimension=f"{axis} : i32")
+
     def combine(self, at: Op, kind: str, left: Vector, right: Vector) -> Vector:
         return self.add(at, combiner(kind, left.element), [left, right], left.shape)
 
@@ -179,6 +190,11 @@ class Emitter:
             chosen = self.add(at, "arith.select", [here, option, chosen], shape, element)
         return chosen
 
+    def split_at(self, at: Op, first: Vector, rest: Vector, axis: int, index: int) -> Vector:
+        """The elements of `first` before an index along an axis, and from there those of `rest`."""
+        before = self._compare(at, _LESS, self.iota(at, rest.shape, "i32", axis), index)
+        return self.add(at, "arith.select", [before, first, rest], rest.shape, rest.element)
+
     def pick(
         self,
         at: Op,
@@ -211,6 +227,12 @@ class Emitter:
             start = int(memref.offset or 0) + sum(map(mul, offsets, strides))
             memref = memref._replace(offset=str(start))
         return self.script.subview(at, ref.id, memref.text(sizes, strides), sizes, offsets)
+
+    def flatten(self, at: Op, ref: int, text: str) -> int:
+        """A reference of this type, which has no gaps, as one axis."""
+        type = parse_type(text)
+        flat, merged = _memref(type).text([type.size], [1]), str([[*range(len(type.shape))]])
+        return self.script.add(at, "memref.collapse_shape", [ref], flat, reassociation=merged)
 
     def view(self, at: Op, ref: Value, pieces: Sequence[Shape]) -> int:
         """`ref` with each axis split into its pieces, and without the axes that have none."""

@@ -42,7 +42,7 @@ def _can_exchange(value: Value, size: int) -> bool:
     return size <= _LONGEST_EXCHANGE and value.type.bits >= 16
 
 
-def _is_awkward(op: Op) -> bool:
+def is_awkward(op: Op) -> bool:
     """Whether no tiled layout can take it as it is."""
     if op.name == REDUCE and len(op.integers("reduction_dims")) > 1:
         return True
@@ -75,7 +75,7 @@ def _is_impossible(op: Op) -> bool:
     return op.name == REDUCE and len(op.integers("reduction_dims")) > 1
 
 
-def _can_be_strided(region: Region) -> bool:
+def can_be_strided(region: Region) -> bool:
     shares = not any(value.type.size % THREADS for value in region.values)
     return shares and not (region.pinned or region.tiled or any(map(_needs_tiles, region.ops)))
 
@@ -166,7 +166,7 @@ class _Writer:
             self._enter(value)
         for op in ops:
             own = [value for value in (*op.operands, *op.results) if value in self._new]
-            stays = not _is_awkward(op) and all(self._new[v].shape == v.type.shape for v in own)
+            stays = not is_awkward(op) and all(self._new[v].shape == v.type.shape for v in own)
             stays &= not (op.name == EXTRACT and mixes_ranks)
             if made := rewrites.get("" if stays else op.name, self._keep)(op):
                 if made.shape != self._new[op.result].shape:
@@ -282,10 +282,7 @@ class _Writer:
             if self._is_exchanged(source, axis):
                 units[axis], offsets[axis], sizes[axis] = offsets[axis], 0, part.shape[axis]
         if sizes and tuple(sizes) != part.shape:
-            box = {"offsets": offsets, "sizes": sizes, "strides": [1] * len(sizes)}
-            part = self._emit.add(
-                op, SLICE, [part], tuple(sizes), **{k: str(v) for k, v in box.items()}
-            )
+            part = self._emit.slice(op, part, offsets, tuple(sizes))
         # An instruction's tiles span two axes, and a reduction needs tiles that span them all.
         if self._region.pinned and part.shape != shape == part.shape[-len(shape) :]:
             return self._emit.add(op, RESHAPE, [part], shape)
@@ -313,14 +310,14 @@ class _Writer:
 def align_axes(graph: Graph) -> list[Edit]:
     """A region that can be written in no better shapes is left as it is."""
     on_vectors = (op for op in graph.ops if op.results and is_vector(op.results[0]))
-    if not any(_is_awkward(op) or op.name == EXTRACT for op in on_vectors):
+    if not any(is_awkward(op) or op.name == EXTRACT for op in on_vectors):
         return []
     script, launch = Script(graph), find_launch(graph.ops)
     runners = launch and Runners(launch)
     for region in regions(graph, uniform_values(graph)):
-        is_awkward = any(map(_is_awkward, region.ops)) or _mixes_ranks(region)
-        stays_strided = _can_be_strided(region) and not _exchanges_everything(region, runners)
-        if not is_awkward or stays_strided:
+        awkward = any(map(is_awkward, region.ops)) or _mixes_ranks(region)
+        stays_strided = can_be_strided(region) and not _exchanges_everything(region, runners)
+        if not awkward or stays_strided:
             continue
         ways = [(True, False)] * (not region.is_strided) + [(False, False)]
         for cutting, reshaping in ways + [(False, True)] * any(map(_is_impossible, region.ops)):

@@ -13,7 +13,7 @@ from ..model import Model, rule
 from ..scratch import crosses_warps, reduced_axes, wants_scratch
 from .elementwise import repeated_work
 
-_KINDS = ("add", "maxsi", "maxui", "maximumf", "minsi", "minui", "minimumf")
+KINDS = ("add", "maxsi", "maxui", "maximumf", "minsi", "minui", "minimumf")
 
 
 def reduces_to(source: Layout, result: Layout, axes: Shape) -> bool:
@@ -122,7 +122,7 @@ def kind_of_reduction(op: Op) -> str:
 
 
 def _require_kind(op: Op, m: Model, source: int) -> None:
-    if kind_of_reduction(op) not in _KINDS:
+    if kind_of_reduction(op) not in KINDS:
         message = (
             f"the lowering reduces by sum, maximum and minimum only, not by {kind_of_reduction(op)}"
         )

@@ -1,0 +1,63 @@
+"""Rows that start anywhere in a sector, as rows of uneven width do.
+
+Each run that a warp stores then ends in sectors which it fills only in part, so the fewest and
+longest runs are best. Z3 is content once eight lanes lie side by side.
+"""
+
+from collections.abc import Iterable
+from functools import lru_cache
+from math import gcd, prod
+
+from ...solver.problem import CACHE_SIZE
+from .layouts import THREADS, WARP, Layout, Shape, Tiled, elements_per_thread
+from .refs import Ref
+from .synthesis import LANE_BITS, Bit, from_bits
+from .targets import SECTOR, SECTOR_BYTES, VECTOR_BYTES
+from .transfers import Site
+
+_THREAD_BITS = THREADS.bit_length() - 1
+
+
+@lru_cache(CACHE_SIZE)
+def has_ragged_rows(ref: Ref) -> bool:
+    if len(ref.shape) < 2 or ref.strides[-1] != 1 or ref.shape[-2] == 1:
+        return False
+    pitch = ref.strides[-2] * ref.bits
+    return pitch.bit_count() > 1 and pitch % (8 * SECTOR_BYTES) > 0
+
+
+def split_sectors(layout: Layout, shape: Shape) -> int:
+    """The cost of the sectors at both ends of each run that a warp stores."""
+    if not isinstance(layout, Tiled):
+        return 0
+    runs = WARP // layout.threads_along(-1, layout.lanes)
+    return 2 * SECTOR * runs * elements_per_thread(layout, shape) // layout.vector
+
+
+def _bits(size: int) -> range:
+    return range((size & -size).bit_length() - 1)
+
+
+def _along_rows(site: Site) -> Tiled:
+    """Lanes follow a row. Warps take rows of their own, which spares a reduction its barriers."""
+    (shape, strides, bits), rank = site.ref, len(site.ref.shape)
+    share = max(prod(size & -size for size in shape) // THREADS, 1)
+    start = site.start.minor.plus(site.start.major).multiple
+    vector = gcd(share, shape[-1], start, *strides[:-1], max(8 * VECTOR_BYTES // bits, 1))
+    along: list[Bit] = [(-1, bit) for bit in _bits(shape[-1]) if 1 << bit >= vector]
+    if site.shared and vector * bits == 32:
+        # With four words side by side the lowering takes ldmatrix, which traps on such rows.
+        along[:2] = reversed(along[:2])
+    across = [(axis, bit) for axis in range(-2, -rank - 1, -1) for bit in _bits(shape[axis])]
+    threads = [*along[:LANE_BITS], *across, *along[LANE_BITS:], *[None] * _THREAD_BITS]
+    return from_bits(rank, (-1, vector), threads[:_THREAD_BITS])
+
+
+def _is_ragged(site: Site) -> bool:
+    if site.shared and site.ref.strides == (1,):
+        return site.start.minor.rest * site.ref.bits % (8 * VECTOR_BYTES) > 0
+    return has_ragged_rows(site.ref)
+
+
+def row_layouts(sites: Iterable[Site]) -> list[Tiled]:
+    return list(dict.fromkeys(map(_along_rows, filter(_is_ragged, sites))))
