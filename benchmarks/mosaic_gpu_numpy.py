@@ -18,8 +18,6 @@ from .triton_field.turns import Turns
 from .triton_gpu.timing import agreement
 
 BYTES, REPEATS, PROCESSES = 1 << 29, 7, 14
-UNEVEN = ("rms_norm_of_width_1000", "softmax_of_width_197", "min_max_scale_of_width_50")
-"""Their rows cannot be shared evenly among threads."""
 
 
 def compiled(formula, blocks, number):
@@ -90,9 +88,10 @@ def report(rows):
         figures = f"{error:7.2f}{xla:6.0f} us{times[0]:6.0f} us{xla / times[0]:7.2f}x"
         print(f"{name:30}{figures}{others * (len(costs) > 1)}")
     speeds = {name: xla / times[0] for name, _, xla, _, times in rows}
-    even = [speed for name, speed in speeds.items() if name not in UNEVEN]
-    print(f"geometric mean {geometric_mean(speeds.values()):.2f}x of {len(speeds)}")
-    print(f"without uneven rows {geometric_mean(even):.2f}x, and the worst {min(even):.2f}x")
+    mean, worst = geometric_mean(speeds.values()), min(speeds, key=speeds.get)
+    print(
+        f"geometric mean {mean:.2f}x of {len(speeds)}; the worst is {worst}, {speeds[worst]:.2f}x"
+    )
     right, total = agreement([row[3:] for row in rows], 0.05)
     if total:
         print(f"{right / total:.0%} of {total} pairs 5% or more apart are in order")

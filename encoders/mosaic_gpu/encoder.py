@@ -27,7 +27,7 @@ from .releases import release_of
 from .repair import largest_trip
 from .rewrites import REWRITES
 from .rewrites.slices import fine_slices
-from .rows import row_layouts
+from .rows import inherited_tiles, row_layouts
 from .rules import RULES
 from .rules.matmul import protect_accumulators
 from .rules.views import buffer_name
@@ -120,7 +120,7 @@ class MosaicGpuEncoding(Encoding):
         written = [s.annotation for s in stated if not isinstance(s.annotation, ValueError)]
         offsets, wide = Offsets(), space not in _NARROW
         try:
-            pool = gather(ops, target, offsets, written, extra, wide)
+            pool = gather(ops, target, offsets, [*written, *inherited_tiles(ops)], extra, wide)
             reductions = _crossing(stated) if wishes.checking else [*filter(wants_scratch, ops)]
             scratch = Scratch(graph.ops, reductions, None if wishes.checking else target)
         except _MALFORMED as error:

@@ -4,15 +4,16 @@ Each run that a warp stores then ends in sectors which it fills only in part, so
 longest runs are best. Z3 is content once eight lanes lie side by side.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from math import gcd, prod
 
 from ...solver.problem import CACHE_SIZE
-from .layouts import THREADS, WARP, Layout, Shape, Tiled, elements_per_thread
-from .refs import Ref
+from ..ir.graph import Op
+from .layouts import THREADS, Layout, Shape, Tiled, elements_per_thread
+from .refs import Ref, Transforms, kind_of
 from .synthesis import LANE_BITS, Bit, from_bits
-from .targets import SECTOR, SECTOR_BYTES, VECTOR_BYTES
+from .targets import SECTOR, SECTOR_BYTES, TMA_BOX_SIDE, VECTOR_BYTES
 from .transfers import Site
 
 _THREAD_BITS = THREADS.bit_length() - 1
@@ -30,7 +31,7 @@ def split_sectors(layout: Layout, shape: Shape) -> int:
     """The cost of the sectors at both ends of each run that a warp stores."""
     if not isinstance(layout, Tiled):
         return 0
-    runs = WARP // layout.threads_along(-1, layout.lanes)
+    runs = prod(layout.threads_along(axis, layout.lanes) for axis in range(-len(shape), -1))
     return 2 * SECTOR * runs * elements_per_thread(layout, shape) // layout.vector
 
 
@@ -61,3 +62,17 @@ def _is_ragged(site: Site) -> bool:
 
 def row_layouts(sites: Iterable[Site]) -> list[Tiled]:
     return list(dict.fromkeys(map(_along_rows, filter(_is_ragged, sites))))
+
+
+def inherited_tiles(ops: Iterable[Op]) -> Iterator[Transforms]:
+    """TMA copies a long row in tiles that divide it. A piece of the row must be able to keep them,
+    though longer ones divide the piece."""
+    for op in ops:
+        if op.name == "memref.subview" and kind_of(op.result.type) and op.result.type.shape:
+            row, piece = op.operands[0].type.shape[-1], op.result.type.shape[-1]
+            if (
+                row > TMA_BOX_SIDE
+                and piece < row
+                and (run := gcd(row, TMA_BOX_SIDE)) < TMA_BOX_SIDE
+            ):
+                yield from (Transforms(tile, 0) for tile in ((run,), (1, run)))

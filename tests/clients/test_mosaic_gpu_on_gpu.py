@@ -10,6 +10,7 @@ from testkit.kernels.mosaic_gpu.hazards import HAZARDS
 from testkit.kernels.mosaic_gpu.indexing import INDEXING, drawn, formula_of
 from testkit.kernels.mosaic_gpu.lowering import without_casts
 from testkit.kernels.mosaic_gpu.numpy_style import FORMULAS
+from testkit.kernels.mosaic_gpu.uneven import uneven
 from tilesat.clients import TilesatWarning, mosaic_gpu
 
 pytestmark = [
@@ -74,11 +75,19 @@ def test_a_kernel_written_as_numpy_matches_xla(name):
     assert formula.error(results, formula.reference(4)(*arguments)) <= 1
 
 
-@pytest.mark.parametrize("name", INDEXING)
-def test_indexing_is_exact(name):
-    formula = formula_of(*INDEXING[name])
+def assert_exact(formula):
     arguments = drawn(formula.specs(2))
     with mosaic_gpu.install(on_error="raise", repair=False):
         results = formula.kernel(2)(*arguments)
     for got, wanted in zip(results, formula.reference(2)(*arguments), strict=True):
         np.testing.assert_array_equal(got, wanted)
+
+
+@pytest.mark.parametrize("name", INDEXING)
+def test_indexing_is_exact(name):
+    assert_exact(formula_of(*INDEXING[name]))
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_a_formula_of_uneven_width_is_exact(seed):
+    assert_exact(uneven(seed))

@@ -7,6 +7,7 @@ from .picks import mask_picks
 from .reshaping import align_axes
 from .slices import load_windows
 from .staging import stage_stores
+from .streaming import stream_rows
 from .sums import widen_sums
 
 REWRITES = (
@@ -15,6 +16,7 @@ REWRITES = (
     mask_picks,
     recompute_indices,
     align_axes,
+    stream_rows,
     stage_stores,
     pad_rows,
 )

@@ -100,6 +100,16 @@ class Emitter:
     def iota(self, at: Op, shape: Shape, element: str, axis: int) -> Vector:
         return self.add(at, IOTA, [], shape, element, dimension=f"{axis} : i32")
 
+    def count(self, at: Op, shape: Shape, element: str, axis: int, start: int) -> Vector:
+        """An iota from any start. A narrow type rounds or wraps once, as in the lowering's."""
+        indices = self.iota(at, shape, "i32", axis)
+        if start:
+            indices = self.combine(at, "add", indices, self.constant(at, start, shape, "i32"))
+        if element == "i32":
+            return indices
+        cast = "uitofp" if element[0] != "i" else "extui" if element == "i64" else "trunci"
+        return self.add(at, f"arith.{cast}", [indices], shape, element)
+
     def splat(self, at: Op, scalar: int, element: str) -> Vector:
         new = self.script.add(at, "vector.broadcast", [scalar], vector_type((1,), element))
         return Vector(new, (1,), element)

@@ -22,6 +22,7 @@ from .regions import (
     CONCAT,
     IOTA,
     LOAD,
+    RESHAPE,
     SLICE,
     STORE,
     Region,
@@ -101,8 +102,9 @@ class _Writer:
         self._assemble(op, load)
 
     def _store(self, op: Op) -> None:
-        # A kernel may turn JAX's own barriers off, and another warp may have yet to load a repeat.
-        self._script.synchronise(op, self._script.barrier_of(op, self._script.warpgroup(op)))
+        # A kernel may turn JAX's own barriers off, and a repeat may belong to another warp.
+        barrier = self._script.barrier_of(op, self._script.warpgroup(op))
+        self._script.synchronise(op, barrier)
         whole, axes = self._operand(op, 0), self._pieces.of(op.operands[0])
         placed = [zip(pieces, _places(pieces), strict=False) for pieces in axes]
         for choice in product(*placed):
@@ -110,6 +112,7 @@ class _Writer:
             part = self._emit.slice(op, whole, places, tuple(piece.size for piece in box))
             operands = [part.id, self._window(op, box)]
             self._script.add(op, STORE, operands, None, **{**op.attributes, **UNOPTIMIZED})
+        self._script.synchronise(op, barrier)
         self._replaced.append(op)
 
     def _iota(self, op: Op) -> None:
@@ -117,15 +120,9 @@ class _Writer:
 
         def count(box: Sequence[Piece]) -> Vector:
             shape = tuple(piece.size for piece in box)
-            start = self._emit.constant(op, box[axis].start, shape, "i32")
-            return self._emit.combine(op, "add", self._emit.iota(op, shape, "i32", axis), start)
+            return self._emit.count(op, shape, element, axis, box[axis].start)
 
         self._assemble(op, count)
-        if element != "i32":
-            cast = "uitofp" if element[0] != "i" else "extui" if element == "i64" else "trunci"
-            indices = self._new[op.result]
-            new = self._emit.add(op, f"arith.{cast}", [indices], indices.shape, element)
-            self._new[op.result] = new
 
     def _slice(self, op: Op) -> None:
         source, (offsets, _) = self._pieces.operand(op, 0), window(op)
@@ -178,7 +175,7 @@ def _can_repeat(op: Op) -> bool:
         return False
     if op.name == SLICE and set(op.integers("strides")) != {1}:
         return False
-    return not is_awkward(op) or op.result.type.shape == (1,)
+    return not is_awkward(op) or (op.name not in (RESHAPE, REDUCE) and op.result.type.shape == (1,))
 
 
 def free_regions(graph: Graph) -> Iterator[Region]:
@@ -186,7 +183,9 @@ def free_regions(graph: Graph) -> Iterator[Region]:
     layout takes no notice of rows."""
     for region in regions(graph, uniform_values(graph)):
         is_settled = region.pinned or region.tiled or can_be_strided(region)
-        if not is_settled and all(map(_can_repeat, region.ops)):
+        # A slice may fall within one of the tiles in which TMA copies a long row.
+        cuts_tiles = region.long and any(op.name in (SLICE, CONCAT) for op in region.ops)
+        if not (is_settled or cuts_tiles) and all(map(_can_repeat, region.ops)):
             yield region
 
 

@@ -15,12 +15,13 @@ from ....solver.problem import CACHE_SIZE
 from ...ir.control import Edge
 from ...ir.graph import Op, Type, Value
 from ..layouts import THREADS, WARP, Shape
+from ..refs import kind_of
 from ..scratch import REDUCE
 from ..targets import SECTOR_BYTES, VECTOR_BYTES
 from .axes import window
 from .regions import BROADCAST, CONCAT, EXTRACT, LOAD, SLICE, STORE, Region, is_vector
 
-_LARGEST_TILE, _MOST_CUTS = 1 << 11, 9
+_LARGEST_TILE, _MOST_CUTS, _FEW_REGISTERS = 1 << 11, 9, 4
 _MOST_REPEATS = 0.3
 _SHORT_ROW_BYTES = 80
 """Up to here a thread does better with whole rows, whose sectors the cache keeps for it."""
@@ -49,10 +50,15 @@ def _type(holder: Holder) -> Type:
     return holder.value.type if isinstance(holder, Edge) else holder.type
 
 
-def _is_uneven(shape: Shape, tile: Sequence[int], bits: int) -> bool:
-    """Whether a value's largest tile leaves threads idle, or sectors or vectors part empty."""
-    if prod(tile) < THREADS or shape[-1] * bits <= 8 * _SHORT_ROW_BYTES:
-        return prod(tile) < THREADS
+def _idles_threads(shape: Shape, tile: Sequence[int]) -> bool:
+    """Whether a value's largest tile leaves threads to repeat more than a little work."""
+    return prod(tile) < THREADS and prod(shape) > _FEW_REGISTERS * prod(tile)
+
+
+def _wastes_sectors(shape: Shape, tile: Sequence[int], bits: int) -> bool:
+    """Whether a value's largest tile allows only short runs of global memory."""
+    if shape[-1] * bits <= 8 * _SHORT_ROW_BYTES or prod(shape) <= _FEW_REGISTERS * prod(tile):
+        return False
     narrow = tile[-1] < WARP and prod(tile) * bits < 8 * VECTOR_BYTES * THREADS
     return narrow or tile[-1] * bits < 8 * SECTOR_BYTES
 
@@ -60,7 +66,9 @@ def _is_uneven(shape: Shape, tile: Sequence[int], bits: int) -> bool:
 @lru_cache(CACHE_SIZE)
 def may_need_padding(type: Type) -> bool:
     tile = tuple(gcd(size, _LARGEST_TILE) for size in type.shape)
-    return tile != type.shape and _is_uneven(type.shape, tile, type.bits)
+    if tile == type.shape:
+        return False
+    return _idles_threads(type.shape, tile) or _wastes_sectors(type.shape, tile, type.bits)
 
 
 def _floor_power(number: int) -> int:
@@ -96,9 +104,11 @@ class Pieces:
                 self._link_wholes(first, other)
         for edge, value in region.edges:
             self._link_wholes(self.operand(*edge), value)
-        moved = [op.operands[-1].type.bits for op in region.ops if op.name in (LOAD, STORE)]
+        refs = [op.operands[-1].type for op in region.ops if op.name in (LOAD, STORE)]
+        self._bits = min((ref.bits for ref in refs), default=32)
+        self._has_sectors = not all(map(kind_of, refs))
         for value in sorted(region.values, key=lambda value: -value.type.size):
-            self._choose(value, min(moved, default=32))
+            self._choose(value)
 
     def __bool__(self) -> bool:
         return bool(self._tiles)
@@ -166,7 +176,7 @@ class Pieces:
         self._cuts |= {axis: sorted(cuts[axis]) for axis in family}
         return {b - a for axis in family for a, b in pairwise(self._cuts[axis])}
 
-    def _choose(self, value: Value, bits: int) -> None:
+    def _choose(self, value: Value) -> None:
         """Rows are padded first, and other axes only for the threads that are still idle."""
         axes = [_Axis(value, number) for number in range(len(value.type.shape))]
         if self._seen.issuperset(axes):
@@ -177,9 +187,11 @@ class Pieces:
             self._tiles.get(axis) or gcd(*segments, _LARGEST_TILE)
             for axis, segments in zip(axes, lengths, strict=True)
         ]
-        for n in reversed(range(len(axes))) if _is_uneven(value.type.shape, tile, bits) else ():
+        shape = value.type.shape
+        wastes = self._has_sectors and _wastes_sectors(shape, tile, self._bits)
+        for n in reversed(range(len(axes))) if wastes or _idles_threads(shape, tile) else ():
             if n == len(axes) - 1:
-                wanted = _row_tile(lengths[n], prod(tile[:-1]), bits)
+                wanted = _row_tile(lengths[n], prod(tile[:-1]), self._bits)
             else:
                 wanted = min(tile[n] * THREADS // prod(tile), _floor_power(lengths[n][0]))
             if wanted > tile[n] and self._seen.isdisjoint(families[n]):

@@ -34,6 +34,7 @@ def _has_short_rows(type: Type) -> bool:
 
 
 def _stage(script: Script, op: Op, offset: int) -> None:
+    """With barriers of its own, since a kernel may turn JAX's off."""
     (value, ref), emit = op.operands, Emitter(script)
     sizes, element = "x".join(map(str, value.type.shape)), value.type.element
     buffer = f"memref<{sizes}x{element}, {SMEM}>"
@@ -45,6 +46,7 @@ def _stage(script: Script, op: Op, offset: int) -> None:
     flat = vector_type([value.type.size], element)
     run = script.add(op, LOAD, [emit.flatten(op, near, buffer)], flat, **UNOPTIMIZED)
     script.add(op, STORE, [run, emit.flatten(op, ref.id, ref.type.text)], None, **UNOPTIMIZED)
+    script.synchronise(op, barrier)
 
 
 def stage_stores(graph: Graph) -> list[Edit]:

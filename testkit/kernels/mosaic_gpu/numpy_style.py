@@ -403,3 +403,64 @@ def average_pool(x):
 def min_max_scale_of_width_50(x):
     low = x.min(1, keepdims=True)
     return (x - low) / (x.max(1, keepdims=True) - low + 1e-6)
+
+
+# More uneven widths
+
+
+@formula((8, 1100), (8, 1100), weight(1100))
+def add_and_rms_norm_of_width_1100(x, residual, w):
+    return add_and_rms_norm(x, residual, w)
+
+
+@formula(Input((4, 2001), f16))
+def log_softmax_of_width_2001(x):
+    return log_softmax(x.astype(f32)).astype(x.dtype)
+
+
+@formula(Input((16, 365), f32))
+def layer_norm_with_statistics_of_width_365(x):
+    return layer_norm_with_statistics(x)
+
+
+@formula(Input((64, 101), f32), Input((64,), i32))
+def cross_entropy_gradient_of_101_classes(logits, labels):
+    e = jnp.exp(logits - logits.max(1, keepdims=True))
+    return e / e.sum(1, keepdims=True) - (labels[:, None] == jnp.arange(101)).astype(f32)
+
+
+@formula((1, 50257), Input((1, 1), i32))
+def cross_entropy_of_50257_classes(logits, label):
+    v = logits.astype(f32)
+    top = v.max(1, keepdims=True)
+    log_total = top + jnp.log(jnp.exp(v - top).sum(1, keepdims=True))
+    return log_total - jnp.where(jnp.arange(50257)[None, :] == label, v, 0).sum(1, keepdims=True)
+
+
+@formula(Input((49, 49), f32))
+def causal_softmax_of_width_49(x):
+    positions = jnp.arange(49)
+    scores = jnp.where(positions[:, None] >= positions[None, :], x * 0.125, -1e30)
+    e = jnp.exp(scores - scores.max(1, keepdims=True))
+    return e / e.sum(1, keepdims=True)
+
+
+@formula(Input((512, 3), f32))
+def unit_vectors(x):
+    return x * lax.rsqrt((x * x).sum(1, keepdims=True) + 1e-12)
+
+
+@formula((16, 300), tolerance=1)
+def quantise_rows_of_width_300(x):
+    return quantise_rows(x)
+
+
+@formula((4, 2730))
+def swiglu_of_width_1365(x):
+    gate, up = x[:, :1365].astype(f32), x[:, 1365:].astype(f32)
+    return (jax.nn.silu(gate) * up).astype(x.dtype)
+
+
+@formula(Input((64, 57), f32))
+def batch_norm_of_width_57(x):
+    return batch_norm(x)

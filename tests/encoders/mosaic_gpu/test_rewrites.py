@@ -74,12 +74,12 @@ def test_one_iota_can_be_a_row_and_a_column():
 
 
 @pytest.mark.parametrize("shape", [(257,), (2, 1001)])
-def test_a_size_that_threads_cannot_share_is_told_a_padding_that_solves(shape):
+def test_hints_for_a_size_that_threads_cannot_share_name_a_padding_that_solves(shape):
     def centre(x):
         return x - x.max(-1, keepdims=True)
 
     with pytest.raises(LayoutConflict) as raised:
-        Client().solve(text_of(Formula(centre, (Input(shape),))))
+        Client().hints(text_of(Formula(centre, (Input(shape),))))
     padded = re.search(r"fix: pad .* to ([\dx]+),", str(raised.value))[1].split("x")
     assert Client().solve(text_of(Formula(centre, (Input(tuple(map(int, padded))),)))).cost
 

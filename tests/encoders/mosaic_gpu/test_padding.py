@@ -1,0 +1,224 @@
+"""Kernels of uneven width, run on the emulator with small integers, which are exact. It faults on
+an access out of bounds, and on a race."""
+
+import re
+from functools import partial
+from unittest import mock
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from jax import lax
+from jax.experimental import pallas as pl
+from jax.experimental.mosaic.gpu import dialect_lowering
+from jax.experimental.pallas import mosaic_gpu as plgpu
+
+from testkit.kernels.mosaic_gpu.cases import L, bf16, f16, f32, i32
+from testkit.kernels.mosaic_gpu.indexing import centred, drawn, formula_of
+from testkit.kernels.mosaic_gpu.lowering import lower_annotated, modules_of
+from testkit.kernels.mosaic_gpu.numpy_style import Input, weight
+from testkit.kernels.mosaic_gpu.uneven import uneven
+from testkit.oracles.mosaic_gpu import emulate
+from tilesat.clients import Client
+from tilesat.encoders.ir.source import Limits
+from tilesat.encoders.mosaic_gpu.encoder import parse
+from tilesat.encoders.mosaic_gpu.rewrites import pad_rows, stage_stores, stream_rows
+
+pytestmark = pytest.mark.slow
+
+CONCAT = "mosaic_gpu.vector_concat"
+
+
+def assert_exact(kernel, arguments, wanted):
+    (text,) = modules_of(kernel, arguments)
+    result = Client().solve(text, repair=False)
+    results = emulate(lower_annotated(result.module), arguments, wanted)
+    for got, right in zip(results, wanted, strict=True):
+        np.testing.assert_array_equal(got, right)
+    return result
+
+
+def solved(formula, staged=False):
+    arguments = drawn(formula.specs(2))
+    return assert_exact(formula.kernel(2, staged), arguments, formula.reference(2)(*arguments))
+
+
+def kernel_of(body, like, **options):
+    out_type = jax.ShapeDtypeStruct(like.shape, like.dtype)
+    return jax.jit(plgpu.kernel(body, out_type=out_type, **options))
+
+
+def numbers(*shape):
+    return drawn([jax.ShapeDtypeStruct(shape, f32)])[0]
+
+
+def less_its_sum(x):
+    return x - x.sum(-1, keepdims=True)
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_a_formula_of_uneven_width_is_exact_and_its_answer_is_valid(seed):
+    result = solved(uneven(seed))
+    report = Client().check(result.module)
+    assert (report.status, report.cost) == ("valid", result.cost)
+
+
+@pytest.mark.parametrize(
+    ("rows", "width", "even", "dtype"),
+    [(4, 1000, 1024, bf16), (16, 197, 256, f32), (128, 50, 64, f32), (1, 4099, 4096, f32)],
+)
+def test_an_uneven_width_costs_little_more_than_the_nearest_even_one(rows, width, even, dtype):
+    ours, nearest = (solved(formula_of(centred, Input((rows, n), dtype))) for n in (width, even))
+    assert ours.cost < 1.75 * nearest.cost
+
+
+def test_a_repeat_of_an_infinity_or_a_nan_is_not_added_again():
+    x = numbers(4, 197)
+    x[0, 170], x[1, 170], x[2] = np.inf, np.nan, -0.0
+    formula = formula_of(lambda x: (x.sum(1), x.min(1), 1 / x.max(1)), x.shape)
+    assert_exact(formula.kernel(1), [x], formula.reference(1)(x))
+
+
+def test_a_window_leaves_the_elements_around_it_alone():
+    def body(x_ref, out_ref):
+        out_ref[...] = jnp.zeros(out_ref.shape, f32)
+        out_ref[4:12, 3:80] = less_its_sum(x_ref[4:12, 3:80])
+
+    x = numbers(16, 128)
+    wanted = np.pad(less_its_sum(x[4:12, 3:80]), ((4, 4), (3, 48)))
+    assert CONCAT in assert_exact(kernel_of(body, x), [x], [wanted]).module
+
+
+@pytest.mark.parametrize("dtype", [bf16, f16, jnp.int16])
+def test_an_iota_of_a_narrow_type_is_rounded_once(dtype):
+    def function(x):
+        return less_its_sum(x) + lax.broadcasted_iota(dtype, x.shape, 1).astype(f32)
+
+    formula, x = formula_of(function, (4, 2501)), numbers(4, 2501)
+    wanted = less_its_sum(x) + np.arange(2501).astype(dtype).astype(np.float32)
+    assert_exact(formula.kernel(1), [x], [wanted])
+
+
+@pytest.mark.parametrize(("shape", "dtype"), [((4, 1000), bf16), ((16, 100), f32), ((2, 500), i32)])
+def test_blocks_that_come_through_shared_memory_are_padded_too(shape, dtype):
+    formula = formula_of(
+        lambda x, w: centred(x * w), Input(shape, dtype), weight(shape[1], dtype=dtype)
+    )
+    assert CONCAT in solved(formula, staged=True).module
+
+
+def updating_in_place(x_ref, out_ref, buffer):
+    buffer[...] = x_ref[...]
+
+    @pl.loop(0, 2)
+    def _(_):
+        buffer[...] = buffer[...] * 2 + 1
+
+    out_ref[...] = buffer[...]
+
+
+def test_an_update_in_place_does_not_rest_on_the_barriers_that_a_kernel_can_turn_off():
+    x = numbers(1, 333)
+    kernel = kernel_of(updating_in_place, x, scratch_types=[plgpu.SMEM(x.shape, f32)])
+    (text,) = modules_of(kernel, [x])
+    unguarded = partial(dialect_lowering.lower_mgpu_dialect, auto_barriers=False)
+    with mock.patch.object(dialect_lowering, "lower_mgpu_dialect", unguarded):
+        lowered = lower_annotated(Client().solve(text).module)
+    (got,) = emulate(lowered, [x], [x])
+    np.testing.assert_array_equal(got, 4 * x + 3)
+
+
+def test_each_of_two_warpgroups_pads_its_own_rows():
+    def body(x_ref, out_ref):
+        rows = pl.ds(lax.axis_index("group") * 8, 8)
+        out_ref[rows] = less_its_sum(x_ref[rows])
+
+    x = numbers(16, 50)
+    kernel = kernel_of(body, x, num_threads=2, thread_name="group")
+    assert CONCAT in assert_exact(kernel, [x], [less_its_sum(x)]).module
+
+
+def test_an_atomic_adds_each_element_once():
+    def body(x_ref, out_ref):
+        out_ref[...] = x_ref[...]
+        plgpu.atomic_add(out_ref, centred(x_ref[...]))
+
+    x = numbers(128, 50)
+    assert_exact(kernel_of(body, x), [x], [x + centred(x)])
+
+
+def test_short_rows_reach_global_memory_as_one_run_and_long_ones_directly():
+    short, long = (solved(formula_of(centred, (128, width))).module for width in (10, 101))
+    assert "memref<1280xf32" in short and "slice_smem" not in long
+
+
+def test_a_kernel_with_no_shared_memory_to_spare_stores_directly():
+    def body(x_ref, out_ref, _):
+        out_ref[...] = centred(x_ref[...])
+
+    x = numbers(128, 50)
+    kernel = kernel_of(body, x, scratch_types=[plgpu.SMEM((220, 256), f32)])
+    assert "collapse_shape" not in assert_exact(kernel, [x], [centred(x)]).module
+
+
+def chosen_and_total(x):
+    positions = lax.broadcasted_iota(i32, x.shape, 1)
+    return jnp.where(positions % 1000 == 7, x, 0).sum(1) + centred(x).sum(1)
+
+
+def longest_load(module):
+    return max(int(size) for size in re.findall(r"vector_load.*-> vector<(?:\d+x)?(\d+)x", module))
+
+
+@pytest.mark.parametrize("shape", [(1, 40_001), (4, 10_001)])
+def test_rows_too_long_for_registers_are_reduced_in_chunks(shape):
+    assert longest_load(solved(formula_of(chosen_and_total, shape)).module) < 0.75 * shape[1]
+
+
+def test_a_long_row_that_is_overwritten_is_not_read_again():
+    def body(x_ref, out_ref):
+        x = x_ref[...]
+        top = x.max(1, keepdims=True)
+        x_ref[:, :128] = jnp.zeros((4, 128), f32)
+        out_ref[...] = (x - top).sum(1)
+
+    x = numbers(4, 10_001)
+    assert_exact(kernel_of(body, x[:, 0]), [x], [centred(x).sum(1)])
+
+
+def edits_of(text):
+    graph = parse(text, "", None).graph(Limits())
+    return [edit for rewrite in (stream_rows, stage_stores, pad_rows) for edit in rewrite(graph)]
+
+
+def text_of(function, shape):
+    formula = formula_of(function, shape)
+    return modules_of(formula.kernel(2), formula.specs(2))[0]
+
+
+def less_column_maxima(x):
+    return x - x.max(0)
+
+
+@pytest.mark.parametrize("shape", [(64, 96), (32, 160), (8, 768), (128, 4), (197, 128)])
+def test_an_even_width_is_left_as_it_is(shape):
+    assert not edits_of(text_of(less_column_maxima, shape))
+
+
+def test_what_a_strided_layout_can_take_is_left_as_it_is():
+    assert not edits_of(text_of(lambda x: x * 2, (128, 50)))
+
+
+def test_a_hint_keeps_its_value_as_the_author_wrote_it():
+    def hinted(x):
+        return less_column_maxima(plgpu.layout_cast(x, L.WGMMA))
+
+    block = Input((64, 200), bf16)
+    assert edits_of(text_of(less_column_maxima, block)) and not edits_of(text_of(hinted, block))
+
+
+def test_an_answer_is_not_padded_again():
+    answer = Client().solve(text_of(less_its_sum, (7, 77)))
+    again = Client().solve(answer.module)
+    assert (again.module, again.baseline_cost) == (answer.module, answer.cost)
