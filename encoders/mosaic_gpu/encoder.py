@@ -25,7 +25,7 @@ from .refs import Transforms, kind_of
 from .relayouts import buffer_bytes, in_registers
 from .releases import release_of
 from .repair import largest_trip
-from .rewrites import REWRITES
+from .rewrites import REWRITES, SPEEDUPS
 from .rewrites.slices import fine_slices
 from .rows import inherited_tiles, row_layouts
 from .rules import RULES
@@ -104,6 +104,7 @@ _REPAIRING = (Space.REPAIRED, Space.REPAIRED_AND_SYNTHESISED)
 
 class MosaicGpuEncoding(Encoding):
     hints = frozenset(CASTS)
+    speedups = SPEEDUPS
 
     def __init__(
         self,

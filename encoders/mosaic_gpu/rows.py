@@ -39,12 +39,17 @@ def _bits(size: int) -> range:
     return range((size & -size).bit_length() - 1)
 
 
-def _along_rows(site: Site) -> Tiled:
-    """Lanes follow a row. Warps take rows of their own, which spares a reduction its barriers."""
-    (shape, strides, bits), rank = site.ref, len(site.ref.shape)
+def _vectors(site: Site) -> list[int]:
+    """The longest that leaves no thread idle, and the one word that some ops insist on."""
+    (shape, strides, bits), start = site.ref, site.start.minor.plus(site.start.major).multiple
+    longest = gcd(shape[-1], start, *strides[:-1], max(8 * VECTOR_BYTES // bits, 1))
     share = max(prod(size & -size for size in shape) // THREADS, 1)
-    start = site.start.minor.plus(site.start.major).multiple
-    vector = gcd(share, shape[-1], start, *strides[:-1], max(8 * VECTOR_BYTES // bits, 1))
+    return [gcd(longest, share), gcd(longest, max(32 // bits, 1))]
+
+
+def _along_rows(site: Site, vector: int) -> Tiled:
+    """Lanes follow a row. Warps take rows of their own, which spares a reduction its barriers."""
+    (shape, _, bits), rank = site.ref, len(site.ref.shape)
     along: list[Bit] = [(-1, bit) for bit in _bits(shape[-1]) if 1 << bit >= vector]
     if site.shared and vector * bits == 32:
         # With four words side by side the lowering takes ldmatrix, which traps on such rows.
@@ -61,7 +66,8 @@ def _is_ragged(site: Site) -> bool:
 
 
 def row_layouts(sites: Iterable[Site]) -> list[Tiled]:
-    return list(dict.fromkeys(map(_along_rows, filter(_is_ragged, sites))))
+    ragged = dict.fromkeys(filter(_is_ragged, sites))
+    return list(dict.fromkeys(_along_rows(site, v) for site in ragged for v in _vectors(site)))
 
 
 def inherited_tiles(ops: Iterable[Op]) -> Iterator[Transforms]:

@@ -10,13 +10,6 @@ from .staging import stage_stores
 from .streaming import stream_rows
 from .sums import widen_sums
 
-REWRITES = (
-    widen_sums,
-    load_windows,
-    mask_picks,
-    recompute_indices,
-    align_axes,
-    stream_rows,
-    stage_stores,
-    pad_rows,
-)
+SPEEDUPS = (stream_rows, stage_stores, pad_rows)
+"""For uneven widths, which may well have layouts without them."""
+REWRITES = (widen_sums, load_windows, mask_picks, recompute_indices, align_axes, *SPEEDUPS)

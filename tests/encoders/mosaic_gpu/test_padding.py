@@ -23,7 +23,7 @@ from testkit.oracles.mosaic_gpu import emulate
 from tilesat.clients import Client
 from tilesat.encoders.ir.source import Limits
 from tilesat.encoders.mosaic_gpu.encoder import parse
-from tilesat.encoders.mosaic_gpu.rewrites import pad_rows, stage_stores, stream_rows
+from tilesat.encoders.mosaic_gpu.rewrites import SPEEDUPS
 
 pytestmark = pytest.mark.slow
 
@@ -153,6 +153,13 @@ def test_short_rows_reach_global_memory_as_one_run_and_long_ones_directly():
     assert "memref<1280xf32" in short and "slice_smem" not in long
 
 
+def test_an_op_that_needs_whole_words_gets_them_though_threads_then_idle():
+    block = Input((6, 66), bf16)
+    assert (
+        CONCAT in solved(formula_of(lambda x: lax.optimization_barrier(centred(x)), block)).module
+    )
+
+
 def test_a_kernel_with_no_shared_memory_to_spare_stores_directly():
     def body(x_ref, out_ref, _):
         out_ref[...] = centred(x_ref[...])
@@ -189,7 +196,7 @@ def test_a_long_row_that_is_overwritten_is_not_read_again():
 
 def edits_of(text):
     graph = parse(text, "", None).graph(Limits())
-    return [edit for rewrite in (stream_rows, stage_stores, pad_rows) for edit in rewrite(graph)]
+    return [edit for rewrite in SPEEDUPS for edit in rewrite(graph)]
 
 
 def text_of(function, shape):
