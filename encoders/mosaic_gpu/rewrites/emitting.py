@@ -28,6 +28,10 @@ def has_scalars(type: Type) -> bool:
     return type.bits >= 8 and not type.element.startswith("f8")
 
 
+def uniform_number(constant: Op) -> str:
+    return constant.attributes["value"].removeprefix("dense<").partition("> : ")[0]
+
+
 def identity(kind: str, element: str) -> str:
     """What a reduction of this kind can start from. A sum keeps the sign of a zero."""
     if element in _INFINITY:
@@ -122,8 +126,7 @@ class Emitter:
         elif (value, shape) in self._uniforms:
             new = self._uniforms[value, shape]
         elif op.name == "arith.constant":
-            number = op.attributes["value"].removeprefix("dense<").partition("> : ")[0]
-            new = self.constant(op, number, shape, element).id
+            new = self.constant(op, uniform_number(op), shape, element).id
         elif op.name in (BROADCAST, RESHAPE):
             new = self.uniform(op.operands[0], shape).id
         else:
@@ -231,12 +234,16 @@ class Emitter:
             return self.add(at, "arith.trunci", [part], part.shape, "i8")
         return part
 
-    def window(self, at: Op, ref: Value, offsets: Shape, sizes: Shape) -> int:
+    def window(
+        self, at: Op, ref: Value, offsets: Shape, sizes: Shape, copy: int | None = None
+    ) -> int:
+        """`copy` stands for `ref`, where that is not yet defined."""
         strides, memref = ref_of(ref.type).strides, _memref(ref.type)
         if memref.offset != "?":
             start = int(memref.offset or 0) + sum(map(mul, offsets, strides))
             memref = memref._replace(offset=str(start))
-        return self.script.subview(at, ref.id, memref.text(sizes, strides), sizes, offsets)
+        source = ref.id if copy is None else copy
+        return self.script.subview(at, source, memref.text(sizes, strides), sizes, offsets)
 
     def flatten(self, at: Op, ref: int, text: str) -> int:
         """A reference of this type, which has no gaps, as one axis."""

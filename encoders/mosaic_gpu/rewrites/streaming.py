@@ -1,7 +1,8 @@
 """Rows of uneven width that registers cannot hold, such as a vocabulary's, are read again.
 
-Each reduction gets loads and arithmetic of its own, a chunk at a time. Rows that are stored too are
-left to spill: the lowering unrolls every pass, and theirs would outgrow the instruction cache.
+Reductions that need none of each other's results share a pass, which goes a chunk at a time. Rows
+that are stored too are left to spill: the lowering unrolls every pass, and theirs would outgrow the
+instruction cache.
 """
 
 from itertools import pairwise
@@ -10,23 +11,26 @@ from math import prod
 from ...ir.edits import Edit, Erase
 from ...ir.graph import Graph, Op, Type, Value
 from ...ir.script import vector_type
-from ..layouts import THREADS
+from ..layouts import THREADS, Shape
 from ..refs import kind_of
 from ..rules.elementwise import ELEMENTWISE
 from ..rules.reductions import kind_of_reduction
 from ..scratch import REDUCE, REDUCE_ALL, reduced_axes
 from ..script import Script
-from .emitting import Emitter, combiner
+from .emitting import Emitter, combiner, uniform_number
 from .padding import UNOPTIMIZED, free_regions
 from .pieces import may_need_padding
-from .regions import BROADCAST, IOTA, LOAD, Region, is_vector
+from .regions import BROADCAST, IOTA, LOAD, RESHAPE, Region, is_vector
 
 _MOST_ELEMENTS, _CHUNK_ELEMENTS = 224 * THREADS, 128 * THREADS
 """A thread has 255 registers."""
 _MOST_ROWS = 16
 """Each chunk of each row takes its own shuffles."""
+_MOST_OPS = 48
+"""More, on so many elements, would outgrow the instruction cache anyway."""
 _MAKERS = ELEMENTWISE | {LOAD, IOTA, BROADCAST}
-_WITHOUT_EFFECTS = (*_MAKERS, "arith.", "vector.", "memref.subview", "memref.load")
+_CHEAP = (*ELEMENTWISE, BROADCAST, "arith.", "vector.broadcast", "memref.subview", "memref.load")
+_WITHOUT_EFFECTS = (*_MAKERS, *_CHEAP, "vector.")
 
 
 def _is_too_large(type: Type) -> bool:
@@ -60,7 +64,8 @@ class _Rows:
         first, last = self.makers[0], self.ends[-1]
         span = {op for op in first.siblings if first.index <= op.index <= last.index}
         inside = span.issuperset(self.ends)
-        return inside and all(op.name.startswith(_WITHOUT_EFFECTS) for op in span)
+        is_brief = len(self.makers) <= _MOST_OPS and len(span) <= 4 * _MOST_OPS
+        return inside and is_brief and all(op.name.startswith(_WITHOUT_EFFECTS) for op in span)
 
     def chunks(self) -> list[range]:
         """The last takes the uneven rest too."""
@@ -69,44 +74,88 @@ class _Rows:
         edges = [*range(0, width - step + 1, step), width]
         return [range(*edge) for edge in pairwise(edges)]
 
+    def _can_join(self, end: Op, at: Op, done: set[Op]) -> bool:
+        """Whether all that it needs is known at `at`, or can be computed there."""
+        needed = {value.owner for value in end.operands}
+        for op in reversed([op for op in at.siblings if at.index <= op.index < end.index]):
+            if op in needed and op not in done:
+                is_small = op.name == LOAD and not _is_too_large(op.result.type)
+                is_cheap = len(op.results) == 1 and op.name.startswith(_CHEAP)
+                if not (op in self.makers or is_small or is_cheap):
+                    return False
+                needed.update(value.owner for value in op.operands)
+        return True
 
-def _operand_again(emit: Emitter, rows: _Rows, at: Op, columns: range) -> int:
-    """Some columns of a reduction's operand."""
-    needed, made = {at.operands[0]}, dict[Value, int]()
-    for op in reversed(rows.makers):
-        needed.update(op.operands if op.result in needed else ())
-    for op in (op for op in rows.makers if op.result in needed):
-        (*leading, _), element = op.result.type.shape, op.result.type.element
-        shape = (*leading, len(columns))
-        type = vector_type(shape, element)
-        if op.name == LOAD:
-            view = emit.window(at, op.operands[0], (*[0] * len(leading), columns.start), shape)
-            made[op.result] = emit.script.add(at, LOAD, [view], type, **UNOPTIMIZED)
-        elif op.name == IOTA:
+    def passes(self) -> list[list[Op]]:
+        """Each takes the place of its first reduction."""
+        found: list[list[Op]] = []
+        for end in self.ends:
+            done = set[Op]()
+            for members in found:
+                if self._can_join(end, members[0], done):
+                    members.append(end)
+                    break
+                done.update(members)
+            else:
+                found.append([end])
+        return found
+
+
+class _Chunk:
+    """Computes some columns of the rows again before `at`, and what they need from after it."""
+
+    def __init__(self, emit: Emitter, rows: _Rows, at: Op, columns: range) -> None:
+        self._emit, self._rows, self._at, self._columns = emit, rows, at, columns
+        self._made: dict[tuple[Value, Shape], int] = {}
+
+    def of(self, value: Value, shape: Shape | None = None) -> int:
+        """A uniform value takes any `shape`."""
+        if value in self._rows.values:
+            shape = (*value.type.shape[:-1], len(self._columns))
+        elif shape in (None, value.type.shape) or not is_vector(value):
+            shape = value.type.shape
+            if value.owner.index < self._at.index or value.owner in self._rows.ends:
+                return value.id
+        assert shape is not None
+        if (value, shape) not in self._made:
+            self._made[value, shape] = self._make(value, shape)
+        return self._made[value, shape]
+
+    def _make(self, value: Value, shape: Shape) -> int:
+        emit, at, op, element = self._emit, self._at, value.owner, value.type.element
+        type = vector_type(shape, element) if is_vector(value) else value.type.text
+        is_row, start = value in self._rows.values, self._columns.start
+        if op.name == LOAD and is_row:
+            ref, starts = op.operands[0], (*[0] * (len(shape) - 1), start)
+            view = emit.window(at, ref, starts, shape, self.of(ref))
+            return emit.script.add(at, LOAD, [view], type, **UNOPTIMIZED)
+        if op.name == IOTA:
             axis = op.integer("dimension")
-            start = columns.start * (axis == len(leading))
-            made[op.result] = emit.count(at, shape, element, axis, start).id
-        else:
-            alike = op.name != BROADCAST
-            operands = [
-                made.get(v) or (emit.uniform(v, shape).id if alike and is_vector(v) else v.id)
-                for v in op.operands
-            ]
-            made[op.result] = emit.script.add(at, op.name, operands, type, **op.attributes)
-    return made[at.operands[0]]
+            return emit.count(at, shape, element, axis, start * (axis == len(shape) - 1)).id
+        if op.name == "arith.constant" and shape != value.type.shape:
+            return emit.constant(at, uniform_number(op), shape, element).id
+        if op.name in (BROADCAST, RESHAPE) and shape != value.type.shape and not is_row:
+            return self.of(op.operands[0], shape)
+        operands = [self.of(v, None if op.name == BROADCAST else shape) for v in op.operands]
+        return emit.script.add(at, op.name, operands, type, **op.attributes)
 
 
-def _reduce_in_chunks(emit: Emitter, rows: _Rows, op: Op) -> None:
-    script, type = emit.script, op.result.type
-    total = [value.id for value in op.operands[1:]]
+def _write_pass(emit: Emitter, rows: _Rows, members: list[Op]) -> None:
+    script, at, totals = emit.script, members[0], dict[Op, list[int]]()
     for columns in rows.chunks():
-        part = _operand_again(emit, rows, op, columns)
-        if op.name == REDUCE or not total:
-            total = [script.copy(op, [part, *total], type.text)]
-        else:
-            step = combiner(kind_of_reduction(op), type.element)
-            total = [script.add(op, step, [*total, script.copy(op, [part], type.text)], type.text)]
-    script.replace(op.result, total[0])
+        chunk = _Chunk(emit, rows, at, columns)
+        for op in members:
+            part, type = chunk.of(op.operands[0]), op.result.type
+            total = totals.get(op) or [chunk.of(start) for start in op.operands[1:]]
+            if op.name == REDUCE or not total:
+                new = script.add(at, op.name, [part, *total], type.text, **op.attributes)
+            else:
+                own = script.add(at, op.name, [part], type.text, **op.attributes)
+                step = combiner(kind_of_reduction(op), type.element)
+                new = script.add(at, step, [*total, own], type.text)
+            totals[op] = [new]
+    for op, (result,) in totals.items():
+        script.replace(op.result, result)
 
 
 def stream_rows(graph: Graph) -> list[Edit]:
@@ -114,8 +163,8 @@ def stream_rows(graph: Graph) -> list[Edit]:
         return []
     found = [rows for rows in map(_Rows, free_regions(graph)) if _is_too_large(rows.largest)]
     found = [rows for rows in found if rows.are_only_reduced() and rows.stay_in_memory()]
-    emit, ends = Emitter(Script(graph)), {op: rows for rows in found for op in rows.ends}
-    for op in filter(ends.__contains__, graph.ops):  # One may need the result of another.
-        _reduce_in_chunks(emit, ends[op], op)
-    erased = {*ends, *(op for rows in found for op in rows.makers)}
+    emit, passes = Emitter(Script(graph)), [(rows, p) for rows in found for p in rows.passes()]
+    for rows, members in sorted(passes, key=lambda entry: entry[1][0].index):
+        _write_pass(emit, rows, members)
+    erased = {op for rows in found for op in (*rows.makers, *rows.ends)}
     return [*emit.script.edits, *(Erase(op.index) for op in reversed(graph.ops) if op in erased)]

@@ -183,6 +183,22 @@ def test_rows_too_long_for_registers_are_reduced_in_chunks(shape):
     assert longest_load(solved(formula_of(chosen_and_total, shape)).module) < 0.75 * shape[1]
 
 
+@pytest.mark.parametrize("rows", [1, 4])
+def test_reductions_that_need_none_of_each_others_results_read_a_long_row_together(rows):
+    width = 40_004 // rows
+
+    def loss(x, label, w):
+        chosen = jnp.arange(width)[None] == abs(label) * 1000
+        return centred(x).sum(1) + jnp.where(chosen, x * w, 0).sum(1) + (centred(x) * w).min(1)
+
+    inputs = (rows, width), Input((rows, 1), i32), weight(width, dtype=f32)
+    loads = re.findall(
+        r"vector_load.*-> vector<([\dx]+)xf32", solved(formula_of(loss, *inputs)).module
+    )
+    elements = sum(np.prod([*map(int, sizes.split("x"))]) for sizes in loads)
+    assert elements // ((rows + 1) * width) == 2
+
+
 def test_a_long_row_that_is_overwritten_is_not_read_again():
     def body(x_ref, out_ref):
         x = x_ref[...]
