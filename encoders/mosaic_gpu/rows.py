@@ -10,13 +10,15 @@ from math import gcd, prod
 
 from ...solver.problem import CACHE_SIZE
 from ..ir.graph import Op
-from .layouts import THREADS, Layout, Shape, Tiled, elements_per_thread
+from .layouts import THREADS, WARP, Layout, Shape, Tiled, elements_per_thread
 from .refs import Ref, Transforms, kind_of
 from .synthesis import LANE_BITS, Bit, from_bits
 from .targets import SECTOR, SECTOR_BYTES, TMA_BOX_SIDE, VECTOR_BYTES
 from .transfers import Site
 
 _THREAD_BITS = THREADS.bit_length() - 1
+LONG_ROW, _WAIT = 32 * WARP, 8
+"""On an H100, a warp that takes a longer row alone, in single words, is up to 1.4 times slower."""
 
 
 @lru_cache(CACHE_SIZE)
@@ -35,6 +37,14 @@ def split_sectors(layout: Layout, shape: Shape) -> int:
     return 2 * SECTOR * runs * elements_per_thread(layout, shape) // layout.vector
 
 
+def long_shares(layout: Layout, shape: Shape, bits: int) -> int:
+    """The cost of each element past a thread's share of a `LONG_ROW`."""
+    if not isinstance(layout, Tiled) or layout.vector * bits > 32 or shape[-1] <= LONG_ROW:
+        return 0
+    share = shape[-1] // layout.threads_along(-1, layout.lanes + layout.warps)
+    return _WAIT * max(share - LONG_ROW // WARP, 0) * elements_per_thread(layout, shape) // share
+
+
 def _bits(size: int) -> range:
     return range((size & -size).bit_length() - 1)
 
@@ -47,15 +57,15 @@ def _vectors(site: Site) -> list[int]:
     return [gcd(longest, share), gcd(longest, max(32 // bits, 1))]
 
 
-def _along_rows(site: Site, vector: int) -> Tiled:
-    """Lanes follow a row. Warps take rows of their own, which spares a reduction its barriers."""
+def _along_rows(site: Site, vector: int, sharing: int) -> Tiled:
+    """The first `sharing` thread bits follow a row. The others take rows of their own."""
     (shape, _, bits), rank = site.ref, len(site.ref.shape)
     along: list[Bit] = [(-1, bit) for bit in _bits(shape[-1]) if 1 << bit >= vector]
     if site.shared and vector * bits == 32:
         # With four words side by side the lowering takes ldmatrix, which traps on such rows.
         along[:2] = reversed(along[:2])
     across = [(axis, bit) for axis in range(-2, -rank - 1, -1) for bit in _bits(shape[axis])]
-    threads = [*along[:LANE_BITS], *across, *along[LANE_BITS:], *[None] * _THREAD_BITS]
+    threads = [*along[:sharing], *across, *along[sharing:], *[None] * _THREAD_BITS]
     return from_bits(rank, (-1, vector), threads[:_THREAD_BITS])
 
 
@@ -66,8 +76,14 @@ def _is_ragged(site: Site) -> bool:
 
 
 def row_layouts(sites: Iterable[Site]) -> list[Tiled]:
-    ragged = dict.fromkeys(filter(_is_ragged, sites))
-    return list(dict.fromkeys(_along_rows(site, v) for site in ragged for v in _vectors(site)))
+    """A warp with rows of its own spares a reduction its barriers. All four may share long ones."""
+    found = [
+        _along_rows(site, vector, sharing)
+        for site in dict.fromkeys(filter(_is_ragged, sites))
+        for vector in _vectors(site)
+        for sharing in (LANE_BITS, _THREAD_BITS if site.ref.shape[-1] > LONG_ROW else LANE_BITS)
+    ]
+    return list(dict.fromkeys(found))
 
 
 def inherited_tiles(ops: Iterable[Op]) -> Iterator[Transforms]:

@@ -16,6 +16,7 @@ from ...ir.control import Edge
 from ...ir.graph import Op, Type, Value
 from ..layouts import THREADS, WARP, Shape
 from ..refs import kind_of
+from ..rows import LONG_ROW
 from ..scratch import REDUCE
 from ..targets import SECTOR_BYTES, VECTOR_BYTES
 from .axes import window
@@ -80,7 +81,8 @@ def _row_tile(lengths: Sequence[int], rows: int, bits: int) -> int:
     shorter tile, down to a sector, since each repeat costs as much arithmetic as an element."""
     vector = gcd(*lengths, 8 * VECTOR_BYTES // bits)
     filling = vector * THREADS // gcd(rows, THREADS)
-    tile = min(max(filling, vector * WARP), _floor_power(min(lengths)))
+    sharing = THREADS if min(lengths) > LONG_ROW and vector * bits <= 32 else WARP
+    tile = min(max(filling, vector * sharing), _floor_power(min(lengths)))
     least = max(filling, 8 * SECTOR_BYTES // bits)
     while tile > least and sum(-length % tile for length in lengths) > _MOST_REPEATS * sum(lengths):
         tile //= 2

@@ -7,7 +7,7 @@ from ..model import Model, rule
 from ..offsets import Start
 from ..refs import PLAIN, Kind, Ref, Transforms, kind_of, ref_of
 from ..releases import Release
-from ..rows import has_ragged_rows, split_sectors
+from ..rows import has_ragged_rows, long_shares, split_sectors
 from ..targets import VECTOR_BYTES
 from ..transfers import Site, Transfer, is_coalesced, starts_a_swizzle, transfer
 
@@ -52,6 +52,14 @@ def _is_not_splat(layout: Layout) -> bool:
 
 def wish_of(op: Op) -> bool | None:
     return op.flag("optimized") if "optimized" in op.attributes else None
+
+
+def _charge_ragged_rows(op: Op, m: Model, layout: Variable, ref: Ref, what: str) -> None:
+    amount = relation(long_shares, ref.shape, ref.bits)
+    m.charge(op, layout, amount, "gmem.long_rows", f"{what} leaves a long row to few threads")
+    if not op.results:
+        amount = relation(split_sectors, ref.shape)
+        m.charge(op, layout, amount, "gmem.split_sectors", f"{what} fills sectors in part")
 
 
 def _transfer(op: Op, m: Model, layout: Variable, position: int, plain: bool = True) -> None:
@@ -107,9 +115,8 @@ def _transfer(op: Op, m: Model, layout: Variable, position: int, plain: bool = T
             holds = relation(may_be_optimized, site.ref, m.mode.release)
             m.lowering_requires(op, layout, holds, "gmem.optimized", message)
         name, waste = "gmem.uncoalesced", f"{what} is not coalesced"
-        if position and has_ragged_rows(site.ref):
-            amount = relation(split_sectors, site.ref.shape)
-            m.charge(op, layout, amount, "gmem.split_sectors", f"{what} fills sectors in part")
+        if has_ragged_rows(site.ref):
+            _charge_ragged_rows(op, m, layout, site.ref, what)
     m.charge(op, scope, relation(_base_cost, *arguments), "transfer", what)
     m.charge(op, scope, relation(_excess, *arguments), name, waste)
     m.transfers[op] = layout, transforms, site

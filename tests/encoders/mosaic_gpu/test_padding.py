@@ -73,6 +73,12 @@ def test_an_uneven_width_costs_little_more_than_the_nearest_even_one(rows, width
     assert ours.cost < 1.75 * nearest.cost
 
 
+@pytest.mark.parametrize(("shape", "tile"), [((16, 197), [4, 32]), ((4, 2001), [1, 128])])
+def test_a_warp_shares_a_row_and_the_warpgroup_a_long_one(shape, tile):
+    module = solved(formula_of(centred, Input(shape, bf16))).module
+    assert set(re.findall(r"vector_load.*TiledLayout<\[(\[.*?\])", module)) == {str(tile)}
+
+
 def test_a_repeat_of_an_infinity_or_a_nan_is_not_added_again():
     x = numbers(4, 197)
     x[0, 170], x[1, 170], x[2] = np.inf, np.nan, -0.0
