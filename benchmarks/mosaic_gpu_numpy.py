@@ -82,11 +82,11 @@ class _Process(multiprocessing.get_context("spawn").Process):
 
 
 def report(rows):
-    print(f"{'':30}{'error':>7}{'XLA':>9}{'ours':>9}{'speed':>8}")
+    print(f"{'':40}{'error':>7}{'XLA':>9}{'ours':>9}{'speed':>8}")
     for name, error, xla, costs, times in rows:
         others = "".join(f"  {c}:{t:.0f}" for c, t in zip(costs, times, strict=True))
         figures = f"{error:7.2f}{xla:6.0f} us{times[0]:6.0f} us{xla / times[0]:7.2f}x"
-        print(f"{name:30}{figures}{others * (len(costs) > 1)}")
+        print(f"{name:40}{figures}{others * (len(costs) > 1)}")
     speeds = {name: xla / times[0] for name, _, xla, _, times in rows}
     mean, worst = geometric_mean(speeds.values()), min(speeds, key=speeds.get)
     print(
