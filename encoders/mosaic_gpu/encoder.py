@@ -25,8 +25,9 @@ from .refs import Transforms, kind_of
 from .relayouts import buffer_bytes, in_registers
 from .releases import release_of
 from .repair import largest_trip
-from .rewrites import REWRITES
+from .rewrites import REWRITES, SPEEDUPS
 from .rewrites.slices import fine_slices
+from .rows import inherited_tiles, row_layouts
 from .rules import RULES
 from .rules.matmul import protect_accumulators
 from .rules.views import buffer_name
@@ -103,6 +104,7 @@ _REPAIRING = (Space.REPAIRED, Space.REPAIRED_AND_SYNTHESISED)
 
 class MosaicGpuEncoding(Encoding):
     hints = frozenset(CASTS)
+    speedups = SPEEDUPS
 
     def __init__(
         self,
@@ -119,7 +121,7 @@ class MosaicGpuEncoding(Encoding):
         written = [s.annotation for s in stated if not isinstance(s.annotation, ValueError)]
         offsets, wide = Offsets(), space not in _NARROW
         try:
-            pool = gather(ops, target, offsets, written, extra, wide)
+            pool = gather(ops, target, offsets, [*written, *inherited_tiles(ops)], extra, wide)
             reductions = _crossing(stated) if wishes.checking else [*filter(wants_scratch, ops)]
             scratch = Scratch(graph.ops, reductions, None if wishes.checking else target)
         except _MALFORMED as error:
@@ -174,6 +176,8 @@ class MosaicGpuEncoding(Encoding):
     def _over(self, space: Space, demands: Sequence[Demand] = ()) -> Encoding:
         earlier = () if space is Space.REPAIRED else self.extra
         extra = [*earlier, *filter(None, map(synthesise, demands))]
+        if self.space is Space.NAMED:
+            extra += row_layouts(site for _, _, site in self.model.transfers.values())
         wider = MosaicGpuEncoding(self.graph, self.wishes, self.ops, space, extra)
         wider.syntheses = self.syntheses + len(demands)
         return wider

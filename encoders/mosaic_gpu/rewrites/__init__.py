@@ -2,9 +2,14 @@
 of the op that they stand for."""
 
 from .indices import recompute_indices
+from .padding import pad_rows
 from .picks import mask_picks
 from .reshaping import align_axes
 from .slices import load_windows
+from .staging import stage_stores
+from .streaming import stream_rows
 from .sums import widen_sums
 
-REWRITES = (widen_sums, load_windows, mask_picks, recompute_indices, align_axes)
+SPEEDUPS = (stream_rows, stage_stores, pad_rows)
+"""For uneven widths, which may well have layouts without them."""
+REWRITES = (widen_sums, load_windows, mask_picks, recompute_indices, align_axes, *SPEEDUPS)

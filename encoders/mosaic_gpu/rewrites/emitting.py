@@ -7,7 +7,7 @@ from math import prod
 from operator import mul
 from typing import NamedTuple
 
-from ...ir.graph import Op, Type, Value
+from ...ir.graph import Op, Type, Value, parse_type
 from ...ir.script import Vector, array, vector_type
 from ..layouts import Shape
 from ..refs import contiguous_strides, kind_of, ref_of
@@ -15,10 +15,10 @@ from ..scratch import REDUCE, REDUCE_ALL
 from ..script import Script
 from ..targets import TMA_BOX_SIDE
 from .axes import Inexpressible
-from .regions import BROADCAST, IOTA, RESHAPE, is_vector
+from .regions import BROADCAST, CONCAT, IOTA, RESHAPE, SLICE, is_vector
 
 _INFINITY = {"f16": 0x7C00, "bf16": 0x7F80, "f32": 0xFF << 23, "f64": 0x7FF << 52}
-_EQUAL, _UNEQUAL = 0, 1
+_EQUAL, _UNEQUAL, _LESS = 0, 1, 2
 _TOO_NARROW_TO_ADD = ("i1", "i8")
 _SCRATCH = ("offset", "scratch_size")
 
@@ -26,6 +26,10 @@ _SCRATCH = ("offset", "scratch_size")
 def has_scalars(type: Type) -> bool:
     """The narrowest elements convert only in vectors."""
     return type.bits >= 8 and not type.element.startswith("f8")
+
+
+def uniform_number(constant: Op) -> str:
+    return constant.attributes["value"].removeprefix("dense<").partition("> : ")[0]
 
 
 def identity(kind: str, element: str) -> str:
@@ -100,6 +104,16 @@ class Emitter:
     def iota(self, at: Op, shape: Shape, element: str, axis: int) -> Vector:
         return self.add(at, IOTA, [], shape, element, dimension=f"{axis} : i32")
 
+    def count(self, at: Op, shape: Shape, element: str, axis: int, start: int) -> Vector:
+        """An iota from any start. A narrow type rounds or wraps once, as in the lowering's."""
+        indices = self.iota(at, shape, "i32", axis)
+        if start:
+            indices = self.combine(at, "add", indices, self.constant(at, start, shape, "i32"))
+        if element == "i32":
+            return indices
+        cast = "uitofp" if element[0] != "i" else "extui" if element == "i64" else "trunci"
+        return self.add(at, f"arith.{cast}", [indices], shape, element)
+
     def splat(self, at: Op, scalar: int, element: str) -> Vector:
         new = self.script.add(at, "vector.broadcast", [scalar], vector_type((1,), element))
         return Vector(new, (1,), element)
@@ -112,8 +126,7 @@ class Emitter:
         elif (value, shape) in self._uniforms:
             new = self._uniforms[value, shape]
         elif op.name == "arith.constant":
-            number = op.attributes["value"].removeprefix("dense<").partition("> : ")[0]
-            new = self.constant(op, number, shape, element).id
+            new = self.constant(op, uniform_number(op), shape, element).id
         elif op.name in (BROADCAST, RESHAPE):
             new = self.uniform(op.operands[0], shape).id
         else:
@@ -128,6 +141,17 @@ class Emitter:
             return source
         places = [len(shape) - 1] if source.shape == (1,) else places
         return self.add(at, BROADCAST, [source], shape, broadcast_dimensions=array(places))
+
+    def slice(self, at: Op, source: Vector, offsets: Sequence[int], sizes: Shape) -> Vector:
+        box = {"offsets": offsets, "sizes": sizes, "strides": [1] * len(sizes)}
+        return self.add(at, SLICE, [source], sizes, **{k: str([*v]) for k, v in box.items()})
+
+    def concatenate(self, at: Op, parts: Sequence[Vector], axis: int) -> Vector:
+        if len(parts) == 1:
+            return parts[0]
+        first, length = parts[0].shape, sum(part.shape[axis] for part in parts)
+        shape = (*first[:axis], length, *first[axis + 1 :])
+        return self.add(at, CONCAT, parts, shape, dimension=f"{axis} : i32")
 
     def combine(self, at: Op, kind: str, left: Vector, right: Vector) -> Vector:
         return self.add(at, combiner(kind, left.element), [left, right], left.shape)
@@ -179,6 +203,11 @@ class Emitter:
             chosen = self.add(at, "arith.select", [here, option, chosen], shape, element)
         return chosen
 
+    def split_at(self, at: Op, first: Vector, rest: Vector, axis: int, index: int) -> Vector:
+        """The elements of `first` before an index along an axis, and from there those of `rest`."""
+        before = self._compare(at, _LESS, self.iota(at, rest.shape, "i32", axis), index)
+        return self.add(at, "arith.select", [before, first, rest], rest.shape, rest.element)
+
     def pick(
         self,
         at: Op,
@@ -205,12 +234,22 @@ class Emitter:
             return self.add(at, "arith.trunci", [part], part.shape, "i8")
         return part
 
-    def window(self, at: Op, ref: Value, offsets: Shape, sizes: Shape) -> int:
+    def window(
+        self, at: Op, ref: Value, offsets: Shape, sizes: Shape, copy: int | None = None
+    ) -> int:
+        """`copy` stands for `ref`, where that is not yet defined."""
         strides, memref = ref_of(ref.type).strides, _memref(ref.type)
         if memref.offset != "?":
             start = int(memref.offset or 0) + sum(map(mul, offsets, strides))
             memref = memref._replace(offset=str(start))
-        return self.script.subview(at, ref.id, memref.text(sizes, strides), sizes, offsets)
+        source = ref.id if copy is None else copy
+        return self.script.subview(at, source, memref.text(sizes, strides), sizes, offsets)
+
+    def flatten(self, at: Op, ref: int, text: str) -> int:
+        """A reference of this type, which has no gaps, as one axis."""
+        type = parse_type(text)
+        flat, merged = _memref(type).text([type.size], [1]), str([[*range(len(type.shape))]])
+        return self.script.add(at, "memref.collapse_shape", [ref], flat, reassociation=merged)
 
     def view(self, at: Op, ref: Value, pieces: Sequence[Shape]) -> int:
         """`ref` with each axis split into its pieces, and without the axes that have none."""
