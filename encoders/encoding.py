@@ -53,6 +53,7 @@ class Hint(NamedTuple):
     message: str
 
 
+type Rewrite = Callable[[Graph], list[Edit]]
 type Reason = Literal["cheapest", "faster", "fits", "margin", "veto"]
 
 
@@ -77,6 +78,8 @@ class Encoding(ABC):
     """Ops that only annotate their one operand, so that a fix may say to remove them."""
     written_as: Mapping[str, str] = MappingProxyType({})
     """What authors call the ops that have another name in the module."""
+    speedups: Sequence[Rewrite] = ()
+    """The rewrites that are undone if the module has no layouts with them."""
 
     def __init__(self, graph: Graph, target: str) -> None:
         self.graph, self.target = graph, target
@@ -190,7 +193,7 @@ class Encoding(ABC):
 class Compiler(Protocol):
     """The `encoder` module of a compiler's folder."""
 
-    REWRITES: Sequence[Callable[[Graph], list[Edit]]]
+    REWRITES: Sequence[Rewrite]
     """Each turns ops that the compiler cannot lay out into ops that it can."""
 
     def parse(self, source: str | bytes, name: str, target: str | None) -> Module: ...

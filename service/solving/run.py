@@ -6,7 +6,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 
 from ...encoders import dialects
-from ...encoders.encoding import Encoding, Wishes
+from ...encoders.encoding import Encoding, Rewrite, Wishes
 from ...encoders.errors import InputError
 from ...encoders.ir.composing import compose, origins
 from ...encoders.ir.edits import Edit
@@ -41,10 +41,8 @@ class Run:
             self._given_graph = self.graph = self.module.graph(self.limits)
         self._rewrites: list[Edit] = []
         """What makes `module`, which is solved and explained, of the one that was given."""
-        with self.phase("parse"):
-            rewrites = dialects.compiler(self.dialect).REWRITES
-            for rewrite in rewrites if self.rewriting and not self.checking else ():
-                self._rewrite(rewrite(self.graph))
+        rewrites = dialects.compiler(self.dialect).REWRITES
+        self._applied = self._rewrite(rewrites if self.rewriting and not self.checking else ())
         self.wishes = Wishes(
             request.target,
             bool(options.repair),
@@ -55,12 +53,18 @@ class Run:
             lowered=self.dialect == "triton" and dialects.is_ttgir(self.source),
         )
 
-    def _rewrite(self, edits: list[Edit]) -> None:
-        if edits:
-            self.module = self.module if self._rewrites else self.parse()
-            self._rewrites = self._of_given(edits)
-            self.module.apply(edits)
-            self.graph = self.module.graph(self.limits)
+    def _rewrite(self, rewrites: Iterable[Rewrite]) -> list[Rewrite]:
+        """Starts from the given module. Returns those that changed it."""
+        self.module, self.graph, self._rewrites, applied = self.given, self._given_graph, [], []
+        with self.phase("parse"):
+            for rewrite in rewrites:
+                if edits := rewrite(self.graph):
+                    self.module = self.module if self._rewrites else self.parse()
+                    self._rewrites = self._of_given(edits)
+                    self.module.apply(edits)
+                    self.graph = self.module.graph(self.limits)
+                    applied.append(rewrite)
+        return applied
 
     def _of_given(self, edits: list[Edit]) -> list[Edit]:
         if not self._rewrites:
@@ -206,6 +210,10 @@ class Run:
     def answer(self) -> tuple[Encoding, optimize.Solution, Choice | None]:
         """What a solve returns, and so what is explained and drawn."""
         encoding, best = self.search(self.encode())
+        needed = [rewrite for rewrite in self._applied if rewrite not in encoding.speedups]
+        if best.status == "unsat" and needed != self._applied:
+            self._applied = self._rewrite(needed)
+            encoding, best = self.search(self.encode())
         return encoding, *self._choose(encoding, best)
 
     def _choose(

@@ -166,6 +166,12 @@ def test_an_op_that_needs_whole_words_gets_them_though_threads_then_idle():
     )
 
 
+def test_a_kernel_that_has_no_layouts_once_padded_is_solved_as_written():
+    formula = formula_of(lambda x: lax.optimization_barrier(centred(-x)), Input((6, 66), bf16))
+    with mock.patch("tilesat.encoders.mosaic_gpu.encoder.row_layouts", return_value=[]):
+        assert CONCAT not in solved(formula).module
+
+
 def test_a_kernel_with_no_shared_memory_to_spare_stores_directly():
     def body(x_ref, out_ref, _):
         out_ref[...] = centred(x_ref[...])
