@@ -12,7 +12,7 @@ from ..ir.graph import Op, Value
 from .layouts import THREADS, WARP
 from .script import Script
 
-_BLOCK_SIZES, _DYNAMIC_SMEM = slice(4, 7), 10
+_GRID_SIZES, _BLOCK_SIZES, _DYNAMIC_SMEM = {"x": 1, "y": 2, "z": 3}, slice(4, 7), 10
 """Operand segments of gpu.launch."""
 _DEPTH = 24
 _ORDERS = (operator.lt, operator.le, operator.gt, operator.ge)
@@ -52,6 +52,13 @@ def _constants(launch: Op, segments: slice) -> list[int]:
 
 def has_one_warpgroup(launch: Op) -> bool:
     return bool(sizes := _constants(launch, _BLOCK_SIZES)) and prod(sizes) <= THREADS
+
+
+def is_only_block(block_id: Op) -> bool:
+    """Whether the grid has one block along the axis that the op asks about."""
+    launch = next((op for op in block_id.ancestors() if op.name == "gpu.launch"), None)
+    segment = _GRID_SIZES[block_id.attributes["dimension"].rstrip(">")[-1]]
+    return launch is not None and _constants(launch, slice(segment, segment + 1)) == [1]
 
 
 def find_launch(ops: Sequence[Op]) -> Launch | None:

@@ -5,12 +5,13 @@ from math import gcd, lcm
 from typing import NamedTuple
 
 from ..ir.graph import Op, Value
-from .refs import ref_of
+from .launch import is_only_block
+from .refs import DYNAMIC_OFFSET, ref_of
 
-DYNAMIC_OFFSET = -(2**63)
 _DEPTH = 11
 """As far as JAX's lowering looks."""
 _EITHER = ("arith.select", "arith.maxsi", "arith.minsi", "arith.maxui", "arith.minui")
+_SIGNS = {"arith.addi": 1, "arith.subi": -1}
 _VIEWS = (
     "memref.cast",
     "memref.transpose",
@@ -97,6 +98,8 @@ class Offsets:
             return UNKNOWN
         if name == "arith.constant":
             return Congruence(op.integer("value"), 0)
+        if name == "gpu.block_id" and not as_jax and is_only_block(op):
+            return ZERO
         if name == "arith.shli" and not as_jax:
             shift = operand(1)
             is_known = shift.step == 0 and 0 <= shift.rest < value.type.bits
@@ -115,9 +118,9 @@ class Offsets:
             return (
                 Congruence(0, lcm(left.multiple, right.multiple)) if as_jax else left.times(right)
             )
-        if name in ("arith.addi", "arith.subi") and not as_jax:
-            return operand(0).plus(operand(1).times(Congruence(1 if name[6] == "a" else -1, 0)))
-        if name in (*_EITHER, "arith.addi", "arith.subi", "arith.remsi", "arith.remui"):
+        if name in _SIGNS and not as_jax:
+            return operand(0).plus(operand(1).times(Congruence(_SIGNS[name], 0)))
+        if name in (*_EITHER, *_SIGNS, "arith.remsi", "arith.remui"):
             return Congruence(0, gcd(operand(-1).multiple, operand(-2).multiple))
         return UNKNOWN
 

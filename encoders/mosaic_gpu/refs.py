@@ -10,6 +10,7 @@ from ...solver.problem import CACHE_SIZE
 from ..ir.graph import Type
 from .layouts import Shape, divides
 
+DYNAMIC_OFFSET = -(2**63)
 SWIZZLES = (128, 64, 32)
 ATOM_ROWS = 8
 """A swizzle repeats every 8 rows of its own width, and the tensor cores read 8 rows at a time."""

@@ -6,7 +6,7 @@ from ..ir import script
 from ..ir.graph import Op
 from ..ir.script import array
 from .layouts import THREADS, Shape
-from .offsets import DYNAMIC_OFFSET
+from .refs import DYNAMIC_OFFSET
 
 SMEM = "#gpu.address_space<workgroup>"
 

@@ -1,9 +1,14 @@
 """No answer shares scratch between warpgroups, or assumes an alignment that its kernel does not."""
 
 import re
+from functools import partial
 
+import jax
 import numpy as np
 import pytest
+from jax import lax
+from jax.experimental import pallas as pl
+from jax.experimental.pallas import mosaic_gpu as plgpu
 
 from testkit.inputs.small_modules import tangled
 from testkit.kernels.mosaic_gpu.cases import L
@@ -102,6 +107,23 @@ def test_an_atomic_is_as_wide_as_its_offset_is_proved_aligned(stride, words):
 def test_a_promise_of_alignment_makes_a_window_cheaper():
     unknown, promised = (Client().solve(text_of(window(8, vouched=n))).cost for n in (1, 8))
     assert promised < unknown
+
+
+@pytest.mark.parametrize("grid", [(1, 2), (2, 1)])
+def test_the_index_of_an_axis_with_one_block_is_as_good_as_zero(grid):
+    def cost(start):
+        def body(x, o):
+            v = x[:, pl.ds(start(), 64)]
+            o[...] = v - lax.broadcast_in_dim(v.max(1), v.shape, (0,))
+
+        out = jax.ShapeDtypeStruct((64, 64), np.float16)
+        call = jax.jit(plgpu.kernel(body, out_type=out, grid=grid, grid_names=("a", "b")))
+        (text,) = modules_of(call, [np.zeros((64, 128), np.float16)])
+        return Client().solve(text).cost
+
+    axes = zip("ab", grid, strict=True)
+    costs = {size: cost(partial(lax.axis_index, name)) for name, size in axes}
+    assert cost(lambda: 0) == costs[1] < costs[2]
 
 
 def test_one_warpgroup_has_its_scratch_though_its_launch_names_no_shared_memory():
