@@ -166,3 +166,24 @@ def test_printing_vectors_that_cross_rows_lowers_and_so_is_reported_as_a_miscomp
     lower_annotated(module)
     assert broken_rules(module) == {"print.vector"}
     assert Client().check(module).conflict.miscompiles
+
+
+def test_each_use_of_a_member_of_a_union_sees_the_transforms_that_one_use_needs():
+    def body(x, out, union, arrived):
+        square, _ = union
+
+        @pl.when(x[0, 0] > 0)
+        def _():
+            plgpu.copy_gmem_to_smem(x, square, arrived)
+            plgpu.barrier_wait(arrived)
+
+        @pl.when(x[0, 1] > 0)
+        def _():
+            out[...] = plgpu.load(square, layout=L.WGMMA)
+
+    x = S((64, 64), f16)
+    union = plgpu.RefUnion(plgpu.SMEM((64, 64), f16), plgpu.SMEM((4096,), f16))
+    module = Client().solve(bare(body, [x], x, union, plgpu.Barrier())).module
+    uses = [line for line in module.splitlines() if "alias_id" in line]
+    assert ["swizzle<128" in use for use in uses] == [True, True]
+    assert "ldmatrix" in lower_annotated(module)
