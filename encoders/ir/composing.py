@@ -61,7 +61,8 @@ def compose(
                 place = source.index if isinstance(source, Op) else source.before
                 operands = [values[value] for value in edit.operands]
                 results = {values[value]: type for value, type in edit.results.items()}
-                new = Insert(place, likes[edit.like], edit.name, operands, results, edit.attributes)
+                like = likes[edit.like]
+                new = replace(edit, before=place, like=like, operands=operands, results=results)
                 added[edit.before].append(new)
             case Erase(), _:
                 erased.add(edit.op)

@@ -36,6 +36,8 @@ class Insert:
     """Adds an op before `before`, located at `like`. With no `name` it is a clone of `like`.
 
     `results` maps ids that no value has yet to their types, for later edits to use.
+    A `loop` is an `scf.for`. Its `results` go on with its body's arguments, and the inserts
+    that follow it, up to an `scf.yield`, are that body.
     """
 
     before: int
@@ -44,7 +46,7 @@ class Insert:
     operands: list[int]
     results: dict[int, str]
     attributes: dict[str, str] = field(default_factory=dict)
-    kind: Literal["insert"] = "insert"
+    kind: Literal["insert", "loop"] = "insert"
 
 
 @dataclass(slots=True)

@@ -7,7 +7,7 @@ import re
 import resource
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 from importlib import import_module
 from typing import Any
 
@@ -337,6 +337,7 @@ class Module:
         def value(number: int) -> Any:
             return inserted[number] if number in inserted else known[number]
 
+        bodies: list[Any] = []
         for edit in edits:
             match edit:
                 case SetAttributes():
@@ -352,8 +353,9 @@ class Module:
                     value(edit.value).set_type(mlir_type(edit.type))
                 case Insert():
                     types = [mlir_type(text) for text in edit.results.values()]
-                    new = self._insert(edit, [value(n) for n in edit.operands], types, attribute)
-                    inserted.update(zip(edit.results, new.results, strict=True))
+                    operands = [value(n) for n in edit.operands]
+                    new = self._insert(edit, operands, types, attribute, bodies)
+                    inserted.update(zip(edit.results, new, strict=True))
                 case Erase():
                     # MLIR would not object, and the process would crash at the next walk.
                     if any(True for result in ops[edit.op].results for _ in result.uses):
@@ -371,16 +373,30 @@ class Module:
             vars(self).pop(walk, None)
 
     def _insert(
-        self, edit: Insert, operands: list[Any], types: list[Any], attribute: Callable[[str], Any]
+        self,
+        edit: Insert,
+        operands: list[Any],
+        types: list[Any],
+        attribute: Callable[[str], Any],
+        bodies: list[Any],
     ) -> Any:
-        like, place = self._ops[edit.like], ir.InsertionPoint(self._ops[edit.before])
+        """Returns the values that it defines. `bodies` are those of new loops, until they yield."""
+        like = self._ops[edit.like]
+        place = ir.InsertionPoint(bodies[-1] if bodies else self._ops[edit.before])
         attributes = {name: attribute(text) for name, text in edit.attributes.items()}
         if edit.name is not None:
             with suppress(ValueError):  # Loads the op's dialect, unless it is a foreign one.
                 self._module.context.get_dialect_descriptor(edit.name.partition(".")[0])
-            return ir.Operation.create(
-                edit.name, types, operands, attributes, loc=like.location, ip=place
-            )
+            create = partial(ir.Operation.create, edit.name, loc=like.location, ip=place)
+            if edit.kind == "loop":
+                results, arguments = types[: len(types) // 2], types[len(types) // 2 :]
+                loop = create(results, operands, attributes, regions=1)
+                locations = [like.location] * len(arguments)
+                bodies.append(loop.regions[0].blocks.append(*arguments, arg_locs=locations))
+                return [*loop.results, *bodies[-1].arguments]
+            if bodies and edit.name == "scf.yield":
+                bodies.pop()
+            return create(types, operands, attributes).results
         clone = like.clone(ip=place)
         for position, operand in enumerate(operands):
             clone.operands[position] = operand
@@ -388,7 +404,7 @@ class Module:
             result.set_type(result_type)
         for name, parsed in attributes.items():
             clone.attributes[name] = parsed
-        return clone
+        return clone.results
 
     def text(self, locations: bool = True) -> str:
         """Generic form, which is the only one that other versions of a compiler can read."""

@@ -99,7 +99,7 @@ class _Part:
 
     def load_one(self, view: int, position: int) -> int:
         add, at = self._script.add, self._at
-        index = add(at, "arith.constant", [], "index", value=f"{position} : index")
+        index = self._script.index(at, position)
         return add(at, "memref.load", [view, index], self._element, in_transforms=self._transforms)
 
 

@@ -19,10 +19,13 @@ class Script(script.Script):
         type: str,
         sizes: Sequence[int],
         start: int | Shape = (),
+        axis: int = 0,
+        /,
         **attributes: str,
     ) -> int:
-        """`start` is a value that indexes the first axis, or static offsets. Others are 0."""
-        starts, given = ([start], (DYNAMIC_OFFSET,)) if isinstance(start, int) else ([], start)
+        """`start` is a value that indexes `axis`, or static offsets. Others are 0."""
+        dynamic = (*[0] * axis, DYNAMIC_OFFSET)
+        starts, given = ([start], dynamic) if isinstance(start, int) else ([], start)
         offsets = [*given, *[0] * (len(sizes) - len(given))]
         return self.add(
             before,

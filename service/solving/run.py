@@ -54,16 +54,20 @@ class Run:
         )
 
     def _rewrite(self, rewrites: Iterable[Rewrite]) -> list[Rewrite]:
-        """Starts from the given module. Returns those that changed it."""
+        """Starts from the given module. Returns those that changed it. One that is listed again
+        runs again only if another has changed the module since."""
         self.module, self.graph, self._rewrites, applied = self.given, self._given_graph, [], []
+        settled: set[Rewrite] = set()
         with self.phase("parse"):
             for rewrite in rewrites:
-                if edits := rewrite(self.graph):
+                if rewrite not in settled and (edits := rewrite(self.graph)):
+                    settled.clear()
                     self.module = self.module if self._rewrites else self.parse()
                     self._rewrites = self._of_given(edits)
                     self.module.apply(edits)
                     self.graph = self.module.graph(self.limits)
                     applied.append(rewrite)
+                settled.add(rewrite)
         return applied
 
     def _of_given(self, edits: list[Edit]) -> list[Edit]:

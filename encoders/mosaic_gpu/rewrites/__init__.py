@@ -7,9 +7,19 @@ from .picks import mask_picks
 from .reshaping import align_axes
 from .slices import load_windows
 from .staging import stage_stores
-from .streaming import stream_rows
+from .streaming import stream_blocks
 from .sums import widen_sums
 
-SPEEDUPS = (stream_rows, stage_stores, pad_rows)
-"""For uneven widths, which may well have layouts without them."""
-REWRITES = (widen_sums, load_windows, mask_picks, recompute_indices, align_axes, *SPEEDUPS)
+SPEEDUPS = (stream_blocks, stage_stores, pad_rows)
+"""For large blocks and uneven widths, which may well have layouts without them."""
+REWRITES = (
+    widen_sums,
+    load_windows,
+    mask_picks,
+    recompute_indices,
+    align_axes,
+    stream_blocks,
+    align_axes,  # A chunk may be a single row.
+    stage_stores,
+    pad_rows,
+)

@@ -104,11 +104,12 @@ class Emitter:
     def iota(self, at: Op, shape: Shape, element: str, axis: int) -> Vector:
         return self.add(at, IOTA, [], shape, element, dimension=f"{axis} : i32")
 
-    def count(self, at: Op, shape: Shape, element: str, axis: int, start: int) -> Vector:
+    def count(self, at: Op, shape: Shape, element: str, axis: int, start: int | Vector) -> Vector:
         """An iota from any start. A narrow type rounds or wraps once, as in the lowering's."""
         indices = self.iota(at, shape, "i32", axis)
         if start:
-            indices = self.combine(at, "add", indices, self.constant(at, start, shape, "i32"))
+            first = self.constant(at, start, shape, "i32") if isinstance(start, int) else start
+            indices = self.combine(at, "add", indices, first)
         if element == "i32":
             return indices
         cast = "uitofp" if element[0] != "i" else "extui" if element == "i64" else "trunci"
@@ -245,6 +246,13 @@ class Emitter:
         source = ref.id if copy is None else copy
         return self.script.subview(at, source, memref.text(sizes, strides), sizes, offsets)
 
+    def moving_window(
+        self, at: Op, ref: Value, axis: int, start: int, sizes: Shape, copy: int
+    ) -> int:
+        """`start` is a value."""
+        type = _memref(ref.type)._replace(offset="?").text(sizes, ref_of(ref.type).strides)
+        return self.script.subview(at, copy, type, sizes, start, axis)
+
     def flatten(self, at: Op, ref: int, text: str) -> int:
         """A reference of this type, which has no gaps, as one axis."""
         type = parse_type(text)
@@ -288,6 +296,6 @@ class Emitter:
     def load_one(self, at: Op, ref: Value) -> Vector:
         if not has_scalars(ref.type):
             raise Inexpressible
-        zero = self.script.add(at, "arith.constant", [], "index", value="0 : index")
+        zero = self.script.index(at, 0)
         operands, element = [ref.id, *[zero] * len(ref.type.shape)], ref.type.element
         return self.splat(at, self.script.add(at, "memref.load", operands, element), element)

@@ -166,16 +166,20 @@ def plain_ref(type: Type) -> Ref | None:
     return None if (ref := ref_of(type)).is_transposed else ref
 
 
-def _can_repeat(op: Op) -> bool:
+def can_split(op: Op) -> bool:
     if op.name in (LOAD, STORE):
         once = "atomic_type" in op.attributes or op.flag("multimem")
         solved = "in_layouts" in op.attributes or "out_layouts" in op.attributes
         return bool(plain_ref(op.operands[-1].type)) and not once and not solved
     if op.name in (REDUCE, REDUCE_ALL) and kind_of_reduction(op) not in KINDS:
         return False
-    if op.name == SLICE and set(op.integers("strides")) != {1}:
+    return op.name != SLICE or set(op.integers("strides")) == {1}
+
+
+def _can_repeat(op: Op) -> bool:
+    if is_awkward(op) and (op.name in (RESHAPE, REDUCE) or op.result.type.shape != (1,)):
         return False
-    return not is_awkward(op) or (op.name not in (RESHAPE, REDUCE) and op.result.type.shape == (1,))
+    return can_split(op)
 
 
 def free_regions(graph: Graph) -> Iterator[Region]:

@@ -4,31 +4,25 @@ The lowering has no masked transfer, so an axis is padded with its own elements.
 row of 197 is the pieces 0:192 and 165:197, side by side: 224 elements, of which 27 are repeats.
 """
 
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
-from itertools import accumulate, pairwise
+from itertools import pairwise
 from math import gcd, prod
 from typing import NamedTuple
 
 from ....solver.problem import CACHE_SIZE
-from ...ir.control import Edge
-from ...ir.graph import Op, Type, Value
+from ...ir.graph import Type, Value
 from ..layouts import THREADS, WARP, Shape
 from ..refs import kind_of
 from ..rows import LONG_ROW
-from ..scratch import REDUCE
 from ..targets import SECTOR_BYTES, VECTOR_BYTES
-from .axes import window
-from .regions import BROADCAST, CONCAT, EXTRACT, LOAD, SLICE, STORE, Region, is_vector
+from .links import Axis, Holder, Links, type_of
+from .regions import LOAD, STORE, Region
 
 _LARGEST_TILE, _MOST_CUTS, _FEW_REGISTERS = 1 << 11, 9, 4
 _MOST_REPEATS = 0.3
 _SHORT_ROW_BYTES = 80
 """Up to here a thread does better with whole rows, whose sectors the cache keeps for it."""
-
-type Holder = Value | Edge
-"""A value of a region, or one use of a uniform value, which may have another shape at each."""
 
 
 class Piece(NamedTuple):
@@ -36,19 +30,6 @@ class Piece(NamedTuple):
     size: int
     repeats: int = 0
     """How many of its first elements the piece before it has too."""
-
-
-class _Axis(NamedTuple):
-    holder: Holder
-    number: int
-
-    @property
-    def size(self) -> int:
-        return _type(self.holder).shape[self.number]
-
-
-def _type(holder: Holder) -> Type:
-    return holder.value.type if isinstance(holder, Edge) else holder.type
 
 
 def _idles_threads(shape: Shape, tile: Sequence[int]) -> bool:
@@ -89,23 +70,14 @@ def _row_tile(lengths: Sequence[int], rows: int, bits: int) -> int:
     return tile
 
 
-class Pieces:
+class Pieces(Links):
     """Slices and concatenations cut an axis into segments, and each is padded by itself."""
 
     def __init__(self, region: Region) -> None:
-        self._values = set(region.values)
-        self._links = defaultdict[_Axis, list[tuple[_Axis, int]]](list)
-        """The axes that share elements with each, and how far their indices are ahead."""
-        self._seen: set[_Axis] = set()
-        self._cuts: dict[_Axis, list[int]] = {}
-        self._tiles: dict[_Axis, int] = {}
-        for op in region.ops:
-            self._link_through(op)
-        for first, *others in region.carried:
-            for other in others:
-                self._link_wholes(first, other)
-        for edge, value in region.edges:
-            self._link_wholes(self.operand(*edge), value)
+        super().__init__(region)
+        self._seen = set(self.indexed)
+        self._cuts: dict[Axis, list[int]] = {}
+        self._tiles: dict[Axis, int] = {}
         refs = [op.operands[-1].type for op in region.ops if op.name in (LOAD, STORE)]
         self._bits = min((ref.bits for ref in refs), default=32)
         self._has_sectors = not all(map(kind_of, refs))
@@ -115,61 +87,12 @@ class Pieces:
     def __bool__(self) -> bool:
         return bool(self._tiles)
 
-    def operand(self, op: Op, position: int) -> Holder:
-        value = op.operands[position]
-        return value if value in self._values else Edge(op, position)
-
-    def _link(self, part: _Axis, whole: _Axis, offset: int = 0) -> None:
-        self._links[part].append((whole, offset))
-        self._links[whole].append((part, -offset))
-
-    def _link_wholes(self, left: Holder, right: Holder) -> None:
-        for number in range(len(_type(left).shape)):
-            self._link(_Axis(left, number), _Axis(right, number))
-
-    def _link_through(self, op: Op) -> None:
-        if not (op.results and is_vector(op.result)):
-            return
-        result, rank = op.result, len(op.result.type.shape)
-        sources = [self.operand(op, n) for n, value in enumerate(op.operands) if is_vector(value)]
-        if op.name == BROADCAST:
-            for number, target in enumerate(op.integers("broadcast_dimensions")):
-                if _Axis(sources[0], number).size > 1:
-                    self._link(_Axis(sources[0], number), _Axis(result, target))
-        elif op.name == REDUCE:
-            kept = (n for n in range(rank + 1) if n not in op.integers("reduction_dims"))
-            for target, number in enumerate(kept):
-                self._link(_Axis(sources[0], number), _Axis(result, target))
-            self._link_wholes(sources[1], result)
-        elif op.name in (SLICE, EXTRACT):
-            offsets, _ = window(op)
-            for target, number in enumerate(range(len(offsets) - rank, len(offsets))):
-                self._link(_Axis(result, target), _Axis(sources[0], number), offsets[number])
-            self._seen.update(_Axis(sources[0], n) for n in range(len(offsets) - rank))
-        elif op.name == CONCAT:
-            along = op.integer("dimension")
-            starts = accumulate((_Axis(source, along).size for source in sources), initial=0)
-            for source, start in zip(sources, starts, strict=False):
-                for n in range(rank):
-                    self._link(_Axis(source, n), _Axis(result, n), start * (n == along))
-        else:
-            for source in sources:
-                self._link_wholes(source, result)
-
-    def _family(self, first: _Axis) -> list[_Axis]:
-        found, known = [first], {first}
-        for axis in found:
-            new = dict.fromkeys(other for other, _ in self._links[axis] if other not in known)
-            found += new
-            known.update(new)
-        return found
-
-    def _segments(self, family: list[_Axis]) -> set[int]:
+    def _segments(self, family: list[Axis]) -> set[int]:
         """Their lengths. A shift along the axis would cut it into single elements."""
         cuts = {axis: {0, axis.size} for axis in family}
         news = [(axis, cut) for axis in family for cut in cuts[axis]]
         for axis, cut in news:
-            for other, offset in self._links[axis]:
+            for other, offset in self.links[axis]:
                 if 0 < cut + offset < other.size and cut + offset not in cuts[other]:
                     cuts[other].add(cut + offset)
                     news.append((other, cut + offset))
@@ -180,10 +103,10 @@ class Pieces:
 
     def _choose(self, value: Value) -> None:
         """Rows are padded first, and other axes only for the threads that are still idle."""
-        axes = [_Axis(value, number) for number in range(len(value.type.shape))]
+        axes = [Axis(value, number) for number in range(len(value.type.shape))]
         if self._seen.issuperset(axes):
             return
-        families = list(map(self._family, axes))
+        families = list(map(self.family, axes))
         lengths = [sorted(self._segments(family)) for family in families]
         tile = [
             self._tiles.get(axis) or gcd(*segments, _LARGEST_TILE)
@@ -202,7 +125,7 @@ class Pieces:
                 tile[n] = wanted
         self._seen.update(axis for family in families for axis in family)
 
-    def _split(self, axis: _Axis) -> Iterator[Piece]:
+    def _split(self, axis: Axis) -> Iterator[Piece]:
         tile = self._tiles[axis]
         for start, end in pairwise(self._cuts[axis]):
             rest = (end - start) % tile
@@ -212,7 +135,7 @@ class Pieces:
 
     def of(self, holder: Holder) -> list[list[Piece]]:
         """For each axis."""
-        axes = (_Axis(holder, number) for number in range(len(_type(holder).shape)))
+        axes = (Axis(holder, number) for number in range(len(type_of(holder).shape)))
         return [[*self._split(a)] if a in self._tiles else [Piece(0, a.size)] for a in axes]
 
     def shape(self, holder: Holder) -> Shape:
