@@ -110,10 +110,14 @@ class Emitter:
         if start:
             first = self.constant(at, start, shape, "i32") if isinstance(start, int) else start
             indices = self.combine(at, "add", indices, first)
-        if element == "i32":
+        return self.numbered(at, indices, element)
+
+    def numbered(self, at: Op, indices: Vector, element: str) -> Vector:
+        """Indices as another type of element."""
+        if element == indices.element:
             return indices
         cast = "uitofp" if element[0] != "i" else "extui" if element == "i64" else "trunci"
-        return self.add(at, f"arith.{cast}", [indices], shape, element)
+        return self.add(at, f"arith.{cast}", [indices], indices.shape, element)
 
     def splat(self, at: Op, scalar: int, element: str) -> Vector:
         new = self.script.add(at, "vector.broadcast", [scalar], vector_type((1,), element))

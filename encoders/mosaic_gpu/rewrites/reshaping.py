@@ -210,20 +210,19 @@ class _Writer:
     def _iota(self, op: Op) -> Vector:
         (_, shape, element), axis = self._new[op.result], op.integer("dimension")
         pieces, terms = self._axes.pieces(op.result, axis), []
-        if len(pieces) != 1 and not element.startswith("i"):
-            raise Inexpressible
+        counted = element if len(pieces) == 1 or element.startswith("i") else "i32"
         for place, step in zip(
             self._axes.places(op.result, axis), contiguous_strides(pieces), strict=True
         ):
-            term = self._emit.iota(op, shape, element, place)
+            term = self._emit.iota(op, shape, counted, place)
             if step > 1:
                 term = self._emit.combine(
-                    op, "muli", term, self._emit.constant(op, step, shape, element)
+                    op, "muli", term, self._emit.constant(op, step, shape, counted)
                 )
             terms.append(term)
-        if not terms:
-            return self._emit.constant(op, 0, shape, element)
-        return reduce(partial(self._emit.combine, op, "add"), terms)
+        terms = terms or [self._emit.constant(op, 0, shape, counted)]
+        total = reduce(partial(self._emit.combine, op, "add"), terms)
+        return self._emit.numbered(op, total, element)
 
     def _broadcast(self, op: Op) -> Vector:
         source, result = op.operands[0], op.result

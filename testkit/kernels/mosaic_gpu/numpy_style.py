@@ -464,3 +464,47 @@ def swiglu_of_width_1365(x):
 @formula(Input((64, 57), f32))
 def batch_norm_of_width_57(x):
     return batch_norm(x)
+
+
+# Blocks that registers cannot hold
+
+
+@formula((64, 1001))
+def softmax_of_64_long_rows(x):
+    return softmax(x)
+
+
+@formula(Input((8, 4099), f32))
+def log_softmax_of_8_long_rows(x):
+    return log_softmax(x)
+
+
+@formula((1, 50257))
+def softmax_of_50257_classes(x):
+    return softmax(x)
+
+
+@formula(Input((64, 1001), f32))
+def log_sum_exp_of_64_long_rows(x):
+    top = x.max(1, keepdims=True)
+    return top + jnp.log(jnp.exp(x - top).sum(1, keepdims=True))
+
+
+@formula((16, 4096), weight(4096))
+def rms_norm_of_16_long_rows(x, w):
+    return rms_norm(x, w)
+
+
+@formula((1024, 64))
+def batch_norm_of_1024_rows(x):
+    return batch_norm(x)
+
+
+@formula(Input((256, 256), f32))
+def gelu_of_a_large_block(x):
+    return jax.nn.gelu(x)
+
+
+@formula(Input((256, 256), f32), Input((256, 256), f32))
+def huber_loss_of_a_large_block(x, y):
+    return huber_loss(x, y)

@@ -5,7 +5,6 @@ import re
 from functools import partial
 from unittest import mock
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
@@ -14,8 +13,9 @@ from jax.experimental import pallas as pl
 from jax.experimental.mosaic.gpu import dialect_lowering
 from jax.experimental.pallas import mosaic_gpu as plgpu
 
+from testkit.harness.emulated import assert_exact, kernel_of, numbers, solved
 from testkit.kernels.mosaic_gpu.cases import L, bf16, f16, f32, i32
-from testkit.kernels.mosaic_gpu.indexing import centred, drawn, formula_of
+from testkit.kernels.mosaic_gpu.indexing import centred, formula_of
 from testkit.kernels.mosaic_gpu.lowering import lower_annotated, modules_of
 from testkit.kernels.mosaic_gpu.numpy_style import Input, weight
 from testkit.kernels.mosaic_gpu.uneven import uneven
@@ -28,29 +28,6 @@ from tilesat.encoders.mosaic_gpu.rewrites import SPEEDUPS
 pytestmark = pytest.mark.slow
 
 CONCAT = "mosaic_gpu.vector_concat"
-
-
-def assert_exact(kernel, arguments, wanted):
-    (text,) = modules_of(kernel, arguments)
-    result = Client().solve(text, repair=False)
-    results = emulate(lower_annotated(result.module), arguments, wanted)
-    for got, right in zip(results, wanted, strict=True):
-        np.testing.assert_array_equal(got, right)
-    return result
-
-
-def solved(formula, staged=False):
-    arguments = drawn(formula.specs(2))
-    return assert_exact(formula.kernel(2, staged), arguments, formula.reference(2)(*arguments))
-
-
-def kernel_of(body, like, **options):
-    out_type = jax.ShapeDtypeStruct(like.shape, like.dtype)
-    return jax.jit(plgpu.kernel(body, out_type=out_type, **options))
-
-
-def numbers(*shape):
-    return drawn([jax.ShapeDtypeStruct(shape, f32)])[0]
 
 
 def less_its_sum(x):
@@ -104,6 +81,14 @@ def test_an_iota_of_a_narrow_type_is_rounded_once(dtype):
     formula, x = formula_of(function, (4, 2501)), numbers(4, 2501)
     wanted = less_its_sum(x) + np.arange(2501).astype(dtype).astype(np.float32)
     assert_exact(formula.kernel(1), [x], [wanted])
+
+
+@pytest.mark.parametrize(("shape", "finer"), [((1, 1001), (1, 1001)), ((256, 64), (4, 64, 64))])
+def test_an_iota_of_floats_may_run_along_a_unit_axis_or_one_that_is_split(shape, finer):
+    def function(x):
+        return less_its_sum((x + lax.broadcasted_iota(f32, shape, 0)).reshape(finer))
+
+    assert "shape_cast" not in solved(formula_of(function, shape)).module
 
 
 @pytest.mark.parametrize(("shape", "dtype"), [((4, 1000), bf16), ((16, 100), f32), ((2, 500), i32)])
@@ -179,47 +164,6 @@ def test_a_kernel_with_no_shared_memory_to_spare_stores_directly():
     x = numbers(128, 50)
     kernel = kernel_of(body, x, scratch_types=[plgpu.SMEM((220, 256), f32)])
     assert "collapse_shape" not in assert_exact(kernel, [x], [centred(x)]).module
-
-
-def chosen_and_total(x):
-    positions = lax.broadcasted_iota(i32, x.shape, 1)
-    return jnp.where(positions % 1000 == 7, x, 0).sum(1) + centred(x).sum(1)
-
-
-def longest_load(module):
-    return max(int(size) for size in re.findall(r"vector_load.*-> vector<(?:\d+x)?(\d+)x", module))
-
-
-@pytest.mark.parametrize("shape", [(1, 40_001), (4, 10_001)])
-def test_rows_too_long_for_registers_are_reduced_in_chunks(shape):
-    assert longest_load(solved(formula_of(chosen_and_total, shape)).module) < 0.75 * shape[1]
-
-
-@pytest.mark.parametrize("rows", [1, 4])
-def test_reductions_that_need_none_of_each_others_results_read_a_long_row_together(rows):
-    width = 40_004 // rows
-
-    def loss(x, label, w):
-        chosen = jnp.arange(width)[None] == abs(label) * 1000
-        return centred(x).sum(1) + jnp.where(chosen, x * w, 0).sum(1) + (centred(x) * w).min(1)
-
-    inputs = (rows, width), Input((rows, 1), i32), weight(width, dtype=f32)
-    loads = re.findall(
-        r"vector_load.*-> vector<([\dx]+)xf32", solved(formula_of(loss, *inputs)).module
-    )
-    elements = sum(np.prod([*map(int, sizes.split("x"))]) for sizes in loads)
-    assert elements // ((rows + 1) * width) == 2
-
-
-def test_a_long_row_that_is_overwritten_is_not_read_again():
-    def body(x_ref, out_ref):
-        x = x_ref[...]
-        top = x.max(1, keepdims=True)
-        x_ref[:, :128] = jnp.zeros((4, 128), f32)
-        out_ref[...] = (x - top).sum(1)
-
-    x = numbers(4, 10_001)
-    assert_exact(kernel_of(body, x[:, 0]), [x], [centred(x).sum(1)])
 
 
 def edits_of(text):

@@ -1,0 +1,173 @@
+"""Blocks that registers cannot hold, run on the emulator."""
+
+import re
+from math import prod
+
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from jax import lax
+from jax.experimental import pallas as pl
+from jax.experimental.pallas import mosaic_gpu as plgpu
+from pydantic import TypeAdapter
+
+from testkit.harness.emulated import assert_exact, kernel_of, numbers, solved
+from testkit.kernels.mosaic_gpu.cases import L, f32, i32
+from testkit.kernels.mosaic_gpu.indexing import centred, formula_of
+from testkit.kernels.mosaic_gpu.lowering import modules_of
+from testkit.kernels.mosaic_gpu.numpy_style import Input, weight
+from testkit.kernels.mosaic_gpu.uneven import uneven
+from tilesat.clients import Client
+from tilesat.encoders.ir.edits import Edit
+from tilesat.encoders.mosaic_gpu.encoder import parse
+from tilesat.encoders.mosaic_gpu.rewrites import passes
+
+pytestmark = pytest.mark.slow
+
+
+def loops(result):
+    return result.module.count('"scf.for"')
+
+
+def largest_load(result):
+    shapes = re.findall(r"vector_load.*-> vector<([\dx]+)x\w+>", result.module)
+    return max(prod(map(int, shape.split("x"))) for shape in shapes)
+
+
+def numbered(x):
+    return centred(x) + sum(
+        lax.broadcasted_iota(f32, x.shape, axis) * (axis + 1) for axis in (0, 1)
+    )
+
+
+def turned(x):
+    return centred(jnp.concatenate([-x[:, 64:], x[:, :64]], 1))
+
+
+def chosen_and_total(x):
+    positions = lax.broadcasted_iota(i32, x.shape, 1)
+    return jnp.where(positions % 1000 == 7, x, 0).sum(1) + centred(x).sum(1)
+
+
+@pytest.mark.parametrize("rows", [1, 2])
+def test_reductions_that_need_none_of_each_others_results_read_a_long_row_together(rows):
+    width = 40_001
+
+    def loss(x, label, w):
+        chosen = jnp.arange(width)[None] == abs(label) * 1000
+        return centred(x).sum(1) + jnp.where(chosen, x * w, 0).sum(1) + (centred(x) * w).min(1)
+
+    inputs = (rows, width), Input((rows, 1), i32), weight(width, dtype=f32)
+    assert loops(solved(formula_of(loss, *inputs))) == 2
+
+
+def test_a_long_row_that_is_overwritten_is_not_read_again():
+    def body(x_ref, out_ref):
+        x = x_ref[...]
+        top = x.max(1, keepdims=True)
+        x_ref[:, :128] = jnp.zeros((4, 128), f32)
+        out_ref[...] = (x - top).sum(1)
+
+    x = numbers(4, 10_001)
+    assert not loops(assert_exact(kernel_of(body, x[:, 0]), [x], [centred(x).sum(1)]))
+
+
+@pytest.mark.parametrize(
+    ("function", "shape", "count"),
+    [
+        (numbered, (35, 1001), 1),
+        (numbered, (8, 4099), 1),
+        (numbered, (1, 40_001), 2),
+        (chosen_and_total, (4, 10_001), 1),
+        (chosen_and_total, (1, 40_001), 2),
+        (turned, (256, 128), 1),
+        (lambda x: x - x.max(0), (512, 64), 2),
+        (lambda x: x * 2, (256, 128), 1),
+        (lambda x: (x * x).sum(keepdims=True), (256, 128), 1),
+        (lambda x: centred(x.reshape(64, 8, 64)).reshape(x.shape), (64, 512), 1),
+    ],
+)
+def test_a_large_block_takes_a_loop_for_each_pass_that_it_needs(function, shape, count):
+    result = solved(formula_of(function, shape))
+    assert loops(result) == count
+    assert largest_load(result) < 0.75 * prod(shape)
+    report = Client().check(result.module)
+    assert (report.status, report.cost) == ("valid", result.cost)
+
+
+def test_random_formulas_are_exact_when_cut_into_small_chunks(monkeypatch):
+    for name, size in {"_MOST_ELEMENTS": 700, "_STORED_CHUNK": 256, "_REDUCED_CHUNK": 512}.items():
+        monkeypatch.setattr(passes, name, size)
+    formulas = [uneven(seed) for seed in range(100, 140)]
+    sizes = [(largest_load(solved(f)), prod(f.inputs[0].shape)) for f in formulas]
+    assert sum(2 * load < whole and whole > 700 for load, whole in sizes) >= 5
+
+
+def test_a_block_that_fits_or_has_a_hint_takes_no_loop():
+    assert not loops(solved(formula_of(centred, (28, 1024))))
+    hinted = formula_of(lambda x: centred(plgpu.layout_cast(x, L.WGMMA)), (256, 128))
+    assert not loops(Client().solve(*modules_of(hinted.kernel(1), hinted.specs(1))))
+
+
+@pytest.mark.parametrize("shape", [(32, 1001), (1, 40_001)])
+def test_a_block_is_updated_in_place(shape):
+    def body(x_ref, out_ref):
+        x_ref[...] = centred(x_ref[...]) + 1
+        out_ref[...] = x_ref[:, -128:]
+
+    x = numbers(*shape)
+    wanted = (centred(x) + 1)[:, -128:]
+    assert loops(assert_exact(kernel_of(body, wanted), [x], [wanted]))
+
+
+def test_a_store_does_not_overtake_the_loads_of_rows_that_it_overwrites():
+    def body(x_ref, out_ref):
+        x_ref[8:] = centred(x_ref[:32])
+        out_ref[...] = x_ref[:, :128]
+
+    x = numbers(40, 1024)
+    wanted = np.concatenate([x[:8], centred(x[:32])])[:, :128]
+    assert_exact(kernel_of(body, wanted), [x], [wanted])
+
+
+@pytest.mark.parametrize(("rows", "count"), [(40, 0), (41, 1)])
+def test_an_output_of_an_inputs_type_may_be_that_input(rows, count):
+    def body(x_ref, out_ref):
+        out_ref[8:40] = centred(x_ref[:32])
+
+    (text,) = modules_of(kernel_of(body, numbers(rows, 1024)), [numbers(40, 1024)])
+    assert loops(Client().solve(text)) == count
+
+
+def test_a_store_that_waits_for_its_loop_is_not_overtaken_by_another_loops_load():
+    def body(x_ref, y_ref, z_ref, out_ref):
+        x = centred(x_ref[...])
+        x_ref[...] = x
+        top = y_ref[:32].max(0)
+        z_ref[:32] = x
+        out_ref[...] = top + (y_ref[:32] + x_ref[...]).sum(0)
+
+    x, y, z = numbers(32, 1024), numbers(33, 1024), numbers(34, 1024)
+    wanted = y[:32].max(0) + (y[:32] + centred(x)).sum(0)
+    assert_exact(kernel_of(body, wanted), [x, y, z], [wanted])
+
+
+def test_each_of_two_warpgroups_loops_over_its_own_rows():
+    def body(x_ref, out_ref):
+        rows = pl.ds(lax.axis_index("group") * 8, 8)
+        out_ref[rows] = centred(x_ref[rows])
+
+    x = numbers(16, 4099)
+    kernel = kernel_of(body, x, num_threads=2, thread_name="group")
+    assert loops(assert_exact(kernel, [x], [centred(x)])) == 1
+
+
+def test_the_edits_make_the_loops_in_a_copy_and_ops_keep_their_lines():
+    formula = formula_of(numbered, (1, 40_001))
+    (text,) = modules_of(formula.kernel(1), formula.specs(1))
+    result, given = Client().solve(text, edits=True, view=True), parse(text, "", None)
+    wire = TypeAdapter(list[Edit])
+    given.apply(wire.validate_json(wire.dump_json(result.edits)))
+    assert given.text() == result.module
+    lines = {op.location.line for op in result.view.ops if op.name == "arith.subf"}
+    assert lines == {centred.__code__.co_firstlineno + 1}
