@@ -134,6 +134,8 @@ def edits(graph: Graph, ops: list[Op], m: Model, assignment: Assignment) -> list
     converted, erased = _convert(script, m, trips, needed), list[Edit]()
     for op in m.reductions:
         m.scratch.place(script, op)
+        if op not in exchanged and crosses_warps(assignment[uses[op, 0]], reduced_axes(op)):
+            m.scratch.guard(script, op)
     for op, exchange in exchanged.items():
         assert trips is not None
         operand, layout = converted.get((op, 0), op.operands[0].id), assignment[uses[op, 0]]

@@ -65,6 +65,7 @@ class Scratch:
         """The reductions that have no scratch to themselves."""
         self._moved: dict[Op, int] = {}
         """The offsets of new scratch, past the end of the kernel's own memory."""
+        self._buffers = buffers = [op for op in ops if op.name == "mosaic_gpu.slice_smem"]
         self.launch = launch = find_launch(ops)
         self.enlarged = launch
         """The launch, with room for the scratch that has moved."""
@@ -73,7 +74,6 @@ class Scratch:
             self.shared = {op for op in reductions if not crowded.isdisjoint(op.ancestors())}
             return
         runners = Runners(launch)
-        buffers = [op for op in ops if op.name == "mosaic_gpu.slice_smem"]
         kept, homeless = dict[Op, frozenset[int]](), dict[Op, frozenset[int]]()
         for op in reductions:
             who = runners.of(op) if launch.warpgroups > 1 else frozenset([0])
@@ -96,6 +96,16 @@ class Scratch:
 
     def is_moved(self, op: Op) -> bool:
         return op in self._moved
+
+    def guard(self, script: Script, op: Op) -> None:
+        """JAX gives a reduction the bytes of a buffer whose scope has ended, and writes them with
+        no barrier, while a slower warp may still be reading the buffer."""
+        is_jaxs = "offset" in op.attributes and op not in self._moved
+        if not is_jaxs or not any(_overlap(op, buffer) for buffer in self._buffers):
+            return
+        block = op.siblings
+        if "bar.sync" not in block[block.index(op) - 1].attributes.get("asm_string", ""):
+            script.synchronise(op, script.barrier_of(op, script.warpgroup(op)))
 
     def place(self, script: Script, op: Op) -> None:
         """The lowering wants an offset even of a reduction that stays within warps."""

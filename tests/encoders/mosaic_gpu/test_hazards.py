@@ -10,8 +10,9 @@ from jax import lax
 from jax.experimental import pallas as pl
 from jax.experimental.pallas import mosaic_gpu as plgpu
 
+from testkit.harness import emulated
 from testkit.inputs.small_modules import tangled
-from testkit.kernels.mosaic_gpu.cases import L
+from testkit.kernels.mosaic_gpu.cases import L, f32
 from testkit.kernels.mosaic_gpu.hazards import HAZARDS, atomic_after_loops, centred, window
 from testkit.kernels.mosaic_gpu.lowering import lower_annotated, modules_of, stock_answer
 from testkit.kernels.mosaic_gpu.warpgroups import generate_team
@@ -128,3 +129,20 @@ def test_the_index_of_an_axis_with_one_block_is_as_good_as_zero(grid):
 
 def test_one_warpgroup_has_its_scratch_though_its_launch_names_no_shared_memory():
     assert Client().solve(tangled("alone", 60)).module
+
+
+def test_a_reduction_waits_for_the_readers_of_a_buffer_whose_bytes_it_takes():
+    def body(x_ref, out_ref):
+        def scoped(buffer):
+            buffer[...] = x_ref[...]
+            return buffer[...]
+
+        x = pl.run_scoped(scoped, plgpu.SMEM((1024,), f32))
+        out_ref[...] = x - x.sum()
+
+    x = emulated.numbers(1024)
+    kernel = emulated.kernel_of(body, x)
+    answer = emulated.assert_exact(kernel, [x], [x - x.sum()]).module
+    assert Client().solve(answer).module == answer
+    with pytest.raises(Fault, match="no barrier between"):
+        emulate(lower_annotated(stock_answer(*modules_of(kernel, [x]))), [x], [x])

@@ -143,13 +143,38 @@ def test_a_store_that_waits_for_its_loop_is_not_overtaken_by_another_loops_load(
     def body(x_ref, y_ref, z_ref, out_ref):
         x = centred(x_ref[...])
         x_ref[...] = x
-        top = y_ref[:32].max(0)
-        z_ref[:32] = x
-        out_ref[...] = top + (y_ref[:32] + x_ref[...]).sum(0)
+        y = y_ref[:512]
+        top = y.max(0)
+        z_ref[:512] = x
+        out_ref[...] = top + (y + x_ref[...]).sum(0)
 
-    x, y, z = numbers(32, 1024), numbers(33, 1024), numbers(34, 1024)
-    wanted = y[:32].max(0) + (y[:32] + centred(x)).sum(0)
+    x, y, z = numbers(512, 64), numbers(513, 64), numbers(514, 64)
+    wanted = y[:512].max(0) + (y[:512] + centred(x)).sum(0)
     assert_exact(kernel_of(body, wanted), [x, y, z], [wanted])
+
+
+def test_a_load_sees_the_store_before_it():
+    def body(x_ref, out_ref):
+        x = x_ref[...]
+        x_ref[...] = centred(x)
+        out_ref[...] = x + x_ref[...]
+
+    x = numbers(32, 1024)
+    assert_exact(kernel_of(body, x), [x], [x + centred(x)])
+
+
+def test_a_reduction_does_not_move_while_its_scratch_holds_a_buffer():
+    def body(x_ref, w_ref, out_ref):
+        def scoped(buffer):
+            buffer[...] = w_ref[...]
+            x = x_ref[...]
+            return x, x.max(), buffer[...]
+
+        x, top, w = pl.run_scoped(scoped, plgpu.SMEM((128,), f32))
+        out_ref[...] = w + top + x.sum()
+
+    x, w = numbers(40_960), numbers(128)
+    assert not loops(assert_exact(kernel_of(body, w), [x, w], [w + x.max() + x.sum()]))
 
 
 def test_each_of_two_warpgroups_loops_over_its_own_rows():
