@@ -8,7 +8,6 @@ copying pages. Times are CPU seconds, ptxas included.
 """
 
 import argparse
-import multiprocessing
 import os
 import resource
 import tempfile
@@ -19,6 +18,8 @@ from statistics import geometric_mean
 from testkit.kernels.triton import CASES
 from testkit.kernels.triton.generated import generated
 from tilesat.clients import triton
+
+from .scaling.meter import in_child
 
 OPENERS = (3, 9)
 """Seeds of generated kernels, of which one keeps its layouts and one changes."""
@@ -44,11 +45,6 @@ def seconds_to_compile(cases, hooked):
 def after_openers(names, hooked):
     cases = [*map(generated, OPENERS), *[CASES[name] for name in names]]
     return seconds_to_compile(cases, hooked)[len(OPENERS) :]
-
-
-def in_child(function, *arguments):
-    with multiprocessing.get_context("fork").Pool(1) as pool:
-        return pool.apply(function, arguments)
 
 
 def least(names, repeats):

@@ -81,6 +81,10 @@ class Problem(BaseModel):
         return _KIND_OF_CODE.get(self.code, InputError)(self.code, self.detail, self.location)
 
 
+def timed_out(timeout_s: float) -> InputError:
+    return LimitReached("timeout", f"no answer within the limit of {timeout_s:g} s")
+
+
 def invalid(errors: Any) -> InputError:
     """From the `errors()` of a failed validation."""
     causes = [

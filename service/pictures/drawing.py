@@ -13,12 +13,12 @@ from ...encoders.ir.graph import Value
 from ...solver.budget import OutOfTimeError
 from ...solver.problem import Assignment
 from ..calls import Call
+from ..errors import timed_out
 from ..explain.locations import Mentions
 from ..schemas import Force
 from ..solving.overrides import laid_out, unknown_layouts
 from ..solving.run import Run
 from ..workers.bytecode_probe import probe_bytecode
-from ..workers.pool import timed_out
 from ..workers.tasks import named_failures
 from . import banks
 from .schemas import (

@@ -16,6 +16,7 @@ from ...solver.budget import Budget, OutOfTimeError, within
 from ...solver.problem import Assignment, Problem
 from ...solver.search import optimize
 from ...solver.verify import WrongAnswerError, is_legal, total_cost
+from ..errors import timed_out
 from ..schemas import Alternative, Choice, Request, Result, Warning
 from .overrides import apply_overrides, unknown_layouts
 
@@ -135,15 +136,13 @@ class Run:
 
     def unknown(self) -> Result:
         """For a request whose time ran out before its Problem was stated."""
-        seconds = self.request.options.timeout_s or DEFAULT_TIMEOUT_S
+        error = timed_out(self.request.options.timeout_s or DEFAULT_TIMEOUT_S)
         return Result(
             id=self.request.id,
             status="unknown",
             dialect=self.dialect,
             target=self.request.target or "",
-            warnings=[
-                Warning(code="timeout", message=f"no answer within the limit of {seconds:g} s")
-            ],
+            warnings=[Warning(code=error.code, message=error.detail)],
             stats={"ops": len(self.graph.ops), "timed_out": True, "seconds": self.seconds},
         )
 

@@ -12,7 +12,7 @@ from typing import Any
 
 from ...encoders.errors import InputError
 from ..calls import Call
-from ..errors import LimitReached, Unavailable
+from ..errors import LimitReached, Unavailable, timed_out
 from ..settings import Settings
 from .process import Ended, Process
 from .scheduling import Turns
@@ -23,10 +23,6 @@ TASKS_PER_PROCESS = 2000
 """Native libraries leak."""
 
 _log = logging.getLogger("tilesat")
-
-
-def timed_out(timeout_s: float) -> InputError:
-    return LimitReached("timeout", f"no answer within the limit of {timeout_s:g} s")
 
 
 def crashed(how: str) -> InputError:

@@ -32,6 +32,11 @@ def uniform_number(constant: Op) -> str:
     return constant.attributes["value"].removeprefix("dense<").partition("> : ")[0]
 
 
+def slice_attributes(offsets: Sequence[int], sizes: Shape) -> dict[str, str]:
+    box = {"offsets": offsets, "sizes": sizes, "strides": [1] * len(sizes)}
+    return {name: str([*numbers]) for name, numbers in box.items()}
+
+
 def identity(kind: str, element: str) -> str:
     """What a reduction of this kind can start from. A sum keeps the sign of a zero."""
     if element in _INFINITY:
@@ -148,8 +153,7 @@ class Emitter:
         return self.add(at, BROADCAST, [source], shape, broadcast_dimensions=array(places))
 
     def slice(self, at: Op, source: Vector, offsets: Sequence[int], sizes: Shape) -> Vector:
-        box = {"offsets": offsets, "sizes": sizes, "strides": [1] * len(sizes)}
-        return self.add(at, SLICE, [source], sizes, **{k: str([*v]) for k, v in box.items()})
+        return self.add(at, SLICE, [source], sizes, **slice_attributes(offsets, sizes))
 
     def concatenate(self, at: Op, parts: Sequence[Vector], axis: int) -> Vector:
         if len(parts) == 1:

@@ -16,7 +16,7 @@ from ..rules.reductions import KINDS, kind_of_reduction
 from ..scratch import REDUCE, REDUCE_ALL, reduced_axes
 from ..script import Script
 from .axes import window
-from .emitting import Emitter, identity
+from .emitting import Emitter, identity, slice_attributes
 from .pieces import Piece, Pieces, may_need_padding
 from .regions import (
     CONCAT,
@@ -127,8 +127,8 @@ class _Writer:
     def _slice(self, op: Op) -> None:
         source, (offsets, _) = self._pieces.operand(op, 0), window(op)
         places = [self._pieces.place(source, axis, cut) for axis, cut in enumerate(offsets)]
-        box = {"offsets": places, "sizes": self._new[op.result].shape, "strides": [1] * len(places)}
-        self._script.edits.append(SetAttributes(op.index, {k: str([*v]) for k, v in box.items()}))
+        box = slice_attributes(places, self._new[op.result].shape)
+        self._script.edits.append(SetAttributes(op.index, {**box}))
         self._keep(op)
 
     def _reduce(self, op: Op) -> None:

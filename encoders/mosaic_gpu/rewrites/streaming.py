@@ -13,18 +13,10 @@ from ..rules.reductions import kind_of_reduction
 from ..scratch import REDUCE
 from ..script import Script
 from .axes import window
-from .emitting import Emitter, combiner, uniform_number
+from .emitting import Emitter, combiner, slice_attributes, uniform_number
 from .padding import UNOPTIMIZED
 from .passes import Cut, best_cuts, is_too_large
-from .regions import (
-    BROADCAST,
-    IOTA,
-    LOAD,
-    RESHAPE,
-    SLICE,
-    STORE,
-    is_vector,
-)
+from .regions import BROADCAST, IOTA, LOAD, RESHAPE, SLICE, STORE, is_vector
 
 
 class _Chunk:
@@ -89,8 +81,7 @@ class _Chunk:
         else:
             operands = [self._operand(op, position) for position in range(len(op.operands))]
         if op.name == SLICE:
-            box = {"offsets": window(op)[0], "sizes": shape, "strides": [1] * len(shape)}
-            attributes = {name: str([*numbers]) for name, numbers in box.items()}
+            attributes = slice_attributes(window(op)[0], shape)
         return self._script.add(at, op.name, operands, type, **attributes)
 
     def _store(self, op: Op, part: int) -> None:

@@ -10,11 +10,11 @@ from triton.experimental.gluon.language.amd.cdna4 import async_copy as amd
 from triton.experimental.gluon.language.nvidia.ampere import async_copy as nvidia
 
 from testkit.harness.gluon_lowering import verdict
+from testkit.harness.triton_hook import hooked, refusal
 from testkit.kernels.triton.case import Case
 from testkit.kernels.triton.hard_paths.draft import RELEASE
 from testkit.oracles.amd.copies import run
 from tilesat.clients import Client, LayoutConflict
-from tilesat.clients.triton import install
 
 AUTO, PLAIN = gl.AutoLayout(), gl.SwizzledSharedLayout(1, 1, 1, [1, 0])
 cp_async = getattr(nvidia, "async_load", None) or nvidia.async_copy_global_to_shared
@@ -78,18 +78,10 @@ def case(target, copy, shared=PLAIN, **given):
     return Case(staged, "*fp16 *fp16", constexprs, target=target)
 
 
-def solved(kernel):
-    with install(on_error="raise", cache=False):
-        return kernel.compile()
-
-
 def conflict(kernel, rule):
-    with pytest.raises(LayoutConflict) as raised:
-        solved(kernel)
-    found = raised.value.result.conflict
-    assert rule in [constraint.rule for constraint in found.constraints]
-    assert re.search(r"\| +(cp_async|amd\.\w+_to_shared)\(", str(raised.value))
-    return found
+    error = refusal(kernel, rule)
+    assert re.search(r"\| +(cp_async|amd\.\w+_to_shared)\(", str(error))
+    return error.result.conflict
 
 
 def typed(found):
@@ -107,7 +99,7 @@ def test_cp_async_needs_four_bytes_from_each_lane():
     column = gl.BlockedLayout([1, 1], [1, 32], [4, 1], [1, 0])
     fix = typed(conflict(case("sm_80", column), "copy.width"))
     assert "cp.async.cg" in case("sm_80", fix).compile().asm["ptx"]
-    assert "cp.async.ca" in solved(case("sm_80", rows(2))).asm["ptx"]
+    assert "cp.async.ca" in hooked(case("sm_80", rows(2))).asm["ptx"]
 
 
 @pytest.mark.parametrize("copy", [rows(8), None])
@@ -138,13 +130,13 @@ def test_cp_async_needs_a_buffer_that_keeps_words_whole(shared, rule):
 @pytest.mark.parametrize(("target", "shared"), [("sm_90", swizzle(1)), ("gfx950", padded(16))])
 def test_an_open_copy_to_a_buffer_that_no_layout_suits_is_offered_another(target, shared):
     with pytest.raises(LayoutConflict) as raised:
-        solved(case(target, None, shared))
+        hooked(case(target, None, shared))
     fix = typed(raised.value.result.conflict)
-    assert isinstance(fix, gl.SwizzledSharedLayout) and solved(case(target, None, fix))
+    assert isinstance(fix, gl.SwizzledSharedLayout) and hooked(case(target, None, fix))
 
 
 def test_an_open_copy_takes_what_the_swizzle_leaves():
-    assert "cp.async.ca" in solved(case("sm_90", None, swizzle(2))).asm["ptx"]
+    assert "cp.async.ca" in hooked(case("sm_90", None, swizzle(2))).asm["ptx"]
 
 
 def test_the_vector_that_the_pipeliner_noted_is_trusted():
@@ -200,7 +192,7 @@ def test_a_copy_that_triton_would_misplace_is_a_conflict(copy, shared, start):
     ],
 )
 def test_an_open_copy_to_lds_is_right_in_the_longest_vectors(shared, start, instruction):
-    compiled = solved(case("gfx950", None, shared, START=start))
+    compiled = hooked(case("gfx950", None, shared, START=start))
     assert set(re.findall(r"buffer_load_(\w+) .* lds", compiled.asm["amdgcn"])) == {instruction}
     assert copies_rightly(compiled)
 

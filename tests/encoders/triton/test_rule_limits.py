@@ -10,11 +10,11 @@ from triton.experimental import gluon
 from triton.experimental.gluon import language as gl
 from triton.experimental.gluon.language.nvidia import blackwell, hopper
 
+from testkit.harness.triton_hook import hooked, refusal
 from testkit.kernels.triton import Case
 from testkit.kernels.triton.lowering import lowered
 from testkit.oracles.ptx import launch
-from tilesat.clients import Client, InputError, LayoutConflict
-from tilesat.clients.triton import install
+from tilesat.clients import Client, InputError
 from tilesat.encoders.triton import bridge
 
 ROWS = gl.constexpr(gl.BlockedLayout([1, 1], [4, 8], [4, 1], [1, 0]))
@@ -23,19 +23,6 @@ ROWS = gl.constexpr(gl.BlockedLayout([1, 1], [4, 8], [4, 1], [1, 0]))
 @pytest.fixture(autouse=True)
 def empty_triton_cache(tmp_path, monkeypatch):
     monkeypatch.setenv("TRITON_CACHE_DIR", str(tmp_path))
-
-
-def hooked(case):
-    with install(on_error="raise", cache=False):
-        return case.compile()
-
-
-def conflict_of(case, rule):
-    with pytest.raises(LayoutConflict) as raised:
-        hooked(case)
-    conflict = raised.value.result.conflict
-    assert rule in {step.rule for step in conflict.constraints}
-    return conflict
 
 
 def module_of(case):
@@ -73,7 +60,7 @@ def test_a_gather_by_tma_lowers_where_each_lane_has_four_rows(rows):
 def test_a_gather_by_tma_is_a_conflict_where_triton_fails_on_its_rows(rows):
     with pytest.raises((RuntimeError, triton.CompilationError)):
         gathering(rows).compile()
-    conflict_of(gathering(rows), "descriptor.rows")
+    refusal(gathering(rows), "descriptor.rows")
 
 
 def test_a_bulk_copy_is_held_to_the_limits_of_its_descriptor():
@@ -130,7 +117,7 @@ def test_a_buffer_that_cannot_be_transposed_is_advised_to_have_a_swizzle():
     case = Case(
         turned, "*fp16 *fp16", {"SHAPE": (16, 16), "SHARED": gl.NVMMASharedLayout(0, 16, 2)}
     )
-    fixes = conflict_of(case, "shared.unswizzled").fixes
+    fixes = refusal(case, "shared.unswizzled").result.conflict.fixes
     assert any("swizzle the buffer" in fix.message for fix in fixes)
 
 
@@ -153,7 +140,7 @@ def allocating(height, width, swizzle):
     ],
 )
 def test_the_advice_on_a_buffer_smaller_than_its_swizzle_works(flawed, advice, followed):
-    fixes = conflict_of(allocating(*flawed), "shared.atoms").fixes
+    fixes = refusal(allocating(*flawed), "shared.atoms").result.conflict.fixes
     assert any(advice in fix.message for fix in fixes)
     assert allocating(*followed).compile().asm["cubin"]
 
