@@ -1,9 +1,10 @@
 """Pallas kernels written as NumPy, with no hints, beside XLA. Needs an H100 or H200.
 
-    python -m benchmarks.mosaic_gpu_numpy [--alternatives N] [NAME...]
+    python -m benchmarks.mosaic_gpu_numpy [--alternatives N] [--drawn FIRST END] [NAME...]
 
 Each moves about half a gigabyte, and is first compared with XLA's result. With N, that many of the
-solver's answers are timed, which shows whether the cost model puts them in order.
+solver's answers are timed, which shows whether the cost model puts them in order. A name
+may give a block's shape, as `softmax:100x7` does, and `--drawn` draws such names from seeds.
 """
 
 import argparse
@@ -40,6 +41,12 @@ def compiled(formula, blocks, number):
     return hook.results[-1].cost, kernel
 
 
+def error_of(formula, blocks, reference, answers):
+    arguments = formula.arguments(blocks)
+    wanted = reference(*arguments)
+    return max(formula.error(kernel(*arguments), wanted) for _, kernel in answers)
+
+
 def microseconds(function, arguments):
     from jax.experimental.mosaic.gpu import profiler
 
@@ -49,27 +56,25 @@ def microseconds(function, arguments):
 
 
 def work(names, count, turns, number):
-    from testkit.kernels.mosaic_gpu.numpy_style import FORMULAS
+    from testkit.kernels.mosaic_gpu.resized import named
 
     ready = {}
     try:
         for name in names:
-            formula = FORMULAS[name]
+            formula = named(name)
             blocks = BYTES // formula.block_bytes()
             reference = formula.reference(blocks).lower(*formula.specs(blocks)).compile()
-            ready[name] = blocks, reference, [compiled(formula, blocks, n) for n in range(count)]
+            answers = [compiled(formula, blocks, n) for n in range(count)]
+            ready[name] = blocks, reference, answers, error_of(formula, blocks, reference, answers)
     finally:
         turns.meet("compiled", number)
     try:
-        for name, (blocks, reference, answers) in ready.items():
+        for name, (blocks, reference, answers, error) in ready.items():
             with turns.alone():
-                formula = FORMULAS[name]
-                arguments = formula.arguments(blocks)
-                wanted = reference(*arguments)
-                errors = [formula.error(kernel(*arguments), wanted) for _, kernel in answers]
+                arguments = named(name).arguments(blocks)
                 times = [microseconds(f, arguments) for f in (reference, *(k for _, k in answers))]
-                del arguments, wanted
-                line = [name, max(errors), times[0], [cost for cost, _ in answers], times[1:]]
+                del arguments
+                line = [name, error, times[0], [cost for cost, _ in answers], times[1:]]
                 with open(turns.folder / "times", "a") as file:
                     print(json.dumps(line), file=file)
     finally:
@@ -97,11 +102,12 @@ def report(rows):
         print(f"{right / total:.0%} of {total} pairs 5% or more apart are in order")
 
 
-def main(names, count):
+def main(names, seeds, count):
     os.environ |= {"XLA_PYTHON_CLIENT_ALLOCATOR": "platform", "JAX_PLATFORMS": "cuda,cpu"}
     from testkit.kernels.mosaic_gpu.numpy_style import FORMULAS
+    from testkit.kernels.mosaic_gpu.resized import drawn_name
 
-    names = names or list(FORMULAS)
+    names = list(dict.fromkeys([*names, *map(drawn_name, seeds)]) or FORMULAS)
     with tempfile.TemporaryDirectory() as folder:
         turns, shares = Turns(folder), min(PROCESSES, len(names))
         jobs = {n: (names[n::shares], count, turns, n) for n in range(shares)}
@@ -123,5 +129,6 @@ if __name__ == "__main__":
     )
     parser.add_argument("names", nargs="*")
     parser.add_argument("--alternatives", type=int, default=1)
+    parser.add_argument("--drawn", type=int, nargs=2, default=(0, 0), metavar=("FIRST", "END"))
     given = parser.parse_args()
-    raise SystemExit(not main(given.names, given.alternatives))
+    raise SystemExit(not main(given.names, range(*given.drawn), given.alternatives))

@@ -10,6 +10,7 @@ from testkit.kernels.mosaic_gpu.hazards import HAZARDS
 from testkit.kernels.mosaic_gpu.indexing import INDEXING, drawn, formula_of
 from testkit.kernels.mosaic_gpu.lowering import without_casts
 from testkit.kernels.mosaic_gpu.numpy_style import FORMULAS
+from testkit.kernels.mosaic_gpu.resized import drawn_name, named
 from testkit.kernels.mosaic_gpu.uneven import uneven
 from tilesat.clients import TilesatWarning, mosaic_gpu
 
@@ -66,9 +67,9 @@ def test_bitwise_gives_the_bits_of_stock(name):
         assert np.asarray(case.build()(*case.inputs())).tobytes() == stock.tobytes()
 
 
-@pytest.mark.parametrize("name", FORMULAS)
+@pytest.mark.parametrize("name", [*FORMULAS, *map(drawn_name, range(20))])
 def test_a_kernel_written_as_numpy_matches_xla(name):
-    formula = FORMULAS[name]
+    formula = named(name)
     arguments = formula.arguments(4)
     with mosaic_gpu.install(on_error="raise"):
         results = formula.kernel(4)(*arguments)
