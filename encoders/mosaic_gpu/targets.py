@@ -12,6 +12,8 @@ WAVEFRONT = 2
 """One pass through the 32 banks of shared memory."""
 SECTOR, SECTOR_BYTES = 2, 32
 """Global memory moves whole sectors. On an H200, touching twice as many takes twice as long."""
+SHORT_RUN, RUN_BYTES = 1, 64
+"""Whole sectors that lie alone in their cache lines take a fifth longer there than pairs do."""
 SHUFFLE = 4
 BARRIER = 20
 TMA_ROWS = 2

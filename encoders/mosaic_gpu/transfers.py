@@ -52,7 +52,7 @@ class Transfer(NamedTuple):
     """Whether the lowering accepts it as `optimized`."""
     cost: int
     excess: int
-    """The part of the cost that bank conflicts or half-used sectors add."""
+    """The part of the cost that bank conflicts, half-used sectors or short runs add."""
     assumes: int = 0
     """The bytes to which the view must be aligned, where nothing proves that it is."""
 
@@ -221,15 +221,13 @@ def _traffic(lanes: Factors, bits: int, swizzle: int, piece: int, shared: bool) 
     """What the memory spends on one instruction, and the least that as many bytes could take."""
     addresses = swizzled(offsets(lanes)[:WARP] * bits // 8, swizzle).tolist()
     if shared:
-        unit, actual, least = (
-            targets.WAVEFRONT,
-            wavefronts(addresses, piece),
-            ideal_wavefronts(piece),
-        )
-    else:
-        unit, actual = targets.SECTOR, len({at // targets.SECTOR_BYTES for at in addresses})
-        least = -(-len(set(addresses)) * piece // targets.SECTOR_BYTES)
-    return unit * actual, unit * least
+        actual, least = wavefronts(addresses, piece), ideal_wavefronts(piece)
+        return targets.WAVEFRONT * actual, targets.WAVEFRONT * least
+    sectors = len({at // targets.SECTOR_BYTES for at in addresses})
+    least = -(-len(set(addresses)) * piece // targets.SECTOR_BYTES)
+    runs = -(-sectors * targets.SECTOR_BYTES // targets.RUN_BYTES)
+    short = max(len({at // _LINE_BYTES for at in addresses}) - runs, 0)
+    return targets.SECTOR * sectors + targets.SHORT_RUN * short, targets.SECTOR * least
 
 
 def _priced(

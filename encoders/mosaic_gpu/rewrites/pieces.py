@@ -15,14 +15,16 @@ from ...ir.graph import Type, Value
 from ..layouts import THREADS, WARP, Shape
 from ..refs import kind_of
 from ..rows import LONG_ROW
-from ..targets import SECTOR_BYTES, VECTOR_BYTES
+from ..scratch import REDUCE, reduced_axes
+from ..targets import RUN_BYTES, SECTOR_BYTES, VECTOR_BYTES
 from .links import Axis, Holder, Links, type_of
 from .regions import LOAD, STORE, Region
 
 _LARGEST_TILE, _MOST_CUTS, _FEW_REGISTERS = 1 << 11, 9, 4
-_MOST_REPEATS = 0.3
-_SHORT_ROW_BYTES = 80
-"""Up to here a thread does better with whole rows, whose sectors the cache keeps for it."""
+_MOST_REPEATS, _MOST_REPEATED_ROWS = 0.3, 0.15
+_SHORT_ROW_BYTES, _SHORT_SUMMAND_BYTES = 80, 48
+"""Up to here a thread does better with whole rows, whose sectors the cache keeps for it. The
+second holds where rows are reduced into one, so that a whole row spares a thread no shuffle."""
 
 
 class Piece(NamedTuple):
@@ -37,37 +39,70 @@ def _idles_threads(shape: Shape, tile: Sequence[int]) -> bool:
     return prod(tile) < THREADS and prod(shape) > _FEW_REGISTERS * prod(tile)
 
 
-def _wastes_sectors(shape: Shape, tile: Sequence[int], bits: int) -> bool:
+def _wastes_sectors(shape: Shape, tile: Sequence[int], bits: int, short: int) -> bool:
     """Whether a value's largest tile allows only short runs of global memory."""
-    if shape[-1] * bits <= 8 * _SHORT_ROW_BYTES or prod(shape) <= _FEW_REGISTERS * prod(tile):
+    if shape[-1] * bits <= 8 * short or prod(shape) <= _FEW_REGISTERS * prod(tile):
         return False
     narrow = tile[-1] < WARP and prod(tile) * bits < 8 * VECTOR_BYTES * THREADS
-    return narrow or tile[-1] * bits < 8 * SECTOR_BYTES
-
-
-@lru_cache(CACHE_SIZE)
-def may_need_padding(type: Type) -> bool:
-    tile = tuple(gcd(size, _LARGEST_TILE) for size in type.shape)
-    if tile == type.shape:
-        return False
-    return _idles_threads(type.shape, tile) or _wastes_sectors(type.shape, tile, type.bits)
+    return narrow or tile[-1] * bits < 8 * RUN_BYTES
 
 
 def _floor_power(number: int) -> int:
     return 1 << number.bit_length() - 1
 
 
+def _longest_vector(lengths: Sequence[int], bits: int) -> int:
+    return gcd(*lengths, max(8 * VECTOR_BYTES // bits, 1))
+
+
+def _repeats(lengths: Sequence[int], tile: int) -> float:
+    return sum(-length % tile for length in lengths) / sum(lengths)
+
+
 def _row_tile(lengths: Sequence[int], rows: int, bits: int) -> int:
     """A warp's worth of the longest vectors, or what leaves no thread idle. A short row takes a
     shorter tile, down to a sector, since each repeat costs as much arithmetic as an element."""
-    vector = gcd(*lengths, 8 * VECTOR_BYTES // bits)
+    vector = _longest_vector(lengths, bits)
     filling = vector * THREADS // gcd(rows, THREADS)
     sharing = THREADS if min(lengths) > LONG_ROW and vector * bits <= 32 else WARP
     tile = min(max(filling, vector * sharing), _floor_power(min(lengths)))
     least = max(filling, 8 * SECTOR_BYTES // bits)
-    while tile > least and sum(-length % tile for length in lengths) > _MOST_REPEATS * sum(lengths):
+    while tile > least and _repeats(lengths, tile) > _MOST_REPEATS:
         tile //= 2
     return tile
+
+
+def _column_tile(
+    lengths: Sequence[Sequence[int]], tile: Sequence[int], bits: int, short: int
+) -> int:
+    """Enough rows for the threads that a row leaves over once each has the longest vector, or as
+    many as a few repeats give. Otherwise 427 rows of 64 give every row to two warps. Short rows
+    get all or none, since with fewer they would be padded too."""
+    if len(tile) < 2:
+        return 0
+    *_, heights, widths = lengths
+    vector, row = _longest_vector(widths, bits), tile[-1]
+    is_short = min(widths) * bits <= 8 * short
+    if not is_short and row < WARP:
+        row = max(row, _row_tile(widths, THREADS, bits))
+    lanes = min(row // vector, THREADS if min(widths) > LONG_ROW else WARP)
+    rows = min(THREADS // max(lanes, 1) // prod(tile[:-2]), _floor_power(min(heights)))
+    most = _MOST_REPEATS if is_short else _MOST_REPEATED_ROWS
+    while rows > tile[-2] and _repeats(heights, rows) > most:
+        rows = 0 if is_short else rows // 2
+    return rows if rows > tile[-2] else 0
+
+
+@lru_cache(CACHE_SIZE)
+def may_need_padding(type: Type) -> bool:
+    shape, tile = type.shape, tuple(gcd(size, _LARGEST_TILE) for size in type.shape)
+    if tile == shape:
+        return False
+    return _idles_threads(shape, tile) or any(
+        _column_tile([[size] for size in shape], tile, type.bits, short)
+        or _wastes_sectors(shape, tile, type.bits, short)
+        for short in (_SHORT_ROW_BYTES, _SHORT_SUMMAND_BYTES)
+    )
 
 
 class Pieces(Links):
@@ -81,6 +116,8 @@ class Pieces(Links):
         refs = [op.operands[-1].type for op in region.ops if op.name in (LOAD, STORE)]
         self._bits = min((ref.bits for ref in refs), default=32)
         self._has_sectors = not all(map(kind_of, refs))
+        reduced = {axis for op in region.ops if op.name == REDUCE for axis in reduced_axes(op)}
+        self._short = _SHORT_SUMMAND_BYTES if reduced and -1 not in reduced else _SHORT_ROW_BYTES
         for value in sorted(region.values, key=lambda value: -value.type.size):
             self._choose(value)
 
@@ -102,7 +139,8 @@ class Pieces(Links):
         return {b - a for axis in family for a, b in pairwise(self._cuts[axis])}
 
     def _choose(self, value: Value) -> None:
-        """Rows are padded first, and other axes only for the threads that are still idle."""
+        """A few rows are repeated first, then rows are padded, and then any axis for the threads
+        that are still idle."""
         axes = [Axis(value, number) for number in range(len(value.type.shape))]
         if self._seen.issuperset(axes):
             return
@@ -113,16 +151,21 @@ class Pieces(Links):
             for axis, segments in zip(axes, lengths, strict=True)
         ]
         shape = value.type.shape
-        wastes = self._has_sectors and _wastes_sectors(shape, tile, self._bits)
-        for n in reversed(range(len(axes))) if wastes or _idles_threads(shape, tile) else ():
-            if n == len(axes) - 1:
-                wanted = _row_tile(lengths[n], prod(tile[:-1]), self._bits)
-            else:
-                wanted = min(tile[n] * THREADS // prod(tile), _floor_power(lengths[n][0]))
+
+        def widen(n: int, wanted: int) -> None:
             if wanted > tile[n] and self._seen.isdisjoint(families[n]):
                 self._tiles |= dict.fromkeys(families[n], wanted)
                 self._seen.update(families[n])
                 tile[n] = wanted
+
+        if rows := _column_tile(lengths, tile, self._bits, self._short):
+            widen(-2, rows)
+        wastes = self._has_sectors and _wastes_sectors(shape, tile, self._bits, self._short)
+        for n in reversed(range(len(axes))) if wastes or _idles_threads(shape, tile) else ():
+            if n == len(axes) - 1:
+                widen(n, _row_tile(lengths[n], prod(tile[:-1]), self._bits))
+            else:
+                widen(n, min(tile[n] * THREADS // prod(tile), _floor_power(lengths[n][0])))
         self._seen.update(axis for family in families for axis in family)
 
     def _split(self, axis: Axis) -> Iterator[Piece]:

@@ -50,10 +50,38 @@ def test_an_uneven_width_costs_little_more_than_the_nearest_even_one(rows, width
     assert ours.cost < 1.75 * nearest.cost
 
 
+def loaded_tiles(result):
+    return set(re.findall(r"vector_load.*TiledLayout<\[(\[.*?\])", result.module))
+
+
 @pytest.mark.parametrize(("shape", "tile"), [((16, 197), [4, 32]), ((4, 2001), [1, 128])])
 def test_a_warp_shares_a_row_and_the_warpgroup_a_long_one(shape, tile):
-    module = solved(formula_of(centred, Input(shape, bf16))).module
-    assert set(re.findall(r"vector_load.*TiledLayout<\[(\[.*?\])", module)) == {str(tile)}
+    assert loaded_tiles(solved(formula_of(centred, Input(shape, bf16)))) == {str(tile)}
+
+
+@pytest.mark.parametrize(
+    ("shape", "tile"), [((107, 64), [16, 64]), ((21, 249), [4, 32]), ((237, 9), [128, 1])]
+)
+def test_a_few_rows_are_repeated_so_that_no_two_warps_share_one(shape, tile):
+    formula = formula_of(lambda x: centred(x).astype(f32).sum(1), Input(shape, bf16))
+    assert loaded_tiles(solved(formula)) == {str(tile)}
+
+
+@pytest.mark.parametrize("shape", [(107, 64), (21, 249), (237, 9), (3, 27, 32)])
+def test_a_repeated_row_is_added_once(shape):
+    formula = formula_of(lambda x: (less_its_sum(x), x.sum(-2), x.sum(keepdims=True)), shape)
+    assert CONCAT in solved(formula).module
+
+
+@pytest.mark.parametrize(("axis", "tile"), [(1, "[128, 1]"), (0, "[8, 16]")])
+def test_a_thread_takes_a_short_row_whole_only_if_that_spares_it_shuffles(axis, tile):
+    formula = formula_of(lambda x: x.astype(f32).max(axis), Input((128, 39), bf16))
+    assert loaded_tiles(solved(formula)) == {tile}
+
+
+@pytest.mark.parametrize("width", [56, 64])
+def test_a_warp_moves_more_than_one_sector_of_each_row_at_a_time(width):
+    assert loaded_tiles(solved(formula_of(less_its_sum, (128, width)))) == {"[16, 32]"}
 
 
 def test_a_repeat_of_an_infinity_or_a_nan_is_not_added_again():
@@ -180,7 +208,7 @@ def less_column_maxima(x):
     return x - x.max(0)
 
 
-@pytest.mark.parametrize("shape", [(64, 96), (32, 160), (8, 768), (128, 4), (197, 128)])
+@pytest.mark.parametrize("shape", [(64, 96), (32, 160), (8, 768), (128, 4), (196, 128), (5, 512)])
 def test_an_even_width_is_left_as_it_is(shape):
     assert not edits_of(text_of(less_column_maxima, shape))
 

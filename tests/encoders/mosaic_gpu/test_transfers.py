@@ -24,6 +24,7 @@ from tilesat.encoders.mosaic_gpu.refs import (
     contiguous_strides,
     placement,
 )
+from tilesat.encoders.mosaic_gpu.targets import SECTOR, SHORT_RUN
 from tilesat.encoders.mosaic_gpu.transfers import Site, is_coalesced, starts_a_swizzle, transfer
 
 
@@ -129,10 +130,14 @@ def test_a_swizzle_removes_the_bank_conflicts_of_a_wgmma_load():
     assert (swizzled.excess, swizzled.cost) == (0, plain.cost - plain.excess)
 
 
-def test_wgmma_rows_of_halves_touch_twice_the_sectors_of_strided_ones():
-    site = Site(Ref((64, 64), (64, 1), 16), False)
+@pytest.mark.parametrize(("bits", "spare_sectors"), [(16, 4), (32, 0)])
+def test_wgmma_rows_pay_for_half_used_sectors_and_for_short_runs(bits, spare_sectors):
+    """Each of 16 instructions takes one sector from each of eight lines, where four would do."""
+    site = Site(Ref((64, 64), (64, 1), bits), False)
     tiled, strided = (transfer(layout, PLAIN, site, False) for layout in (named.WGMMA, Strided(4)))
-    assert (tiled.cost, strided.excess) == (2 * strided.cost, 0)
+    assert (tiled.excess, strided.excess) == (16 * (spare_sectors * SECTOR + 4 * SHORT_RUN), 0)
+    if bits == 16:
+        assert tiled.cost == 2 * strided.cost + 16 * 4 * SHORT_RUN
 
 
 def test_a_vector_wider_than_a_chunk_cannot_be_swizzled():
