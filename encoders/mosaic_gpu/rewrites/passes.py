@@ -1,4 +1,4 @@
-"""Where to cut a block that registers cannot hold, and the passes over it that this takes."""
+"""Where to cut a block that is too large for registers, and the passes over it that this takes."""
 
 from itertools import combinations
 
@@ -10,6 +10,7 @@ from ..scratch import REDUCE, REDUCE_ALL
 from .aliasing import have_one_window, is_global, may_overlap
 from .links import Axis, Holder, Links, type_of
 from .padding import can_split
+from .pieces import may_need_padding
 from .regions import (
     BROADCAST,
     CONCAT,
@@ -23,9 +24,10 @@ from .regions import (
     regions,
     uniform_values,
 )
+from .staging import is_too_large_to_stage
 
-_MOST_ELEMENTS = 224 * THREADS
-"""A thread has 255 registers."""
+_FEW_ELEMENTS, _MOST_ELEMENTS = 64 * THREADS, 224 * THREADS
+"""A thread has 255 registers, and the more it takes, the fewer warps run at once."""
 _STORED_CHUNK, _REDUCED_CHUNK = 32 * THREADS, 128 * THREADS
 """In elements. Each chunk of a reduction takes its own shuffles and barriers."""
 _SHORTEST_ROW = 64
@@ -38,8 +40,16 @@ _MOVABLE = (*_MAKERS, *_CHEAP, STORE, "vector.")
 """Ops that neither wait for another writer, nor write unseen."""
 
 
-def is_too_large(type: Type) -> bool:
+def _is_too_large(type: Type) -> bool:
     return type.size > _MOST_ELEMENTS
+
+
+def may_be_streamed(op: Op) -> bool:
+    """A quick test, which spares most kernels the search for their regions."""
+    if op.name == LOAD and op.result.type.size > _FEW_ELEMENTS and is_global(op):
+        return True
+    makes_block = op.name in (LOAD, BROADCAST, IOTA) and _is_too_large(op.result.type)
+    return makes_block or is_too_large_to_stage(op)
 
 
 def _flattens(op: Op) -> bool:
@@ -88,6 +98,10 @@ class Cut:
     def fits(self) -> bool:
         return self._step * self._across + self._others <= _MOST_ELEMENTS
 
+    def can_hold(self, reductions: int) -> bool:
+        """Whether there are some, and registers for a small chunk of each."""
+        return bool(self.stores) and 0 < reductions * self._step * self._across <= _FEW_ELEMENTS
+
     def _is_whole(self) -> bool:
         """Whether each value has the axis once and entire, and comes of ops that can be cut."""
         values = {holder for holder in self.axes if not isinstance(holder, Edge)}
@@ -131,7 +145,7 @@ class Cut:
         needed = {value.owner for value in end.operands}
         for op in reversed([op for op in at.siblings if at.index <= op.index < end.index]):
             if op in needed and op not in done:
-                is_small = op.name == LOAD and not is_too_large(op.result.type)
+                is_small = op.name == LOAD and not _is_too_large(op.result.type)
                 is_cheap = len(op.results) == 1 and op.name.startswith(_CHEAP)
                 if not (op in self._makers or is_small or is_cheap):
                     return False
@@ -155,16 +169,37 @@ class Cut:
         return [*((members[0], members) for members in found), *storing]
 
 
+def _crowds_registers(region: Region, largest: Type) -> bool:
+    """Whether a block that fits is still quicker in a loop: if it is uneven and not reduced, if
+    two words for each element are held during a reduction, or if it takes exponentials, whose
+    latency only many warps hide."""
+    if largest.size <= _FEW_ELEMENTS:
+        return False
+    reductions = [op.index for op in region.ops if op.name in (REDUCE, REDUCE_ALL)]
+    if not reductions:
+        is_long = largest.shape[-1] > _SHORTEST_ROW or largest.size > 2 * _FEW_ELEMENTS
+        return is_long and may_need_padding(largest)
+    blocks = [value for value in region.values if value.type.size == largest.size and value.uses]
+    lives = [(v.owner.index, max(user.index for user, _ in v.uses), v.type.bits) for v in blocks]
+    held = (sum(bits for first, last, bits in lives if first < at < last) for at in reductions)
+    return max(held) >= 64 or any(value.owner.name.startswith("math.exp") for value in blocks)
+
+
 def _best_cut(region: Region) -> Cut | None:
-    """With the fewest passes, and then the outermost."""
+    """With the fewest passes, and then the outermost. A block that fits is read only once."""
+    if region.pinned or region.tiled:
+        return None
     largest = max(region.values, key=lambda value: value.type.size)
-    is_free = not (region.pinned or region.tiled)
-    if not (is_too_large(largest.type) and is_free and all(map(can_split, region.ops))):
+    spills = _is_too_large(largest.type) or any(map(is_too_large_to_stage, region.ops))
+    if not (
+        (spills or _crowds_registers(region, largest.type)) and all(map(can_split, region.ops))
+    ):
         return None
     links = Links(region)
     cuts = [Cut(region, links, Axis(largest, n)) for n in range(len(largest.type.shape))]
     possible = [cut for cut in cuts if cut.fits() and cut.can_stream()]
-    return min(possible, key=lambda cut: len(cut.passes()), default=None)
+    best = min(possible, key=lambda cut: len(cut.passes()), default=None)
+    return best if best and (spills or len(best.passes()) == 1) else None
 
 
 def best_cuts(graph: Graph) -> list[Cut]:

@@ -23,6 +23,7 @@ from .regions import LOAD, STORE
 _LONGEST_ROW_BYTES = 384
 _MOST_SHARED_BYTES = 48 << 10
 """Every chip has this much for a block, and Hopper still runs four such blocks at once."""
+_KERNELS_OWN_BYTES = 4 << 10
 
 
 @lru_cache(CACHE_SIZE)
@@ -31,6 +32,13 @@ def _has_short_rows(type: Type) -> bool:
     if ref is None or kind_of(type) or not (ref.is_dense and has_ragged_rows(ref)):
         return False
     return ref.shape[-1] * ref.bits <= 8 * _LONGEST_ROW_BYTES and type.size > THREADS
+
+
+def is_too_large_to_stage(op: Op) -> bool:
+    """A store that needs the buffer, and would leave little for the scratch of reductions."""
+    if op.name != STORE or not _has_short_rows(type := op.operands[1].type):
+        return False
+    return buffer_bytes(type.shape, type.bits) > _MOST_SHARED_BYTES - _KERNELS_OWN_BYTES
 
 
 def _stage(script: Script, op: Op, offset: int) -> None:

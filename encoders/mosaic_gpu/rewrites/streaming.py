@@ -3,6 +3,7 @@
 Where it is reduced along the axis that is cut, later passes read and compute it again.
 """
 
+from collections.abc import Sequence
 from math import prod
 
 from ...ir.edits import Edit, Erase
@@ -15,7 +16,7 @@ from ..script import Script
 from .axes import window
 from .emitting import Emitter, combiner, slice_attributes, uniform_number
 from .padding import UNOPTIMIZED
-from .passes import Cut, best_cuts, is_too_large
+from .passes import Cut, best_cuts, may_be_streamed
 from .regions import BROADCAST, IOTA, LOAD, RESHAPE, SLICE, STORE, is_vector
 
 
@@ -31,10 +32,6 @@ class _Chunk:
 
     def _of(self, value: Value, shape: Shape) -> int:
         """A uniform value takes any `shape`."""
-        if value.owner in self._cut.flattenings:
-            size = prod(self._cut.shape(value.owner.operands[0], len(self._indices)))
-            whole, flat = self._operand(value.owner, 0), vector_type([size], value.type.element)
-            return self._script.add(self._at, RESHAPE, [whole], flat)
         is_known = value.owner.index < self._at.index or value.owner in self._cut.ends
         if is_known and value not in self._cut.axes and shape == value.type.shape:
             return value.id
@@ -89,24 +86,52 @@ class _Chunk:
         view = self._window(ref, self._cut.axes[value], self._cut.shape(value, len(self._indices)))
         self._script.add(self._at, STORE, [part, view], None, **{**op.attributes, **UNOPTIMIZED})
 
-    def _reduce(self, op: Op, part: int, total: list[int]) -> int:
+    def _reduce(self, op: Op, part: Vector, total: list[int]) -> int:
         at, add, type = self._at, self._script.add, op.result.type
+        if op.operands[0].owner in self._cut.flattenings:
+            part = self._emit.add(at, RESHAPE, [part], (prod(part.shape),))
         total = total or [self._operand(op, position) for position in range(1, len(op.operands))]
         if op.name == REDUCE or not total:
-            return add(at, op.name, [part, *total], type.text, **op.attributes)
-        own = add(at, op.name, [part], type.text, **op.attributes)
+            return add(at, op.name, [part.id, *total], type.text, **op.attributes)
+        own = add(at, op.name, [part.id], type.text, **op.attributes)
         return add(at, combiner(kind_of_reduction(op), type.element), [*total, own], type.text)
 
-    def write(self, ends: list[Op], totals: list[int]) -> list[int]:
+    def part(self, end: Op) -> Vector:
+        """What it stores or reduces of this chunk, before any flattening."""
+        op = end.operands[0].owner if end.operands[0].owner in self._cut.flattenings else end
+        shape = self._cut.shape(self._cut.operand(op, 0), len(self._indices))
+        return Vector(self._operand(op, 0), shape, op.operands[0].type.element)
+
+    def write(self, ends: list[Op], totals: list[int], parts: Sequence[Vector] = ()) -> list[int]:
         """Returns the reductions' new totals. All is loaded before anything is stored."""
-        parts, results = [self._operand(op, 0) for op in ends], []
+        parts, results = parts or list(map(self.part, ends)), []
         for number, (op, part) in enumerate(zip(ends, parts, strict=True)):
             with self._script.standing_for(op):
                 if op.name == STORE:
-                    self._store(op, part)
+                    self._store(op, part.id)
                 else:
                     results.append(self._reduce(op, part, totals[number : number + 1]))
         return results
+
+
+def _accumulate(emit: Emitter, cut: Cut, at: Op, ends: list[Op], totals: list[int]) -> list[int]:
+    """Threads combine the chunks element by element, and exchange partial results only once."""
+    starts, _ = cut.chunks()
+    first = _Chunk(emit, cut, at, range(starts.step))
+    parts = list(map(first.part, ends))
+
+    def body(index: int, carried: list[int]) -> list[int]:
+        chunk, combined = _Chunk(emit, cut, at, range(starts.step), index), []
+        for op, part, held in zip(ends, map(chunk.part, ends), carried, strict=True):
+            with emit.script.standing_for(op):
+                combined.append(
+                    emit.combine(at, kind_of_reduction(op), part._replace(id=held), part)
+                )
+        return [part.id for part in combined]
+
+    types = [vector_type(part.shape, part.element) for part in parts]
+    ids = emit.script.loop(at, starts[1:], [part.id for part in parts], types, body)
+    return first.write(ends, totals, [p._replace(id=id) for p, id in zip(parts, ids, strict=True)])
 
 
 def _write_pass(emit: Emitter, cut: Cut, at: Op, ends: list[Op]) -> None:
@@ -117,15 +142,16 @@ def _write_pass(emit: Emitter, cut: Cut, at: Op, ends: list[Op]) -> None:
     def body(index: int, carried: list[int]) -> list[int]:
         return _Chunk(emit, cut, at, range(starts.step), index).write(ends, carried)
 
-    if starts:
+    if len(starts) > 1 and cut.can_hold(len(results)):
+        totals = _accumulate(emit, cut, at, ends, totals)
+    elif starts:
         totals = emit.script.loop(at, starts, totals, [value.type.text for value in results], body)
     for value, total in zip(results, totals, strict=True):
         emit.script.replace(value, total)
 
 
 def stream_blocks(graph: Graph) -> list[Edit]:
-    sources = (op.result for op in graph.ops if op.name in (LOAD, BROADCAST, IOTA))
-    if not any(is_too_large(value.type) for value in sources):
+    if not any(map(may_be_streamed, graph.ops)):
         return []
     cuts = best_cuts(graph)
     emit, passes = Emitter(Script(graph)), [(cut, *each) for cut in cuts for each in cut.passes()]

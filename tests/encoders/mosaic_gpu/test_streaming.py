@@ -12,7 +12,7 @@ from jax.experimental.pallas import mosaic_gpu as plgpu
 from pydantic import TypeAdapter
 
 from testkit.harness.emulated import assert_exact, kernel_of, numbers, solved
-from testkit.kernels.mosaic_gpu.cases import L, f32, i32
+from testkit.kernels.mosaic_gpu.cases import L, bf16, f32, i32
 from testkit.kernels.mosaic_gpu.indexing import centred, formula_of
 from testkit.kernels.mosaic_gpu.lowering import modules_of
 from testkit.kernels.mosaic_gpu.numpy_style import Input, weight
@@ -101,6 +101,47 @@ def test_random_formulas_are_exact_when_cut_into_small_chunks(monkeypatch):
     formulas = [uneven(seed) for seed in range(100, 140)]
     sizes = [(largest_load(solved(f)), prod(f.inputs[0].shape)) for f in formulas]
     assert sum(2 * load < whole and whole > 700 for load, whole in sizes) >= 5
+
+
+def with_two_held(x, y):
+    return centred(x) * y - (x * y).sum(1, keepdims=True) + x
+
+
+@pytest.mark.parametrize(("shape", "count"), [((256, 64), 1), ((128, 64), 0), ((1, 16_384), 0)])
+def test_two_blocks_that_are_held_at_once_take_a_loop_if_one_pass_will_do(shape, count):
+    assert loops(solved(formula_of(with_two_held, shape, shape))) == count
+
+
+def test_two_blocks_that_become_one_before_the_reduction_take_no_loop():
+    assert not loops(solved(formula_of(lambda x, y: centred(x + y), (256, 64), (256, 64))))
+
+
+@pytest.mark.parametrize(
+    ("shape", "count"), [((128, 105), 1), ((128, 128), 0), ((600, 18), 0), ((589, 40), 1)]
+)
+def test_an_uneven_block_that_is_not_reduced_takes_a_loop_sooner(shape, count):
+    formula = formula_of(lambda x, w: x * w, Input(shape, bf16), weight(shape[1]))
+    assert loops(solved(formula)) == count
+
+
+@pytest.mark.parametrize(("function", "count"), [(centred, 1), (lambda x: x - x.max(0), 2)])
+def test_short_rows_that_overflow_shared_memory_go_through_it_in_chunks(function, count):
+    result = solved(formula_of(function, (1024, 17)))
+    assert (loops(result), "collapse_shape" in result.module) == (count, True)
+
+
+@pytest.mark.parametrize(("rows", "count"), [(64, 0), (128, 1)])
+def test_a_block_of_exponentials_takes_a_loop_sooner(rows, count):
+    formula = formula_of(lambda x: jnp.exp(centred(x)), (rows, 128))
+    assert loops(Client().solve(*modules_of(formula.kernel(1), formula.specs(1)))) == count
+
+
+@pytest.mark.parametrize("reduction", [jnp.sum, jnp.min])
+@pytest.mark.parametrize("axis", [0, None])
+def test_a_pass_before_the_stores_reduces_its_chunks_together(reduction, axis):
+    result = solved(formula_of(lambda x: x - reduction(x, axis), (512, 64)))
+    carried = re.findall(r'"scf.yield".*: \((vector<\w+>)\)', result.module)
+    assert carried == ["vector<64x64xf32>"]
 
 
 def test_a_block_that_fits_or_has_a_hint_takes_no_loop():
