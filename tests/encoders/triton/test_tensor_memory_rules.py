@@ -171,7 +171,7 @@ def test_tensor_memory_needs_four_warps_and_blackwell():
         assert "compile it for sm_100a" in conflict(through, AUTO, AUTO, None, chip=90)
 
 
-@pytest.mark.skipif(RELEASE is OLDEST, reason="no load reduces")
+@pytest.mark.skipif(RELEASE is OLDEST, reason="Triton 3.6 has no load that reduces")
 def test_a_load_reduces_from_sm_103_on_with_a_row_for_each_thread():
     assert "tcgen05.ld.red" in build(extremes, chip=103).asm["ptx"]
     assert "only from sm_103a on" in conflict(extremes)
@@ -249,7 +249,7 @@ def test_rows_of_scales_that_part_after_8_bytes_are_miscopied_from_3_8_on(releas
     assert tcgen05.source_flaw(*facts).miscompiles == is_wrong
 
 
-@pytest.mark.skipif(not RELEASE.mistakes_padding, reason="it fails on them")
+@pytest.mark.skipif(not RELEASE.mistakes_padding, reason="Triton miscopies scales only from 3.8")
 def test_stock_copies_such_rows_twice_and_others_never():
     shared = f"gl.SharedLinearLayout({[*map(list, parted_scales(3, 9))]}, [])"
     draft = on_cluster(
