@@ -49,10 +49,14 @@ def _bits(size: int) -> range:
     return range((size & -size).bit_length() - 1)
 
 
+def longest_vector(lengths: Iterable[int], bits: int) -> int:
+    return gcd(*lengths, max(8 * VECTOR_BYTES // bits, 1))
+
+
 def _vectors(site: Site) -> list[int]:
     """The longest that leaves no thread idle, and the one word that some ops insist on."""
     (shape, strides, bits), start = site.ref, site.start.minor.plus(site.start.major).multiple
-    longest = gcd(shape[-1], start, *strides[:-1], max(8 * VECTOR_BYTES // bits, 1))
+    longest = longest_vector((shape[-1], start, *strides[:-1]), bits)
     share = max(prod(size & -size for size in shape) // THREADS, 1)
     return [gcd(longest, share), gcd(longest, max(32 // bits, 1))]
 

@@ -99,7 +99,8 @@ class Cut:
         return self._step * self._across + self._others <= _MOST_ELEMENTS
 
     def can_hold(self, reductions: int) -> bool:
-        """Whether there are some, and registers for a small chunk of each."""
+        """Whether there are some, and registers for a chunk of each. Only a block that is stored
+        has such small chunks."""
         return bool(self.stores) and 0 < reductions * self._step * self._across <= _FEW_ELEMENTS
 
     def _is_whole(self) -> bool:

@@ -14,7 +14,7 @@ from ....solver.problem import CACHE_SIZE
 from ...ir.graph import Type, Value
 from ..layouts import THREADS, WARP, Shape
 from ..refs import kind_of
-from ..rows import LONG_ROW
+from ..rows import LONG_ROW, longest_vector
 from ..scratch import REDUCE, reduced_axes
 from ..targets import RUN_BYTES, SECTOR_BYTES, VECTOR_BYTES
 from .links import Axis, Holder, Links, type_of
@@ -51,10 +51,6 @@ def _floor_power(number: int) -> int:
     return 1 << number.bit_length() - 1
 
 
-def _longest_vector(lengths: Sequence[int], bits: int) -> int:
-    return gcd(*lengths, max(8 * VECTOR_BYTES // bits, 1))
-
-
 def _repeats(lengths: Sequence[int], tile: int) -> float:
     return sum(-length % tile for length in lengths) / sum(lengths)
 
@@ -62,7 +58,7 @@ def _repeats(lengths: Sequence[int], tile: int) -> float:
 def _row_tile(lengths: Sequence[int], rows: int, bits: int) -> int:
     """A warp's worth of the longest vectors, or what leaves no thread idle. A short row takes a
     shorter tile, down to a sector, since each repeat costs as much arithmetic as an element."""
-    vector = _longest_vector(lengths, bits)
+    vector = longest_vector(lengths, bits)
     filling = vector * THREADS // gcd(rows, THREADS)
     sharing = THREADS if min(lengths) > LONG_ROW and vector * bits <= 32 else WARP
     tile = min(max(filling, vector * sharing), _floor_power(min(lengths)))
@@ -81,7 +77,7 @@ def _column_tile(
     if len(tile) < 2:
         return 0
     *_, heights, widths = lengths
-    vector, row = _longest_vector(widths, bits), tile[-1]
+    vector, row = longest_vector(widths, bits), tile[-1]
     is_short = min(widths) * bits <= 8 * short
     if not is_short and row < WARP:
         row = max(row, _row_tile(widths, THREADS, bits))
